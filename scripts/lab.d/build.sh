@@ -1,0 +1,13 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# Builds what is stale in the checkout. The work is in make-project.
+
+# Sets MODULES to the modules' build directory, as the root sees it.
+build_all() {
+	local sim=0
+
+	[[ $FABRIC != ib ]] || sim=1
+	MODULES=/build/$(basename "$KERNELS")/$(basename "$KERNEL")
+	in_root scripts/lab.d/make-project build "$MODULES" \
+		KDIR="$(inside "$KERNEL")/tree" IBDEVSIM="$sim" >&2 </dev/null || die "the build failed"
+}
