@@ -1,0 +1,333 @@
+/* SPDX-License-Identifier: ((GPL-2.0 WITH Linux-syscall-note) OR MIT) */
+/*
+ * The ABI of /dev/infiniband/accord. Documentation/abi.md tells how the parts work together.
+ *
+ * Numbers and layouts here never change. Reserved fields must be zero. All is in host byte
+ * order, except addresses and GIDs.
+ */
+#ifndef _UAPI_RDMA_IB_ACCORD_H
+#define _UAPI_RDMA_IB_ACCORD_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+#define IB_ACCORD_ABI_VERSION	1
+
+#define IB_ACCORD_MAX_CALLS	4096	/* in a batch */
+#define IB_ACCORD_MAX_ATTRS	32	/* in a call */
+#define IB_ACCORD_MAX_LANES	16	/* QPs in a connection */
+#define IB_ACCORD_MAX_DATA	196	/* bytes of private data, in the roomiest message */
+#define IB_ACCORD_MAX_BACKLOG	65536
+#define IB_ACCORD_MAX_OBJECTS	262144	/* in a file */
+#define IB_ACCORD_MAX_EVENT	1024	/* a read of this size always has room for an event */
+
+/* Calls */
+
+enum ib_accord_attr_flags {
+	IB_ACCORD_ATTR_F_MANDATORY	= 1 << 0,	/* fail if the method does not know it */
+	IB_ACCORD_ATTR_F_VALID_OUTPUT	= 1 << 1,	/* set by the kernel; ignored on input */
+};
+
+/* A number is held in @data, with @len 0. For a buffer, @data points to @len bytes. */
+struct ib_accord_attr {
+	__u16 id;
+	__u16 flags;
+	__u32 len;
+	__aligned_u64 data;
+};
+
+struct ib_accord_call {
+	__u16 object;
+	__u16 method;
+	__u16 num_attrs;
+	__u16 reserved;
+	__aligned_u64 attrs;	/* points to struct ib_accord_attr[num_attrs] */
+	__aligned_u64 handle;	/* what the method acts on, or 0 */
+	__aligned_u64 result;	/* out: the handle that the method made, or 0 */
+	__u16 cause;		/* out: why the call failed, or 0 */
+	__u16 bad_attr;		/* out: the id of the attribute at fault, or 0 */
+	__u32 reserved2;
+};
+
+/* The calls run in order, up to the first that fails. Its errno is the ioctl's. */
+struct ib_accord_batch {
+	__aligned_u64 calls;	/* points to struct ib_accord_call[num_calls] */
+	__u32 num_calls;
+	__u32 num_done;		/* out: how many succeeded */
+	__aligned_u64 reserved;
+};
+
+/* The RDMA subsystem's ioctl type. */
+#define IB_ACCORD_IOCTL_TYPE	0x1b
+#define IB_ACCORD_IOCTL_NR	0xac
+#define IB_ACCORD_IOCTL		_IOWR(IB_ACCORD_IOCTL_TYPE, IB_ACCORD_IOCTL_NR, \
+				      struct ib_accord_batch)
+
+enum ib_accord_object {
+	IB_ACCORD_OBJECT_MODULE		= 1,
+	IB_ACCORD_OBJECT_ENDPOINT	= 2,
+	IB_ACCORD_OBJECT_CONN		= 3,
+	IB_ACCORD_OBJECT_GROUP		= 4,	/* multicast memberships; no methods yet */
+	IB_ACCORD_OBJECT_ROUTE		= 5,	/* resolved addresses; no methods yet */
+};
+
+enum ib_accord_module_method {
+	IB_ACCORD_MODULE_QUERY		= 1,
+};
+
+enum ib_accord_endpoint_method {
+	IB_ACCORD_ENDPOINT_BIND		= 1,
+	IB_ACCORD_ENDPOINT_LISTEN	= 2,
+	IB_ACCORD_ENDPOINT_CONNECT	= 3,
+	IB_ACCORD_ENDPOINT_DESTROY	= 4,
+};
+
+enum ib_accord_conn_method {
+	IB_ACCORD_CONN_OFFER		= 1,	/* answers NEED_QP */
+	IB_ACCORD_CONN_ACCEPT		= 2,	/* answers REQUEST or CALLED */
+	IB_ACCORD_CONN_READY		= 3,	/* answers REPLIED */
+	IB_ACCORD_CONN_REJECT		= 4,	/* answers REQUEST, CALLED or REPLIED */
+	IB_ACCORD_CONN_NOTIFY		= 5,	/* data has arrived on the QP */
+	IB_ACCORD_CONN_CLOSE		= 6,
+};
+
+/* An id means the same in every method. All are numbers, except where a buffer is named. */
+enum ib_accord_attr_id {
+	IB_ACCORD_ATTR_LOCAL		= 1,	/* struct ib_accord_addr */
+	IB_ACCORD_ATTR_PEER		= 2,	/* struct ib_accord_addr */
+	IB_ACCORD_ATTR_DATA		= 3,	/* bytes */
+	IB_ACCORD_ATTR_QPNS		= 4,	/* __u32[lanes] */
+	IB_ACCORD_ATTR_FLAGS		= 5,
+	IB_ACCORD_ATTR_PROFILE		= 6,
+	IB_ACCORD_ATTR_RECV_MTU		= 7,
+	IB_ACCORD_ATTR_BACKLOG		= 8,
+	IB_ACCORD_ATTR_KEY		= 9,
+	IB_ACCORD_ATTR_LANES		= 10,
+	IB_ACCORD_ATTR_DEADLINE_MS	= 11,
+	IB_ACCORD_ATTR_CM_TIMEOUT	= 12,
+	IB_ACCORD_ATTR_CM_RETRIES	= 13,
+	IB_ACCORD_ATTR_RESPONDER_RESOURCES = 14,
+	IB_ACCORD_ATTR_INITIATOR_DEPTH	= 15,
+	IB_ACCORD_ATTR_RETRY_COUNT	= 16,
+	IB_ACCORD_ATTR_RNR_RETRY_COUNT	= 17,
+	IB_ACCORD_ATTR_ACK_TIMEOUT	= 18,
+	IB_ACCORD_ATTR_TOS		= 19,
+	IB_ACCORD_ATTR_FLOW_LABEL	= 20,
+	IB_ACCORD_ATTR_MTU		= 21,
+	IB_ACCORD_ATTR_EXCHANGE		= 22,
+	IB_ACCORD_ATTR_ECE_VENDOR	= 23,
+	IB_ACCORD_ATTR_ECE_OPTIONS	= 24,
+	IB_ACCORD_ATTR_QKEY		= 25,
+	IB_ACCORD_ATTR_OUT_VERSION	= 26,
+	IB_ACCORD_ATTR_OUT_PORTS	= 27,	/* struct ib_accord_port[] */
+	IB_ACCORD_ATTR_OUT_COUNTERS	= 28,	/* __u64[], by enum ib_accord_counter */
+	IB_ACCORD_ATTR_OUT_PORT		= 29,
+	IB_ACCORD_ATTR_OUT_EXISTING	= 30,
+};
+
+enum ib_accord_profile {
+	IB_ACCORD_PROFILE_NATIVE	= 0,
+	IB_ACCORD_PROFILE_RFC4755	= 1,
+	IB_ACCORD_PROFILE_RFC4755_LINUX	= 2,	/* with the Service IDs of Linux's IPoIB */
+	IB_ACCORD_PROFILE_RDMA_CM	= 3,
+};
+
+enum ib_accord_bind_flags {
+	IB_ACCORD_BIND_DATAGRAM		= 1 << 0,	/* UD service lookups, not connections */
+};
+
+enum ib_accord_connect_flags {
+	IB_ACCORD_CONNECT_NO_WAIT	= 1 << 0,	/* give up if nobody is there yet */
+};
+
+enum ib_accord_qp_flags {
+	IB_ACCORD_QP_SRQ		= 1 << 0,
+};
+
+enum ib_accord_family {
+	IB_ACCORD_FAMILY_ANY		= 0,	/* the wildcard; @addr is zero */
+	IB_ACCORD_FAMILY_IP		= 1,	/* IPv6, or IPv4 as ::ffff:a.b.c.d */
+	IB_ACCORD_FAMILY_GID		= 2,	/* an InfiniBand port */
+};
+
+struct ib_accord_addr {
+	__u16 family;
+	__u16 pkey;		/* of a GID; 0 is the default partition */
+	__u32 port;		/* 16 bits, or a UD QPN in the RFC 4755 profiles */
+	__u32 ifindex;		/* the zone of an IP address, or 0 */
+	__u32 reserved;
+	__u8 addr[16];
+};
+
+enum ib_accord_link {
+	IB_ACCORD_LINK_INFINIBAND	= 1,
+	IB_ACCORD_LINK_ETHERNET		= 2,
+};
+
+/* A port of a device that the caller's namespace can use. */
+struct ib_accord_port {
+	__aligned_u64 node_guid;
+	__u32 device;		/* as from ibv_get_device_index() */
+	__u32 port_num;
+	__u32 ifindex;		/* of its Ethernet interface in this namespace, or 0 */
+	__u16 mtu;		/* bytes */
+	__u8 link;
+	__u8 state;		/* enum ibv_port_state */
+	__u8 name[64];		/* the device's, NUL-terminated */
+	__aligned_u64 reserved;
+};
+
+/* Over all users of the module. The first four count what exists now. */
+enum ib_accord_counter {
+	IB_ACCORD_COUNTER_FILES		= 0,
+	IB_ACCORD_COUNTER_ENDPOINTS	= 1,
+	IB_ACCORD_COUNTER_CONNS		= 2,
+	IB_ACCORD_COUNTER_CM_IDS	= 3,	/* listeners' aside */
+	IB_ACCORD_COUNTER_ESTABLISHED	= 4,
+	IB_ACCORD_COUNTER_CROSSINGS	= 5,	/* established, with a request from each side */
+	IB_ACCORD_COUNTER_RETRIES	= 6,	/* requests after the first of a connect */
+	IB_ACCORD_COUNTER_REJECTS	= 7,	/* REJECTED events */
+	IB_ACCORD_COUNTER_TIMEOUTS	= 8,	/* deadlines that passed */
+	IB_ACCORD_COUNTER_PATH_QUERIES	= 9,	/* sent to the SA */
+};
+
+/* Why a call failed or a connection ended. Documentation/abi.md has the errno of each. */
+enum ib_accord_cause {
+	IB_ACCORD_CAUSE_NONE		= 0,
+
+	IB_ACCORD_CAUSE_BAD_POINTER	= 1,
+	IB_ACCORD_CAUSE_RESERVED	= 2,
+	IB_ACCORD_CAUSE_UNKNOWN_METHOD	= 3,
+	IB_ACCORD_CAUSE_UNKNOWN_ATTR	= 4,
+	IB_ACCORD_CAUSE_DUPLICATE_ATTR	= 5,
+	IB_ACCORD_CAUSE_MISSING_ATTR	= 6,
+	IB_ACCORD_CAUSE_TOO_MANY_ATTRS	= 7,
+	IB_ACCORD_CAUSE_BAD_LENGTH	= 8,
+	IB_ACCORD_CAUSE_BAD_VALUE	= 9,
+	IB_ACCORD_CAUSE_DATA_TOO_LONG	= 10,
+	IB_ACCORD_CAUSE_BUFFER_TOO_SHORT = 11,
+	IB_ACCORD_CAUSE_BAD_HANDLE	= 12,
+	IB_ACCORD_CAUSE_WRONG_STATE	= 13,
+	IB_ACCORD_CAUSE_SUPERSEDED	= 14,
+	IB_ACCORD_CAUSE_NOT_IN_PROFILE	= 15,
+	IB_ACCORD_CAUSE_QPN_SPENT	= 16,
+	IB_ACCORD_CAUSE_NO_MEMORY	= 17,
+	IB_ACCORD_CAUSE_TOO_MANY_OBJECTS = 18,
+
+	IB_ACCORD_CAUSE_PORT_IN_USE	= 32,
+	IB_ACCORD_CAUSE_PRIVILEGED_PORT	= 33,
+	IB_ACCORD_CAUSE_NOT_LOCAL	= 34,
+	IB_ACCORD_CAUSE_SELF		= 35,
+	IB_ACCORD_CAUSE_NEEDS_ZONE	= 36,
+	IB_ACCORD_CAUSE_NO_ROUTE	= 37,
+	IB_ACCORD_CAUSE_NO_DEVICE	= 38,
+	IB_ACCORD_CAUSE_NO_GID		= 39,
+	IB_ACCORD_CAUSE_PORT_DOWN	= 40,
+	IB_ACCORD_CAUSE_NO_NEIGHBOUR	= 41,
+	IB_ACCORD_CAUSE_NO_PATH		= 42,
+
+	IB_ACCORD_CAUSE_NO_ANSWER	= 64,
+	IB_ACCORD_CAUSE_NO_LISTENER	= 65,
+	IB_ACCORD_CAUSE_PEER_BUSY	= 66,
+	IB_ACCORD_CAUSE_PEER_APPLICATION = 67,
+	IB_ACCORD_CAUSE_PEER_STACK	= 68,
+	IB_ACCORD_CAUSE_PEER_CLOSED	= 69,
+	IB_ACCORD_CAUSE_PEER_RESTARTED	= 70,
+	IB_ACCORD_CAUSE_PEER_GAVE_UP	= 71,
+	IB_ACCORD_CAUSE_CLOSED		= 72,
+	IB_ACCORD_CAUSE_UNANSWERED	= 73,
+	IB_ACCORD_CAUSE_DEVICE_REMOVED	= 74,
+	IB_ACCORD_CAUSE_SEND_FAILED	= 75,
+};
+
+/* Events */
+
+enum ib_accord_event_type {
+	/* Prompts, which wait for an answer. */
+	IB_ACCORD_EVENT_NEED_QP		= 1,	/* the route is known: OFFER QPs for the request */
+	IB_ACCORD_EVENT_REPLIED		= 2,	/* the peer accepted: set up those QPs, then READY */
+	IB_ACCORD_EVENT_CALLED		= 3,	/* the peer's request will serve this connect */
+	IB_ACCORD_EVENT_REQUEST		= 4,	/* a request for a listener, with a new handle */
+
+	IB_ACCORD_EVENT_UP		= 5,
+
+	/* The last event of a handle. */
+	IB_ACCORD_EVENT_REJECTED	= 6,
+	IB_ACCORD_EVENT_FAILED		= 7,
+	IB_ACCORD_EVENT_DOWN		= 8,
+	IB_ACCORD_EVENT_MERGED		= 9,	/* the connection exists already, as @other */
+	IB_ACCORD_EVENT_FOUND		= 10,	/* a UD service lookup was answered */
+};
+
+/* Every event opens with this. Skip an event whose object or type you do not know. */
+struct ib_accord_event {
+	__u16 object;
+	__u16 type;
+	__u32 length;		/* of the whole event; a multiple of 8 */
+	__aligned_u64 handle;
+};
+
+/* What ibv_modify_qp() needs for INIT, RTR and RTS, in its own encodings. */
+struct ib_accord_qp_attr {
+	__u8 sgid[16];
+	__u8 dgid[16];
+	__u32 flow_label;
+	__u32 rq_psn;
+	__u32 sq_psn;
+	__u32 qkey;		/* FOUND */
+	__u16 pkey_index;
+	__u16 dlid;
+	__u16 sgid_index;
+	__u8 is_global;
+	__u8 hop_limit;
+	__u8 traffic_class;
+	__u8 sl;
+	__u8 src_path_bits;
+	__u8 static_rate;
+	__u8 path_mtu;
+	__u8 timeout;
+	__u8 retry_cnt;
+	__u8 rnr_retry;
+	__u8 max_rd_atomic;
+	__u8 max_dest_rd_atomic;
+	__u8 reserved[6];
+};
+
+enum ib_accord_conn_flags {
+	IB_ACCORD_CONN_F_ACTIVE		= 1 << 0,	/* our request is the one in use */
+	IB_ACCORD_CONN_F_CROSSED	= 1 << 1,	/* both sides had sent a request */
+	IB_ACCORD_CONN_F_PEER_SRQ	= 1 << 2,
+};
+
+/*
+ * An event of IB_ACCORD_OBJECT_CONN. Fields that are not known yet are zero. The offsets
+ * count from the start of the event, so that this structure can grow.
+ */
+struct ib_accord_conn_event {
+	struct ib_accord_event hdr;
+	__aligned_u64 endpoint;
+	__aligned_u64 key;
+	__aligned_u64 other;		/* MERGED */
+	__aligned_u64 local_guid;	/* the CA GUIDs, which settle a crossing */
+	__aligned_u64 peer_guid;
+	struct ib_accord_addr local;
+	struct ib_accord_addr peer;
+	struct ib_accord_qp_attr qp;	/* NEED_QP has sgid, dgid, sgid_index and pkey_index */
+	__u32 exchange;			/* the answer to a prompt repeats this */
+	__u32 flags;
+	__u32 device;
+	__u32 port_num;
+	__u32 linger_ms;		/* UP and last events: how long spent QPs must rest */
+	__u32 ece_vendor;		/* the peer's, or 0 */
+	__u32 ece_options;
+	__u32 peer_recv_mtu;		/* RFC 4755 */
+	__u16 cause;
+	__u16 reason;			/* of the last REJ, or the status of a SIDR_REP */
+	__u16 lanes;
+	__u16 data_len;
+	__u16 qpns_offset;		/* __u32[2][lanes]: ours, then the peer's */
+	__u16 data_offset;
+	__u32 reserved;
+};
+
+#endif /* _UAPI_RDMA_IB_ACCORD_H */
