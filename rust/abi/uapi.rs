@@ -1,0 +1,284 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The numbers and layouts of `include/uapi/rdma/ib_accord.h`. Made by `scripts/gen-uapi`.
+
+#![allow(missing_docs, non_camel_case_types)]
+
+use zerocopy_derive::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+pub const ABI_VERSION: u32 = 1;
+pub const MAX_CALLS: usize = 4096;
+pub const MAX_ATTRS: usize = 32;
+pub const MAX_LANES: usize = 16;
+pub const MAX_DATA: usize = 196;
+pub const MAX_BACKLOG: usize = 65536;
+pub const MAX_OBJECTS: usize = 262144;
+pub const MAX_EVENT: usize = 1024;
+pub const IOCTL_TYPE: u32 = 27;
+pub const IOCTL_NR: u32 = 172;
+pub const ATTR_F_MANDATORY: u16 = 1;
+pub const ATTR_F_VALID_OUTPUT: u16 = 2;
+
+#[repr(C, align(8))]
+#[derive(
+    Clone, Copy, Debug, Default, Eq, PartialEq, FromBytes, Immutable, IntoBytes, KnownLayout,
+)]
+pub struct ib_accord_attr {
+    pub id: u16,
+    pub flags: u16,
+    pub len: u32,
+    pub data: u64,
+}
+
+#[repr(C, align(8))]
+#[derive(
+    Clone, Copy, Debug, Default, Eq, PartialEq, FromBytes, Immutable, IntoBytes, KnownLayout,
+)]
+pub struct ib_accord_call {
+    pub object: u16,
+    pub method: u16,
+    pub num_attrs: u16,
+    pub reserved: u16,
+    pub attrs: u64,
+    pub handle: u64,
+    pub result: u64,
+    pub cause: u16,
+    pub bad_attr: u16,
+    pub reserved2: u32,
+}
+
+#[repr(C, align(8))]
+#[derive(
+    Clone, Copy, Debug, Default, Eq, PartialEq, FromBytes, Immutable, IntoBytes, KnownLayout,
+)]
+pub struct ib_accord_batch {
+    pub calls: u64,
+    pub num_calls: u32,
+    pub num_done: u32,
+    pub reserved: u64,
+}
+
+pub const OBJECT_MODULE: u16 = 1;
+pub const OBJECT_ENDPOINT: u16 = 2;
+pub const OBJECT_CONN: u16 = 3;
+pub const OBJECT_GROUP: u16 = 4;
+pub const OBJECT_ROUTE: u16 = 5;
+pub const MODULE_QUERY: u16 = 1;
+pub const ENDPOINT_BIND: u16 = 1;
+pub const ENDPOINT_LISTEN: u16 = 2;
+pub const ENDPOINT_CONNECT: u16 = 3;
+pub const ENDPOINT_DESTROY: u16 = 4;
+pub const CONN_OFFER: u16 = 1;
+pub const CONN_ACCEPT: u16 = 2;
+pub const CONN_READY: u16 = 3;
+pub const CONN_REJECT: u16 = 4;
+pub const CONN_NOTIFY: u16 = 5;
+pub const CONN_CLOSE: u16 = 6;
+pub const ATTR_LOCAL: u16 = 1;
+pub const ATTR_PEER: u16 = 2;
+pub const ATTR_DATA: u16 = 3;
+pub const ATTR_QPNS: u16 = 4;
+pub const ATTR_FLAGS: u16 = 5;
+pub const ATTR_PROFILE: u16 = 6;
+pub const ATTR_RECV_MTU: u16 = 7;
+pub const ATTR_BACKLOG: u16 = 8;
+pub const ATTR_KEY: u16 = 9;
+pub const ATTR_LANES: u16 = 10;
+pub const ATTR_DEADLINE_MS: u16 = 11;
+pub const ATTR_CM_TIMEOUT: u16 = 12;
+pub const ATTR_CM_RETRIES: u16 = 13;
+pub const ATTR_RESPONDER_RESOURCES: u16 = 14;
+pub const ATTR_INITIATOR_DEPTH: u16 = 15;
+pub const ATTR_RETRY_COUNT: u16 = 16;
+pub const ATTR_RNR_RETRY_COUNT: u16 = 17;
+pub const ATTR_ACK_TIMEOUT: u16 = 18;
+pub const ATTR_TOS: u16 = 19;
+pub const ATTR_FLOW_LABEL: u16 = 20;
+pub const ATTR_MTU: u16 = 21;
+pub const ATTR_EXCHANGE: u16 = 22;
+pub const ATTR_ECE_VENDOR: u16 = 23;
+pub const ATTR_ECE_OPTIONS: u16 = 24;
+pub const ATTR_QKEY: u16 = 25;
+pub const ATTR_OUT_VERSION: u16 = 26;
+pub const ATTR_OUT_PORTS: u16 = 27;
+pub const ATTR_OUT_COUNTERS: u16 = 28;
+pub const ATTR_OUT_PORT: u16 = 29;
+pub const ATTR_OUT_EXISTING: u16 = 30;
+pub const PROFILE_NATIVE: u32 = 0;
+pub const PROFILE_RFC4755: u32 = 1;
+pub const PROFILE_RFC4755_LINUX: u32 = 2;
+pub const PROFILE_RDMA_CM: u32 = 3;
+pub const BIND_DATAGRAM: u32 = 1;
+pub const CONNECT_NO_WAIT: u32 = 1;
+pub const QP_SRQ: u32 = 1;
+pub const FAMILY_ANY: u16 = 0;
+pub const FAMILY_IP: u16 = 1;
+pub const FAMILY_GID: u16 = 2;
+
+#[repr(C)]
+#[derive(
+    Clone, Copy, Debug, Default, Eq, PartialEq, FromBytes, Immutable, IntoBytes, KnownLayout,
+)]
+pub struct ib_accord_addr {
+    pub family: u16,
+    pub pkey: u16,
+    pub port: u32,
+    pub ifindex: u32,
+    pub reserved: u32,
+    pub addr: [u8; 16usize],
+}
+
+pub const LINK_INFINIBAND: u8 = 1;
+pub const LINK_ETHERNET: u8 = 2;
+
+#[repr(C, align(8))]
+#[derive(Clone, Copy, Debug, Eq, PartialEq, FromBytes, Immutable, IntoBytes, KnownLayout)]
+pub struct ib_accord_port {
+    pub node_guid: u64,
+    pub device: u32,
+    pub port_num: u32,
+    pub ifindex: u32,
+    pub mtu: u16,
+    pub link: u8,
+    pub state: u8,
+    pub name: [u8; 64usize],
+    pub reserved: u64,
+}
+
+pub const COUNTER_FILES: u32 = 0;
+pub const COUNTER_ENDPOINTS: u32 = 1;
+pub const COUNTER_CONNS: u32 = 2;
+pub const COUNTER_CM_IDS: u32 = 3;
+pub const COUNTER_ESTABLISHED: u32 = 4;
+pub const COUNTER_CROSSINGS: u32 = 5;
+pub const COUNTER_RETRIES: u32 = 6;
+pub const COUNTER_REJECTS: u32 = 7;
+pub const COUNTER_TIMEOUTS: u32 = 8;
+pub const COUNTER_PATH_QUERIES: u32 = 9;
+pub const CAUSE_NONE: u16 = 0;
+pub const CAUSE_BAD_POINTER: u16 = 1;
+pub const CAUSE_RESERVED: u16 = 2;
+pub const CAUSE_UNKNOWN_METHOD: u16 = 3;
+pub const CAUSE_UNKNOWN_ATTR: u16 = 4;
+pub const CAUSE_DUPLICATE_ATTR: u16 = 5;
+pub const CAUSE_MISSING_ATTR: u16 = 6;
+pub const CAUSE_TOO_MANY_ATTRS: u16 = 7;
+pub const CAUSE_BAD_LENGTH: u16 = 8;
+pub const CAUSE_BAD_VALUE: u16 = 9;
+pub const CAUSE_DATA_TOO_LONG: u16 = 10;
+pub const CAUSE_BUFFER_TOO_SHORT: u16 = 11;
+pub const CAUSE_BAD_HANDLE: u16 = 12;
+pub const CAUSE_WRONG_STATE: u16 = 13;
+pub const CAUSE_SUPERSEDED: u16 = 14;
+pub const CAUSE_NOT_IN_PROFILE: u16 = 15;
+pub const CAUSE_QPN_SPENT: u16 = 16;
+pub const CAUSE_NO_MEMORY: u16 = 17;
+pub const CAUSE_TOO_MANY_OBJECTS: u16 = 18;
+pub const CAUSE_PORT_IN_USE: u16 = 32;
+pub const CAUSE_PRIVILEGED_PORT: u16 = 33;
+pub const CAUSE_NOT_LOCAL: u16 = 34;
+pub const CAUSE_SELF: u16 = 35;
+pub const CAUSE_NEEDS_ZONE: u16 = 36;
+pub const CAUSE_NO_ROUTE: u16 = 37;
+pub const CAUSE_NO_DEVICE: u16 = 38;
+pub const CAUSE_NO_GID: u16 = 39;
+pub const CAUSE_PORT_DOWN: u16 = 40;
+pub const CAUSE_NO_NEIGHBOUR: u16 = 41;
+pub const CAUSE_NO_PATH: u16 = 42;
+pub const CAUSE_NO_ANSWER: u16 = 64;
+pub const CAUSE_NO_LISTENER: u16 = 65;
+pub const CAUSE_PEER_BUSY: u16 = 66;
+pub const CAUSE_PEER_APPLICATION: u16 = 67;
+pub const CAUSE_PEER_STACK: u16 = 68;
+pub const CAUSE_PEER_CLOSED: u16 = 69;
+pub const CAUSE_PEER_RESTARTED: u16 = 70;
+pub const CAUSE_PEER_GAVE_UP: u16 = 71;
+pub const CAUSE_CLOSED: u16 = 72;
+pub const CAUSE_UNANSWERED: u16 = 73;
+pub const CAUSE_DEVICE_REMOVED: u16 = 74;
+pub const CAUSE_SEND_FAILED: u16 = 75;
+pub const EVENT_NEED_QP: u16 = 1;
+pub const EVENT_REPLIED: u16 = 2;
+pub const EVENT_CALLED: u16 = 3;
+pub const EVENT_REQUEST: u16 = 4;
+pub const EVENT_UP: u16 = 5;
+pub const EVENT_REJECTED: u16 = 6;
+pub const EVENT_FAILED: u16 = 7;
+pub const EVENT_DOWN: u16 = 8;
+pub const EVENT_MERGED: u16 = 9;
+pub const EVENT_FOUND: u16 = 10;
+
+#[repr(C, align(8))]
+#[derive(
+    Clone, Copy, Debug, Default, Eq, PartialEq, FromBytes, Immutable, IntoBytes, KnownLayout,
+)]
+pub struct ib_accord_event {
+    pub object: u16,
+    pub type_: u16,
+    pub length: u32,
+    pub handle: u64,
+}
+
+#[repr(C)]
+#[derive(
+    Clone, Copy, Debug, Default, Eq, PartialEq, FromBytes, Immutable, IntoBytes, KnownLayout,
+)]
+pub struct ib_accord_qp_attr {
+    pub sgid: [u8; 16usize],
+    pub dgid: [u8; 16usize],
+    pub flow_label: u32,
+    pub rq_psn: u32,
+    pub sq_psn: u32,
+    pub qkey: u32,
+    pub pkey_index: u16,
+    pub dlid: u16,
+    pub sgid_index: u16,
+    pub is_global: u8,
+    pub hop_limit: u8,
+    pub traffic_class: u8,
+    pub sl: u8,
+    pub src_path_bits: u8,
+    pub static_rate: u8,
+    pub path_mtu: u8,
+    pub timeout: u8,
+    pub retry_cnt: u8,
+    pub rnr_retry: u8,
+    pub max_rd_atomic: u8,
+    pub max_dest_rd_atomic: u8,
+    pub reserved: [u8; 6usize],
+}
+
+pub const CONN_F_ACTIVE: u32 = 1;
+pub const CONN_F_CROSSED: u32 = 2;
+pub const CONN_F_PEER_SRQ: u32 = 4;
+
+#[repr(C, align(8))]
+#[derive(
+    Clone, Copy, Debug, Default, Eq, PartialEq, FromBytes, Immutable, IntoBytes, KnownLayout,
+)]
+pub struct ib_accord_conn_event {
+    pub hdr: ib_accord_event,
+    pub endpoint: u64,
+    pub key: u64,
+    pub other: u64,
+    pub local_guid: u64,
+    pub peer_guid: u64,
+    pub local: ib_accord_addr,
+    pub peer: ib_accord_addr,
+    pub qp: ib_accord_qp_attr,
+    pub exchange: u32,
+    pub flags: u32,
+    pub device: u32,
+    pub port_num: u32,
+    pub linger_ms: u32,
+    pub ece_vendor: u32,
+    pub ece_options: u32,
+    pub peer_recv_mtu: u32,
+    pub cause: u16,
+    pub reason: u16,
+    pub lanes: u16,
+    pub data_len: u16,
+    pub qpns_offset: u16,
+    pub data_offset: u16,
+    pub reserved: u32,
+}
