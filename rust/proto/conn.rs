@@ -1,0 +1,355 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The state machine of one connection.
+//!
+//! A connection lives through one or more *exchanges*. An exchange is one CM id with one set of
+//! QPs, in either role. Only the current exchange can come up, and one that has been left never
+//! comes back: the promise of one connection for each pair rests on that.
+//!
+//! Inputs come from the application (`user.rs`), the peer (`peer.rs`) and the clock
+//! ([`Conn::expire`]). The machine acts through a [`Link`].
+
+mod link;
+mod outcome;
+mod peer;
+mod user;
+
+pub use link::{Link, Resolution, SendFailed};
+pub use outcome::{End, Event, Refuser, Why};
+pub use peer::{Message, Refusal, Rej, Request, Verdict};
+pub use user::{Answer, BadAnswer};
+
+use crate::{Instant, Millis};
+
+/// The pause before the second request. It doubles from there.
+const FIRST_PAUSE: Millis = Millis(8);
+/// The longest pause between requests, and between looks at an address that does not resolve.
+const LONGEST_PAUSE: Millis = Millis(1024);
+
+/// What happens when both sides call.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub enum Rules {
+    /// One connection for each pair and key, by the IBA's peer compare.
+    Paired,
+    /// Any number of connections, but requests that cross give one.
+    Rfc4755,
+    /// Each request gives a connection.
+    Plain,
+    /// A UD service lookup: one question and one answer.
+    Lookup,
+}
+
+/// Where a connection stands.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub enum State {
+    /// The way to the peer is not known yet. There is no CM id.
+    Resolving {
+        /// How often it has been looked for.
+        looks: u8,
+    },
+    /// The application is to offer QPs.
+    AwaitingQp,
+    /// Our REQ is out.
+    Requesting,
+    /// Our REQ was refused for now. It will go again on the same id, with the same QPs.
+    Refused {
+        /// The peer's request was out at the same time, and outranks ours.
+        crossed: bool,
+    },
+    /// The peer's REP is in, and the application is to get its QPs ready.
+    Replied,
+    /// The peer's REQ is in, and the application is to accept or reject it.
+    Requested,
+    /// Our REP is out.
+    Accepted,
+    /// Both sides may send.
+    Up,
+    /// Our DREQ is out.
+    Closing,
+    /// There is no CM id, and never will be.
+    Ended(End),
+}
+
+/// The terms of a connect.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    /// When to give up.
+    pub deadline: Instant,
+    /// Whether to keep asking a peer that is not there yet.
+    pub wait: bool,
+}
+
+/// Why a connection exists.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+enum Origin {
+    /// The application asked for it, so a lost exchange is followed by another.
+    Call { wait: bool },
+    /// A listener was asked for it. `seen` is whether the application knows.
+    Listener { seen: bool },
+}
+
+/// One connection, from the call or the request to its last event.
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub struct Conn {
+    rules: Rules,
+    origin: Origin,
+    state: State,
+    /// Counts exchanges, so that an answer to an overtaken prompt can be told.
+    exchange: u32,
+    active: bool,
+    crossed: bool,
+    deadline: Instant,
+    /// When to look, ask again or prepare an MRA, according to the state.
+    timer: Option<Instant>,
+    /// How many pauses there have been, up to the number at which they stop growing.
+    pauses: u8,
+    /// How many RFC 4755 rejects have been taken for crossings.
+    doubts: u8,
+    /// What is in the way, should the deadline pass now.
+    obstacle: Why,
+    /// Random. The nonces in our challenges come from it.
+    seed: u64,
+    /// The nonce in the peer's last challenge, or 0.
+    echo: u64,
+    /// Whether the prompt or last event that goes with the state is still to be read.
+    state_unread: bool,
+    up_unread: bool,
+}
+
+impl Conn {
+    fn new(rules: Rules, origin: Origin, deadline: Instant, seed: u64) -> Self {
+        Self {
+            rules,
+            origin,
+            state: State::Resolving { looks: 0 },
+            exchange: 0,
+            active: false,
+            crossed: false,
+            deadline,
+            timer: None,
+            pauses: 0,
+            doubts: 0,
+            obstacle: Why::Unresolved,
+            seed,
+            echo: 0,
+            state_unread: false,
+            up_unread: false,
+        }
+    }
+
+    /// Starts a connect. Its [`Self::timeout`] is due at once. `seed` must be random.
+    pub fn connect(now: Instant, rules: Rules, call: Call, seed: u64) -> Self {
+        let origin = Origin::Call { wait: call.wait };
+        Self {
+            timer: Some(now),
+            ..Self::new(rules, origin, call.deadline, seed)
+        }
+    }
+
+    /// Starts with a request that came to a listener, whose id is the current one.
+    pub fn requested(
+        now: Instant,
+        rules: Rules,
+        request: &Request,
+        deadline: Instant,
+        seed: u64,
+    ) -> Self {
+        let mut conn = Self::new(rules, Origin::Listener { seen: false }, deadline, seed);
+        conn.adopt(now, request, false);
+        conn
+    }
+
+    /// Where the connection stands.
+    pub fn state(&self) -> State {
+        self.state
+    }
+
+    /// The number that an answer to the open prompt must repeat.
+    pub fn exchange(&self) -> u32 {
+        self.exchange
+    }
+
+    /// Whether the current exchange began with our request.
+    pub fn is_active(&self) -> bool {
+        self.active
+    }
+
+    /// Whether the current exchange won a crossing.
+    pub fn has_crossed(&self) -> bool {
+        self.crossed
+    }
+
+    /// Whether the application has asked for this connection.
+    pub fn is_called(&self) -> bool {
+        matches!(self.origin, Origin::Call { .. })
+    }
+
+    /// Whether it takes a place in its listener's backlog.
+    pub fn is_backlogged(&self) -> bool {
+        !self.is_called() && self.state == State::Requested
+    }
+
+    /// Whether connects to its peer and key, and requests from them, must come to it.
+    pub fn holds_pair(&self) -> bool {
+        match (self.rules, self.state) {
+            (Rules::Plain | Rules::Lookup, _) | (_, State::Closing | State::Ended(_)) => false,
+            (Rules::Rfc4755, state) => self.is_called() && state != State::Up,
+            (Rules::Paired, _) => true,
+        }
+    }
+
+    /// Whether it has ended and has nothing more to tell, so that it can be freed.
+    pub fn is_finished(&self) -> bool {
+        matches!(self.state, State::Ended(_)) && self.event().is_none()
+    }
+
+    /// When it gives up, if it is not up by then.
+    pub fn deadline(&self) -> Instant {
+        self.deadline
+    }
+
+    /// When [`Self::expire`] is next to be called.
+    pub fn timeout(&self) -> Option<Instant> {
+        match self.state {
+            State::Up | State::Closing | State::Ended(_) => None,
+            _ => Some(self.timer.unwrap_or(self.deadline).min(self.deadline)),
+        }
+    }
+
+    /// Does what is due at `now`, if anything.
+    pub fn expire(&mut self, now: Instant, link: &mut impl Link) {
+        if self.timeout().is_none_or(|due| now < due) {
+            return;
+        }
+        if now >= self.deadline {
+            let why = match self.state {
+                State::AwaitingQp | State::Replied | State::Requested => Why::Unanswered,
+                State::Accepted => Why::NoAnswer,
+                _ => self.obstacle,
+            };
+            return self.end(End::Failed(why), link);
+        }
+        self.timer = None;
+        match self.state {
+            State::Resolving { looks } => self.resolve(now, looks, link),
+            State::Refused { .. } => self.send_request(link),
+            State::Replied | State::Requested => link.prepare_mra(),
+            _ => (),
+        }
+    }
+
+    /// Ends the connection, because its device is going.
+    pub fn remove_device(&mut self, link: &mut impl Link) {
+        self.abort(Why::DeviceRemoved, link);
+    }
+
+    fn enter(&mut self, state: State) {
+        self.state = state;
+        self.timer = None;
+        self.state_unread = matches!(
+            state,
+            State::AwaitingQp | State::Replied | State::Requested | State::Ended(_)
+        );
+    }
+
+    fn begin_exchange(&mut self, active: bool, crossed: bool) {
+        self.exchange = self.exchange.wrapping_add(1);
+        (self.active, self.crossed) = (active, crossed);
+    }
+
+    fn waits(&self) -> bool {
+        self.origin == Origin::Call { wait: true }
+    }
+
+    fn resolve(&mut self, now: Instant, looks: u8, link: &mut impl Link) {
+        match link.resolve() {
+            Resolution::Ready => {
+                if self.obstacle == Why::Unresolved {
+                    self.obstacle = Why::NoAnswer;
+                }
+                self.begin_exchange(true, false);
+                match self.rules {
+                    Rules::Lookup => self.send_request(link),
+                    _ => self.enter(State::AwaitingQp),
+                }
+            }
+            Resolution::Taken => self.end(End::Merged, link),
+            Resolution::Failed if !self.waits() => self.end(End::Failed(Why::Unresolved), link),
+            Resolution::Pending | Resolution::Failed => {
+                self.obstacle = Why::Unresolved;
+                let (pause, looks) = doubled(Millis(1), looks);
+                self.enter(State::Resolving { looks });
+                self.timer = Some(now.after(pause));
+            }
+        }
+    }
+
+    fn send_request(&mut self, link: &mut impl Link) {
+        match link.send_req(self.echo) {
+            Ok(()) => self.enter(State::Requesting),
+            Err(SendFailed) => self.end(End::Failed(Why::SendFailed), link),
+        }
+    }
+
+    /// Makes the peer's request the current exchange.
+    fn adopt(&mut self, now: Instant, request: &Request, crossed: bool) {
+        self.begin_exchange(false, crossed);
+        self.enter(State::Requested);
+        if self.rules != Rules::Lookup {
+            self.timer = Some(now.after(request.patience));
+        }
+    }
+
+    fn next_pause(&mut self) -> Millis {
+        let pause;
+        (pause, self.pauses) = doubled(FIRST_PAUSE, self.pauses);
+        pause
+    }
+
+    /// Leaves the current exchange. A connect goes on to another, with a new id and new QPs.
+    fn lose_exchange(&mut self, now: Instant, why: Why, link: &mut impl Link) {
+        if !self.is_called() {
+            return self.end(End::Failed(why), link);
+        }
+        link.release();
+        link.release_parked();
+        self.obstacle = why;
+        self.begin_exchange(false, false);
+        self.enter(State::Resolving { looks: 0 });
+        self.timer = Some(now.after(self.next_pause()));
+    }
+
+    fn come_up(&mut self, link: &mut impl Link) {
+        link.release_parked();
+        self.enter(State::Up);
+        self.up_unread = true;
+    }
+
+    /// Ends the connection from any state.
+    fn abort(&mut self, why: Why, link: &mut impl Link) {
+        match self.state {
+            State::Ended(_) => (),
+            State::Closing => self.end(End::Down(Why::Closed), link),
+            State::Up => self.end(End::Down(why), link),
+            _ => self.end(End::Failed(why), link),
+        }
+    }
+
+    fn end(&mut self, end: End, link: &mut impl Link) {
+        link.release();
+        link.release_parked();
+        self.enter(State::Ended(end));
+        // A request that goes before it is read leaves no trace, whatever the reader's pace.
+        self.state_unread = self.origin != Origin::Listener { seen: false };
+    }
+}
+
+/// `first` doubled `times` times, up to the longest pause, and the count for the next one.
+fn doubled(first: Millis, times: u8) -> (Millis, u8) {
+    let pause = Millis(first.0 << times.min(16));
+    if pause < LONGEST_PAUSE {
+        (pause, times.saturating_add(1))
+    } else {
+        (LONGEST_PAUSE, times)
+    }
+}

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! What the state machine acts on.
+
+/// The CM would not send a message, perhaps because it has heard something that we have not yet.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct SendFailed;
+
+/// How far the search for the way to the peer has come.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Resolution {
+    /// A request can be sent.
+    Ready,
+    /// A question is out.
+    Pending,
+    /// The last question got no answer, or a refusal. Another may fare better.
+    Failed,
+    /// The peer turned out to be one for which another connection holds the pair.
+    Taken,
+}
+
+/// A connection's CM ids: the *current* one, and at most one that is *parked*.
+///
+/// Only messages for the current id go to [`Conn::receive`](super::Conn::receive). The owner
+/// releases a parked id as soon as anything happens on it.
+pub trait Link {
+    /// Looks for the way to the peer, without waiting.
+    fn resolve(&mut self) -> Resolution;
+
+    /// Reports that the way found led nowhere.
+    fn forget_path(&mut self);
+
+    /// Sends a REQ or SIDR_REQ with the QPs offered. Makes a current id, if there is none.
+    fn send_req(&mut self, echo: u64) -> Result<(), SendFailed>;
+
+    /// Sends a REP or SIDR_REP with the QPs that accept.
+    fn send_rep(&mut self, crossed: bool) -> Result<(), SendFailed>;
+
+    /// Sends the RTU.
+    fn send_rtu(&mut self) -> Result<(), SendFailed>;
+
+    /// Rejects the peer's REQ, REP or SIDR_REQ in the application's name.
+    fn send_rej(&mut self);
+
+    /// Sends a DREQ, which the CM repeats until it is answered.
+    fn send_dreq(&mut self) -> Result<(), SendFailed>;
+
+    /// Has the CM answer the peer's repetitions with an MRA.
+    fn prepare_mra(&mut self);
+
+    /// Tells the CM that data has come, which it confirms as it would an RTU.
+    fn notify(&mut self);
+
+    /// Parks the current id, whose REQ has lost a crossing. None is parked yet.
+    ///
+    /// The winner's REJ is on its way, and will leave the id idle. Destroying it now would cost
+    /// each crossing one more message.
+    fn park(&mut self);
+
+    /// Destroys the current id, if there is one.
+    ///
+    /// The CM then sends, once, what the id's state calls for: a REJ, a DREQ or a DREP.
+    fn release(&mut self);
+
+    /// Destroys the parked id, if there is one.
+    fn release_parked(&mut self);
+}

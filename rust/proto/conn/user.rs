@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! What the application reads and does.
+
+use super::{Call, Conn, End, Event, Link, Origin, Rules, SendFailed, State, Why};
+use crate::Instant;
+
+/// The answer to a prompt. The link holds what goes with it: QPs and private data.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub enum Answer {
+    /// Request, with these QPs.
+    Offer,
+    /// Reply, with these QPs. They must not be ones that an earlier exchange named.
+    Accept,
+    /// The QPs offered are ready to send.
+    Ready,
+    /// Refuse the peer's request or reply.
+    Reject,
+}
+
+/// Why an answer was not taken.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum BadAnswer {
+    /// The prompt was overtaken, and another event follows.
+    Superseded,
+    /// No prompt that is open takes this answer.
+    WrongState,
+}
+
+impl Conn {
+    /// The next event. It stays the next until [`Self::consume_event`].
+    pub fn event(&self) -> Option<Event> {
+        if self.up_unread {
+            return Some(Event::Up);
+        }
+        let event = match self.state {
+            State::AwaitingQp => Event::NeedQp,
+            State::Replied => Event::Replied,
+            State::Requested if self.is_called() => Event::Called,
+            State::Requested => Event::Request,
+            State::Ended(end) => Event::End(end),
+            _ => return None,
+        };
+        self.state_unread.then_some(event)
+    }
+
+    /// Notes that the application has read [`Self::event`].
+    pub fn consume_event(&mut self) {
+        if !core::mem::take(&mut self.up_unread) {
+            self.state_unread = false;
+        }
+        if let Origin::Listener { seen } = &mut self.origin {
+            *seen = true;
+        }
+    }
+
+    /// Whether the application has been given this connection's handle.
+    pub fn is_known(&self) -> bool {
+        self.origin != Origin::Listener { seen: false }
+    }
+
+    /// Lets a listener's connection serve a connect to its peer. One that is called stays as it is.
+    pub fn call(&mut self, call: Call) {
+        if self.is_called() {
+            return;
+        }
+        self.origin = Origin::Call { wait: call.wait };
+        self.deadline = call.deadline;
+        if self.state == State::Requested {
+            self.exchange = self.exchange.wrapping_add(1);
+            self.state_unread = true;
+        }
+    }
+
+    /// Whether [`Self::answer`] would take this answer to the prompt of `exchange`.
+    pub fn check_answer(&self, exchange: u32, answer: Answer) -> Result<(), BadAnswer> {
+        match (self.state, answer) {
+            _ if exchange != self.exchange => Err(BadAnswer::Superseded),
+            (State::Ended(_), _) => Err(BadAnswer::Superseded),
+            (State::AwaitingQp, Answer::Offer)
+            | (State::Requested, Answer::Accept | Answer::Reject)
+            | (State::Replied, Answer::Ready | Answer::Reject) => Ok(()),
+            _ => Err(BadAnswer::WrongState),
+        }
+    }
+
+    /// Takes the answer to the prompt of `exchange`. An error changes nothing.
+    pub fn answer(
+        &mut self,
+        now: Instant,
+        exchange: u32,
+        answer: Answer,
+        link: &mut impl Link,
+    ) -> Result<(), BadAnswer> {
+        self.check_answer(exchange, answer)?;
+        match answer {
+            Answer::Offer => self.send_request(link),
+            Answer::Accept => match link.send_rep(self.crossed) {
+                Ok(()) if self.rules == Rules::Lookup => self.end(End::Found, link),
+                Ok(()) => self.enter(State::Accepted),
+                Err(SendFailed) => self.lose_exchange(now, Why::SendFailed, link),
+            },
+            Answer::Ready => match link.send_rtu() {
+                Ok(()) => self.come_up(link),
+                Err(SendFailed) => self.lose_exchange(now, Why::SendFailed, link),
+            },
+            Answer::Reject => {
+                link.send_rej();
+                self.end(End::Failed(Why::Closed), link);
+            }
+        }
+        Ok(())
+    }
+
+    /// Data has come on the QP, which shows that the peer has our REP.
+    pub fn notify(&mut self, link: &mut impl Link) {
+        if self.state == State::Accepted {
+            link.notify();
+        }
+    }
+
+    /// Cancels a connect, rejects a listener's request, or disconnects.
+    pub fn close(&mut self, link: &mut impl Link) {
+        match self.state {
+            State::Closing => (),
+            State::Up if link.send_dreq().is_ok() => self.enter(State::Closing),
+            // A cancelled connect is no refusal: the peer goes on as if we had not called yet.
+            State::Requested if self.is_known() && !self.is_called() => {
+                link.send_rej();
+                self.abort(Why::Closed, link);
+            }
+            _ => self.abort(Why::Closed, link),
+        }
+    }
+}
