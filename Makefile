@@ -22,10 +22,13 @@ check:
 	@scripts/check
 
 check-debug:
-	@scripts/check --kernel debug selftests
+	@scripts/check --kernel debug selftests guests lab-debug
+
+check-lab:
+	@scripts/check lab lab-slow
 
 lint:
-	@scripts/lab exec --kernel stock -- scripts/lint
+	@scripts/lint
 
 clean:
 	rm -rf build target
@@ -34,8 +37,9 @@ clean:
 help:
 	@echo 'In the lab, which sets itself up (see Documentation/lab.md):'
 	@echo '  demo             two nodes connect to each other at once, in a guest'
-	@echo '  check            lint and every test'
+	@echo '  check            lint, host tests, and the selftests on the stock kernel'
 	@echo '  check-debug      the selftests on a kernel with KASAN, lockdep and kmemleak'
+	@echo '  check-lab        the tests of the lab itself, the slow ones too'
 	@echo '  lint             formatting and static checks'
 	@echo 'For a kernel of your own, with KDIR=TREE (default: the running kernel):'
 	@echo '  modules          build/ib_accord.ko, and ibdevsim.ko with IBDEVSIM=1 (the default target)'
@@ -43,4 +47,4 @@ help:
 	@echo 'Also:'
 	@echo '  clean            remove build output, but not the lab'
 
-.PHONY: modules modules_install demo check check-debug lint clean help
+.PHONY: modules modules_install demo check check-debug check-lab lint clean help

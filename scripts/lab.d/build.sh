@@ -11,3 +11,13 @@ build_all() {
 	in_root scripts/lab.d/make-project build "$MODULES" \
 		KDIR="$(inside "$KERNEL")/tree" IBDEVSIM="$sim" >&2 </dev/null || die "the build failed"
 }
+
+# Removes this checkout's build output, and that of checkouts which no longer exist.
+clean_builds() {
+	local record
+
+	rm -rf "$BUILD"
+	for record in "$CACHE"/build/*/checkout; do
+		[[ ! -s $record || -d $(<"$record") ]] || rm -rf "${record%/checkout}"
+	done
+}

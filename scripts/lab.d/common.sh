@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034 # the other parts use the variables
 # Where the lab keeps things, and how its set-up steps run.
 
 CACHE=$(realpath -m "${ACCORD_LAB_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ib_accord}")

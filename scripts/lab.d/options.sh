@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034 # the other parts use the variables
 # The command line.
 
 usage() {
@@ -9,7 +9,7 @@ usage() {
 	       scripts/lab build [OPTION...]    build what is stale, and boot nothing
 	       scripts/lab exec -- COMMAND...   run a command in the build root; --kernel sets KDIR
 	       scripts/lab update               move to Debian's newest kernel of the series
-	       scripts/lab clean                remove this checkout's build output
+	       scripts/lab clean                remove the build output of this and of deleted checkouts
 
 	  --kernel stock|debug  Debian's kernel, or one with KASAN and lockdep (stock)
 	  --fabric roce|ib      rxe on a bridge, or ibdevsim with OpenSM (roce)

@@ -68,6 +68,8 @@ watch_guest() {
 		sleeper=$!
 		wait -n "$QEMU_PID" "$sleeper" 2>/dev/null || true
 		kill "$sleeper" 2>/dev/null || true
+		# Nobody reads the output any more, as after `| head`: end as SIGPIPE would have.
+		kill -0 "${READERS[0]}" 2>/dev/null || wait "${READERS[0]}" || exit 141
 		now=$(stat -c %s "$RUN/control")
 		if ((now > size)); then
 			size=$now heard=$SECONDS limit=${ACCORD_LAB_SILENCE:-$SILENCE_LIMIT}
@@ -119,7 +121,7 @@ end_run() {
 }
 
 run_guest() {
-	local readers=() input output
+	local input output
 
 	[[ -e $PARTS/guest/fabric-$FABRIC ]] || die "this checkout has no $FABRIC fabric"
 	RUN=$(mktemp -d "$BUILD/run-XXXXXX")
@@ -140,11 +142,11 @@ run_guest() {
 		<&"$input" 1>&"$output" 2>"$RUN/qemu" &
 	QEMU_PID=$!
 	tail -c +1 -f -s 0.1 --pid "$QEMU_PID" "$RUN/stdout" &
-	readers+=($!)
+	READERS=($!)
 	tail -c +1 -f -s 0.1 --pid "$QEMU_PID" "$RUN/stderr" >&2 &
-	readers+=($!)
+	READERS+=($!)
 
 	watch_guest
-	wait "${readers[@]}" || true
+	wait "${READERS[@]}" || true
 	judge
 }

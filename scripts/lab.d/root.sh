@@ -108,6 +108,7 @@ add_packages() {
 
 need_root() {
 	mkdir -p "$BUILD" "$CACHE/cargo"
+	[[ -e $BUILD/checkout ]] || echo "$CHECKOUT" >"$BUILD/checkout"
 	once "$ROOT.done" create_root
 	[[ -z $(missing_packages) ]] || locked "$CACHE/apt.lock" add_packages
 }

@@ -16,15 +16,4 @@ oops() {
 	ended 125 'BUG: kernel NULL pointer dereference' 'the kernel logged a warning, oops'
 }
 
-panic() {
-	with_faults stock 'echo c >/proc/sysrq-trigger'
-	ended 125 'Kernel panic' 'the kernel logged a warning, oops or panic'
-}
-
-hang() {
-	ACCORD_LAB_SILENCE=20 with_faults stock 'touch /mnt/share/reached; fault freeze'
-	test -e "$TMP/share/reached"
-	ended 125 'the guest hung: no sign of life for 20 s'
-}
-
-ktap_main hang warning oops panic
+ktap_main warning oops

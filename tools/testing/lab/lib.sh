@@ -2,7 +2,7 @@
 # shellcheck shell=bash
 # For the tests of the lab itself, which run on the host from the checkout's top.
 
-cd "$(dirname "$(realpath "$0")")/../../.." || exit
+cd "$(dirname "$(realpath "${BASH_SOURCE[0]}")")/../../.." || exit
 # shellcheck source=tools/testing/selftests/ktap.sh
 . tools/testing/selftests/ktap.sh
 

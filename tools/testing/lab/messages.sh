@@ -56,6 +56,7 @@ private_cache() {
 	root=$ACCORD_LAB_CACHE/root-trixie
 	rm -rf "$root"/{etc/apt/sources.list*,var/lib/apt/lists,var/cache/apt/*}
 	echo 'deb [trusted=yes] file:/lab/archive ./' >"$root/etc/apt/sources.list"
+	echo 'Acquire::Retries 0;' >"$root/etc/apt/apt.conf.d/zz-no-retries"
 	mkdir "$ACCORD_LAB_CACHE/archive"
 }
 
@@ -72,6 +73,14 @@ missing_kernel_packages() {
 
 	capture scripts/lab build
 	expect_match "$ERR" '^lab: fetching Linux 7.3.1-1' "the next run's first step"
+}
+
+clean_spares_other_checkouts() {
+	mkdir -p "$TMP"/cache/build/{live,deleted}
+	echo "$TMP" >"$TMP/cache/build/live/checkout"
+	echo "$TMP/deleted" >"$TMP/cache/build/deleted/checkout"
+	ACCORD_LAB_CACHE=$TMP/cache scripts/lab clean
+	expect_eq "$(ls "$TMP/cache/build")" live
 }
 
 # make_with EDIT [VARIABLE...]: captures `make` on the stock tree's outline, as EDIT leaves it.
@@ -115,4 +124,4 @@ unfit_toolchains() {
 
 scripts/lab exec --kernel stock -- true || exit
 ktap_main bad_arguments prerequisites_are_named missing_kernel_packages unfit_kernel_trees \
-	unfit_toolchains
+	unfit_toolchains clean_spares_other_checkouts

@@ -4,7 +4,7 @@
 # and the network, so `make check` leaves it out. Run it both as root and as an ordinary user.
 # shellcheck disable=SC2317,SC2016 # ktap_main calls the functions; the guest expands the quoted text
 # shellcheck source=tools/testing/lab/lib.sh
-. "$(dirname "$0")/lib.sh"
+. "$(dirname "$0")/../lib.sh"
 
 # killed_at LOG TEXT: starts the set-up, and kills all of it once LOG shows TEXT.
 killed_at() {

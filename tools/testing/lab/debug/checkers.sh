@@ -3,7 +3,7 @@
 # Each of the debug kernel's checkers is on, and fails the run.
 # shellcheck disable=SC2317,SC2016 # ktap_main calls the functions; the guest expands the quoted text
 # shellcheck source=tools/testing/lab/lib.sh
-. "$(dirname "$0")/lib.sh"
+. "$(dirname "$0")/../lib.sh"
 
 # One boot for all of them; the lab shows only the first report, so the guest lists the rest.
 checkers_report() {

@@ -3,7 +3,7 @@
 # Two guests on one link, of which one loses power and boots again.
 # shellcheck disable=SC2317,SC2016 # ktap_main calls the functions; the guest expands the quoted text
 # shellcheck source=tools/testing/lab/lib.sh
-. "$(dirname "$0")/lib.sh"
+. "$(dirname "$0")/../lib.sh"
 
 # boot SIDE SCRIPT: the guest runs in the background, as process $!.
 boot() {

@@ -1,0 +1,30 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Runs that never reach their end.
+# shellcheck disable=SC2317,SC2016 # ktap_main calls the functions; the guest expands the quoted text
+# shellcheck source=tools/testing/lab/lib.sh
+. "$(dirname "$0")/../lib.sh"
+
+panic() {
+	with_faults stock 'echo c >/proc/sysrq-trigger'
+	ended 125 'Kernel panic' 'the kernel logged a warning, oops or panic'
+}
+
+hang() {
+	ACCORD_LAB_SILENCE=20 with_faults stock 'touch /mnt/share/reached; fault freeze'
+	test -e "$TMP/share/reached"
+	ended 125 'the guest hung: no sign of life for 20 s'
+}
+
+power_off() {
+	capture scripts/lab run --nodes 0 -- busybox poweroff -f
+	ended 125 "the guest stopped before the run's end"
+}
+
+output_is_closed() {
+	capture bash -o pipefail -c 'scripts/lab run --nodes 0 --timeout 300 -- yes | head -1'
+	expect_eq "$OUT" y
+	ended 141
+}
+
+ktap_main hang panic power_off output_is_closed
