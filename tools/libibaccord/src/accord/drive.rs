@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! One turn of the engine: read events, poll the supplier, run timers, and answer in a batch.
+
+use super::{answer, Accord, Phase, Set, Timer, FILE};
+use crate::{uapi, Accept, Activity, Answer, Conn, Event, Info, Owner, Prompt, Qpn, Result, Role};
+use crate::{Step, Supplier};
+use accord_abi::event::{self, ConnEvent};
+use std::mem;
+use std::time::{Duration, Instant};
+
+const LONGEST_PROBE: Duration = Duration::from_secs(2);
+
+impl<S: Supplier> Accord<S> {
+    /// Returns whether there was anything to do.
+    pub(super) fn turn(&mut self, timeout: Option<Duration>) -> Result<bool> {
+        let ready = self.poller.wait(timeout)?;
+        if ready.is_empty() {
+            return Ok(false);
+        }
+        let news = match ready.contains(&FILE) {
+            true => self.read()?,
+            false => Vec::new(),
+        };
+        // After the read and before its events, so that a peer's last message precedes its `Down`.
+        let mut seen = Vec::new();
+        let supplier = &mut self.stock.supplier;
+        let polled = supplier.poll(&mut |owner, qpn, what| seen.push((owner, qpn, what)));
+        for (owner, qpn, what) in seen {
+            self.on_activity(owner, qpn, what);
+        }
+        for (kind, info) in news {
+            self.on_event(kind, info);
+        }
+        self.run_timers();
+        self.flush();
+        self.set_alarm()?;
+        polled.map(|()| true)
+    }
+
+    fn read(&mut self) -> Result<Vec<(u16, Info)>> {
+        let mut stream = self.file.read(&mut self.buffer)?;
+        let mut news = Vec::new();
+        while let Some((header, bytes, rest)) = event::split(stream) {
+            stream = rest;
+            news.extend(ConnEvent::decode(bytes).map(|event| (header.type_, Info::decode(&event))));
+        }
+        Ok(news)
+    }
+
+    /// Takes the next event. A connection keeps its QPs until the caller sees its last.
+    pub(super) fn pop(&mut self) -> Option<Event> {
+        let event = self.events.pop_front()?;
+        if let Some(info) = event.info().filter(|_| event.is_last()) {
+            if let Some(state) = self.conns.remove(&info.conn) {
+                self.rest(info, state.sets);
+                // If this fails, the next turn tries again and reports it.
+                let _ = self.set_alarm();
+            }
+        }
+        Some(event)
+    }
+
+    fn on_event(&mut self, kind: u16, info: Info) {
+        match kind {
+            uapi::EVENT_NEED_QP => self.on_prompt(Prompt::NeedQp, info),
+            uapi::EVENT_REPLIED => self.on_prompt(Prompt::Replied, info),
+            uapi::EVENT_CALLED => self.on_prompt(Prompt::Called, info),
+            uapi::EVENT_REQUEST => self.on_prompt(Prompt::Request, info),
+            uapi::EVENT_UP => self.on_up(info),
+            uapi::EVENT_REJECTED => self.on_last(Event::Rejected, info),
+            uapi::EVENT_FAILED => self.on_last(Event::Failed, info),
+            uapi::EVENT_DOWN => self.on_last(Event::Down, info),
+            uapi::EVENT_MERGED => self.on_last(Event::Merged, info),
+            uapi::EVENT_FOUND => self.on_last(Event::Found, info),
+            _ => {}
+        }
+    }
+
+    fn on_prompt(&mut self, prompt: Prompt, info: Info) {
+        (self.stock.observer)(Step::Prompt(prompt, &info));
+        let state = self.conns.entry(info.conn).or_default();
+        let before = mem::replace(&mut state.phase, Phase::Waiting);
+        state.overtaken |= matches!(before, Phase::Asked(..));
+        let options = match prompt {
+            Prompt::Request => {
+                let endpoint = self.endpoints.get(&info.endpoint.0);
+                endpoint.and_then(|endpoint| endpoint.accept.clone())
+            }
+            Prompt::Called | Prompt::Replied if state.confirm => None,
+            _ => Some(Accept::default()),
+        };
+        let Some(options) = options else {
+            state.phase = Phase::Asked(prompt, Box::new(info.clone()));
+            return self.events.push_back(Event::Request(info));
+        };
+        match self.agree(prompt, &info, &options) {
+            Ok(made) => self.answers.push(made),
+            Err(error) => self.abandon(info.conn, error),
+        }
+    }
+
+    fn on_up(&mut self, info: Info) {
+        let state = self.conns.entry(info.conn).or_default();
+        let mut spent = mem::take(&mut state.sets);
+        let used = spent.iter().rposition(|set| set.qpns == info.local_qpns);
+        state.sets.extend(used.map(|used| spent.remove(used)));
+        let passive = state.sets.iter().filter(|_| info.role == Role::Passive);
+        let mut qps = passive.flat_map(|set| self.stock.lend(set).map(|qp| (qp, &set.attr)));
+        let ready = qps.try_for_each(|(qp, attr)| qp.ready_to_send(attr));
+        drop(qps);
+        let early = mem::take(&mut state.early).into_iter();
+        state.phase = match ready {
+            Ok(()) => Phase::Up,
+            Err(_) => Phase::Waiting,
+        };
+        self.rest(&info, spent);
+        if let Err(error) = ready {
+            return self.abandon(info.conn, error);
+        }
+        let ours = early.filter(|(qpn, _)| info.local_qpns.contains(qpn));
+        let ours: Vec<_> = ours.map(|(_, event)| event).collect();
+        self.events.push_back(Event::Up(info));
+        self.events.extend(ours);
+    }
+
+    fn on_last(&mut self, make: fn(Info) -> Event, mut info: Info) {
+        let state = self.conns.entry(info.conn).or_default();
+        state.ended = true;
+        info.fault = state.fault.take();
+        self.events.push_back(match make(info) {
+            // Its QPs never reached RTS, so the caller saw no `Up`.
+            Event::Down(info) if !matches!(state.phase, Phase::Up) => Event::Failed(info),
+            event => event,
+        });
+    }
+
+    fn on_activity(&mut self, owner: Owner, qpn: Qpn, what: Activity) {
+        let (conn, lane, what) = match (owner, what) {
+            (_, Activity::Datagram(from, data)) => {
+                return self.events.push_back(Event::Datagram { from, data });
+            }
+            (Owner::Endpoint(_), _) => return,
+            (Owner::Lane(conn, lane), what) => (conn, lane, what),
+        };
+        let Some(state) = self.conns.get_mut(&conn).filter(|state| !state.ended) else {
+            return;
+        };
+        if state.sets.last().and_then(|set| set.qpns.get(lane)) != Some(&qpn) {
+            return;
+        }
+        let event = match what {
+            Activity::Broken(error) => return self.abandon(conn, error),
+            Activity::Received(data) => Some(Event::Message { conn, lane, data }),
+            Activity::Sent => Some(Event::Sent { conn, lane }),
+            Activity::Arrived | Activity::Datagram(..) => None,
+        };
+        match state.phase {
+            Phase::Up => self.events.extend(event),
+            _ => state.early.extend(event.map(|event| (qpn, event))),
+        }
+        if matches!(state.phase, Phase::Accepted) {
+            state.phase = Phase::Waiting;
+            self.answers.push(answer::bare(conn, Answer::Notify));
+        }
+    }
+
+    fn rest(&mut self, info: &Info, sets: Vec<Set<S::Qp>>) {
+        for mut set in sets {
+            self.stock.retire(&mut set);
+            (self.stock.observer)(Step::Resting {
+                conn: info.conn,
+                qpns: &set.qpns,
+                linger: info.linger,
+            });
+            self.after(info.linger, Timer::Return(set));
+        }
+    }
+
+    pub(super) fn after(&mut self, delay: Duration, timer: Timer<S::Qp>) {
+        self.timers_made += 1;
+        let key = (Instant::now() + delay, self.timers_made);
+        self.timers.insert(key, timer);
+    }
+
+    pub(super) fn set_alarm(&mut self) -> Result<()> {
+        self.alarm.set(self.timers.keys().next().map(|key| key.0))
+    }
+
+    fn run_timers(&mut self) {
+        let now = Instant::now();
+        while let Some(due) = self.timers.first_entry().filter(|t| t.key().0 <= now) {
+            match due.remove() {
+                Timer::Return(set) => self.stock.give_back(set),
+                Timer::Probe(conn, waited) => self.probe(conn, waited),
+            }
+        }
+    }
+
+    /// Covers a lost RTU when the completions and asynchronous events are the caller's, not ours.
+    fn probe(&mut self, conn: Conn, waited: Duration) {
+        let Some(state) = self.conns.get_mut(&conn).filter(|state| !state.ended) else {
+            return;
+        };
+        let (Phase::Accepted, Some(set)) = (&state.phase, state.sets.last()) else {
+            return;
+        };
+        let first = set.attr.rq_psn;
+        if self.stock.lend(set).any(|qp| qp.has_received(first)) {
+            state.phase = Phase::Waiting;
+            self.answers.push(answer::bare(conn, Answer::Notify));
+        } else {
+            let wait = LONGEST_PROBE.min(2 * waited);
+            self.after(wait, Timer::Probe(conn, wait));
+        }
+    }
+}

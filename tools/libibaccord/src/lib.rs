@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! RDMA connections that either side, or both, may open: the user-space half of ib_accord.
+//!
+//! An [`Accord`] holds endpoints and connections, takes QPs from a [`Supplier`], and drives them
+//! through their states. It starts no thread, and works while you ask it for events.
+//!
+//! ```no_run
+//! use ibaccord::{Accord, Addr, Bind, Connect, Event, Verbs};
+//!
+//! let mut accord = Accord::open(Verbs::new()?)?;
+//! let endpoint = accord.bind(Addr::any(7000), &Bind::default())?;
+//! accord.connect(endpoint, "192.0.2.2:7000".parse()?, &Connect::default())?;
+//! loop {
+//!     match accord.wait()? {
+//!         Event::Up(info) => accord.send(info.conn, 0, b"hello")?,
+//!         Event::Message { data, .. } => println!("{}", data.escape_ascii()),
+//!         Event::Down(_) => break,
+//!         Event::Rejected(info) | Event::Failed(info) => return Err(info.error()),
+//!         _ => {}
+//!     }
+//! }
+//! # Ok::<(), ibaccord::Error>(())
+//! ```
+
+mod accord;
+mod addr;
+mod error;
+mod event;
+mod file;
+mod options;
+mod poll;
+mod qp;
+mod query;
+mod supplier;
+mod verbs;
+
+pub use accord::{Accord, Connecting};
+pub use accord_abi::{uapi, Cause};
+pub use addr::{Addr, Gid, Host};
+pub use error::{Error, ErrorKind, Result};
+pub use event::{Answer, Conn, Destination, Endpoint, Event, Info, Prompt, Role, Step};
+pub use options::{Accept, Bind, Connect, Listen, Profile, Room};
+pub use qp::{Ece, QpAttr, QpRef, Qpn};
+pub use query::{query, Counters, Guid, Link, Port, Status};
+/// The binding of libibverbs whose types this crate takes and gives.
+pub use rdma_mummy_sys as ffi;
+pub use supplier::{Activity, Need, NoQp, Owner, Supplier};
+pub use verbs::{Verbs, VerbsConfig, VerbsQp};

@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The options of each call. `None` leaves the choice to the module: see `Documentation/abi.md`.
+
+use crate::{file::Call, uapi::*, Addr, Endpoint, Host};
+use std::time::Duration;
+
+/// What goes on the wire, and so who can be at the other end.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+#[repr(u32)]
+pub enum Profile {
+    /// ib_accord's own. Only this has keys, lanes and private data of exact length.
+    #[default]
+    Native = PROFILE_NATIVE,
+    /// IPoIB's connected mode, as RFC 4755 has it.
+    Rfc4755 = PROFILE_RFC4755,
+    /// The same, with the Service IDs of Linux's IPoIB.
+    Rfc4755Linux = PROFILE_RFC4755_LINUX,
+    /// That of librdmacm programs.
+    RdmaCm = PROFILE_RDMA_CM,
+}
+
+/// How many bytes of private data a connection's messages hold.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Room {
+    /// In [`Connect::data`].
+    pub connect: usize,
+    /// In [`Accept::data`].
+    pub accept: usize,
+    /// In a reject.
+    pub reject: usize,
+}
+
+impl Profile {
+    /// The room for private data in a connection of `lanes` QPs.
+    pub fn room(self, lanes: u8) -> Room {
+        let qpns = 3 * (usize::from(lanes).clamp(1, MAX_LANES) - 1);
+        let (connect, accept, reject) = match self {
+            Self::Native => (64 - qpns, 192 - qpns, 144),
+            Self::Rfc4755 | Self::Rfc4755Linux => (84, 188, 140),
+            Self::RdmaCm => (56, 196, 148),
+        };
+        Room {
+            connect,
+            accept,
+            reject,
+        }
+    }
+}
+
+/// The options of [`Accord::bind`](crate::Accord::bind).
+#[derive(Clone, Debug, Default)]
+pub struct Bind {
+    /// The wire profile. Each has its own ports.
+    pub profile: Profile,
+    /// Makes an endpoint for UD service lookups and datagrams, in place of connections.
+    pub datagram: bool,
+    /// The Q_Key of a datagram endpoint. The default is librdmacm's, 0x01234567.
+    pub qkey: Option<u32>,
+    /// The receive MTU that the RFC 4755 profiles announce.
+    pub recv_mtu: Option<u32>,
+}
+
+impl Bind {
+    pub(crate) fn call(&self, local: Addr) -> Call {
+        Call::new(OBJECT_ENDPOINT, ENDPOINT_BIND, 0)
+            .addr(ATTR_LOCAL, local)
+            .number(ATTR_PROFILE, self.profile as u32)
+            .optional(ATTR_FLAGS, self.datagram.then_some(BIND_DATAGRAM))
+            .optional(ATTR_RECV_MTU, self.recv_mtu)
+            .number(ATTR_OUT_PORT, 0u8)
+    }
+}
+
+/// The options of [`Accord::listen`](crate::Accord::listen).
+#[derive(Clone, Debug, Default)]
+pub struct Listen {
+    /// How many requests may wait for a decision. 0 stops listening.
+    pub backlog: Option<u32>,
+    /// For each request, from its arrival until it is up.
+    pub deadline: Option<Duration>,
+    /// Accepts every request like this, in batches, with no [`Event::Request`](crate::Event).
+    pub accept: Option<Accept>,
+}
+
+impl Listen {
+    pub(crate) fn call(&self, endpoint: Endpoint) -> Call {
+        Call::new(OBJECT_ENDPOINT, ENDPOINT_LISTEN, endpoint.0)
+            .optional(ATTR_BACKLOG, self.backlog)
+            .optional(ATTR_DEADLINE_MS, self.deadline.map(millis))
+    }
+}
+
+/// The options of [`Accord::connect`](crate::Accord::connect).
+#[derive(Clone, Debug, Default)]
+pub struct Connect {
+    /// The source address, on a wildcard endpoint.
+    pub from: Option<Host>,
+    /// Keeps several connections between one pair apart.
+    pub key: u64,
+    /// Private data. The peer gets it whichever side's request is used.
+    pub data: Vec<u8>,
+    /// How many QPs, up to 16. If the peer's request is used, so is its number.
+    pub lanes: Option<u8>,
+    /// Ends as rejected if the peer is not there, rather than ask until the deadline.
+    pub no_wait: bool,
+    /// Shows the peer's reply or request as an [`Event::Request`](crate::Event), for you to
+    /// accept or reject.
+    pub confirm: bool,
+    /// From the call until it is up.
+    pub deadline: Option<Duration>,
+    /// A CM message is repeated after 4.096 µs × 2ⁿ.
+    pub cm_timeout: Option<u8>,
+    /// How often it is repeated.
+    pub cm_retries: Option<u8>,
+    /// How many reads and atomics the peer may have outstanding.
+    pub responder_resources: Option<u8>,
+    /// How many we may.
+    pub initiator_depth: Option<u8>,
+    /// How often the QPs repeat a packet.
+    pub retry_count: Option<u8>,
+    /// How often the peer repeats a send that found no receive. 7 is for ever.
+    pub rnr_retry_count: Option<u8>,
+    /// The QPs wait 4.096 µs × 2ⁿ for an ACK.
+    pub ack_timeout: Option<u8>,
+    /// The type of service, or traffic class.
+    pub tos: Option<u8>,
+    /// The flow label.
+    pub flow_label: Option<u32>,
+    /// An upper limit to the path MTU, in bytes.
+    pub mtu: Option<u16>,
+}
+
+impl Connect {
+    pub(crate) fn call(&self, endpoint: Endpoint, peer: Addr) -> Call {
+        let mut call = Call::new(OBJECT_ENDPOINT, ENDPOINT_CONNECT, endpoint.0);
+        if let Some(from) = self.from.filter(|&from| from != Host::Any) {
+            call = call.addr(ATTR_LOCAL, Addr::new(from, 0));
+        }
+        if !self.data.is_empty() {
+            call = call.buffer(ATTR_DATA, &*self.data);
+        }
+        call.addr(ATTR_PEER, peer)
+            .optional(ATTR_KEY, Some(self.key).filter(|&key| key != 0))
+            .optional(ATTR_LANES, self.lanes.filter(|&lanes| lanes != 1))
+            .optional(ATTR_FLAGS, self.no_wait.then_some(CONNECT_NO_WAIT))
+            .optional(ATTR_DEADLINE_MS, self.deadline.map(millis))
+            .optional(ATTR_CM_TIMEOUT, self.cm_timeout)
+            .optional(ATTR_CM_RETRIES, self.cm_retries)
+            .optional(ATTR_RESPONDER_RESOURCES, self.responder_resources)
+            .optional(ATTR_INITIATOR_DEPTH, self.initiator_depth)
+            .optional(ATTR_RETRY_COUNT, self.retry_count)
+            .optional(ATTR_RNR_RETRY_COUNT, self.rnr_retry_count)
+            .optional(ATTR_ACK_TIMEOUT, self.ack_timeout)
+            .optional(ATTR_TOS, self.tos)
+            .optional(ATTR_FLOW_LABEL, self.flow_label)
+            .optional(ATTR_MTU, self.mtu)
+            .number(ATTR_OUT_EXISTING, 0u8)
+    }
+}
+
+/// The options of [`Accord::accept`](crate::Accord::accept).
+#[derive(Clone, Debug, Default)]
+pub struct Accept {
+    /// Private data. The default is none, or that of the connect which the request serves.
+    pub data: Option<Vec<u8>>,
+    /// Lowers the number of reads and atomics that the peer may have outstanding.
+    pub responder_resources: Option<u8>,
+    /// Lowers ours.
+    pub initiator_depth: Option<u8>,
+    /// How often the peer repeats a send that found no receive. 7 is for ever.
+    pub rnr_retry_count: Option<u8>,
+}
+
+impl Accept {
+    /// The defaults, with this private data.
+    pub fn with_data(data: impl Into<Vec<u8>>) -> Self {
+        Self {
+            data: Some(data.into()),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn add_to(&self, mut call: Call) -> Call {
+        if let Some(data) = &self.data {
+            call = call.buffer(ATTR_DATA, &**data);
+        }
+        call.optional(ATTR_RESPONDER_RESOURCES, self.responder_resources)
+            .optional(ATTR_INITIATOR_DEPTH, self.initiator_depth)
+            .optional(ATTR_RNR_RETRY_COUNT, self.rnr_retry_count)
+    }
+}
+
+fn millis(duration: Duration) -> u64 {
+    let millis = duration.as_nanos().div_ceil(1_000_000);
+    millis.try_into().unwrap_or(u64::MAX)
+}

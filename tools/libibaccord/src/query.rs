@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The module's ports and counters.
+
+use crate::file::{Call, File};
+use crate::uapi::{self, ib_accord_port};
+use crate::{addr, Cause, Error, ErrorKind, Result};
+use std::{ffi::CStr, fmt};
+use zerocopy::FromBytes;
+
+/// The GUID of a channel adapter. Of two that call each other, the larger stays active.
+#[derive(Clone, Copy, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct Guid(pub u64);
+
+impl fmt::Display for Guid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [a, b, c, d] = [48, 32, 16, 0].map(|shift| (self.0 >> shift) as u16);
+        write!(f, "{a:04x}:{b:04x}:{c:04x}:{d:04x}")
+    }
+}
+
+/// A port's link layer.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Link {
+    /// InfiniBand.
+    InfiniBand,
+    /// RoCE.
+    Ethernet,
+}
+
+/// A port of an RDMA device.
+#[derive(Clone, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub struct Port {
+    /// The device's name, as from `ibv_get_device_name`.
+    pub name: String,
+    /// The device's index, as from `ibv_get_device_index`.
+    pub device: u32,
+    /// The port's number, from 1.
+    pub port_num: u8,
+    /// The device's GUID.
+    pub guid: Guid,
+    /// The link layer.
+    pub link: Link,
+    /// An `ibv_port_state`.
+    pub state: u8,
+    /// The active MTU, in bytes.
+    pub mtu: u16,
+    /// The index of its Ethernet interface in this namespace, or 0.
+    pub ifindex: u32,
+}
+
+impl Port {
+    /// The name of its Ethernet interface in this namespace.
+    pub fn netdev(&self) -> Option<String> {
+        addr::interface_name(self.ifindex)
+    }
+
+    /// `state` in a word.
+    pub fn state_name(&self) -> &'static str {
+        match self.state {
+            1 => "down",
+            2 => "init",
+            3 => "armed",
+            4 => "active",
+            _ => "unknown",
+        }
+    }
+
+    fn from_raw(raw: ib_accord_port) -> Self {
+        let name = CStr::from_bytes_until_nul(&raw.name).unwrap_or_default();
+        Self {
+            name: name.to_string_lossy().into_owned(),
+            device: raw.device,
+            port_num: raw.port_num as u8,
+            guid: Guid(raw.node_guid),
+            link: match raw.link {
+                uapi::LINK_INFINIBAND => Link::InfiniBand,
+                _ => Link::Ethernet,
+            },
+            state: raw.state,
+            mtu: raw.mtu,
+            ifindex: raw.ifindex,
+        }
+    }
+}
+
+macro_rules! counters {
+    ($($(#[$doc:meta])* $name:ident = $index:ident,)*) => {
+        /// Counts over all users of the module.
+        #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+        #[non_exhaustive]
+        pub struct Counters {
+            $($(#[$doc])* pub $name: u64,)*
+        }
+
+        impl Counters {
+            const COUNT: usize = [$(uapi::$index),*].len();
+
+            /// Each counter with its name.
+            pub fn named(&self) -> impl Iterator<Item = (&'static str, u64)> {
+                [$((stringify!($name), self.$name)),*].into_iter()
+            }
+
+            fn from_raw(raw: &[u64]) -> Self {
+                Self { $($name: raw.get(uapi::$index as usize).copied().unwrap_or(0)),* }
+            }
+        }
+    };
+}
+
+counters! {
+    /// Files open now, the asker's too.
+    files = COUNTER_FILES,
+    /// Endpoints bound now.
+    endpoints = COUNTER_ENDPOINTS,
+    /// Connections that exist now, in any state.
+    conns = COUNTER_CONNS,
+    /// CM ids that exist now, listeners' aside.
+    cm_ids = COUNTER_CM_IDS,
+    /// Connections that came up.
+    established = COUNTER_ESTABLISHED,
+    /// Those that came up with a request from each side.
+    crossings = COUNTER_CROSSINGS,
+    /// Requests after the first of a connect.
+    retries = COUNTER_RETRIES,
+    /// Connects that ended rejected.
+    rejects = COUNTER_REJECTS,
+    /// Deadlines that passed.
+    timeouts = COUNTER_TIMEOUTS,
+    /// Path queries sent to the subnet administrator.
+    path_queries = COUNTER_PATH_QUERIES,
+}
+
+/// What the module has.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Status {
+    /// The version of the ABI.
+    pub version: u32,
+    /// The ports that this network namespace can use.
+    pub ports: Vec<Port>,
+    /// The counters.
+    pub counters: Counters,
+}
+
+/// Asks the module what it has, through a file of its own.
+pub fn query() -> Result<Status> {
+    File::open()?.query()
+}
+
+fn array<'a, T: FromBytes + 'a>(bytes: &'a [u8]) -> impl Iterator<Item = T> + 'a {
+    let items = bytes.chunks_exact(size_of::<T>());
+    items.filter_map(|item| T::read_from_bytes(item).ok())
+}
+
+impl File {
+    pub(crate) fn query(&self) -> Result<Status> {
+        let mut room = 64 * size_of::<ib_accord_port>();
+        let call = loop {
+            let mut call = Call::new(uapi::OBJECT_MODULE, uapi::MODULE_QUERY, 0)
+                .number(uapi::ATTR_OUT_VERSION, 0u8)
+                .buffer(uapi::ATTR_OUT_PORTS, vec![0; room])
+                .buffer(uapi::ATTR_OUT_COUNTERS, [0; 8 * Counters::COUNT]);
+            match self.call(&mut call) {
+                Ok(_) => break call,
+                Err(error) if error.cause() == Some(Cause::BufferTooShort) => room *= 4,
+                Err(error) => return Err(error.context("cannot query the module")),
+            }
+        };
+        let version = call.out_number(uapi::ATTR_OUT_VERSION) as u32;
+        if version != uapi::ABI_VERSION {
+            let ours = uapi::ABI_VERSION;
+            let message = format!("the module has ABI {version}, and the library ABI {ours}");
+            let error = Error::new(ErrorKind::NoModule, message);
+            return Err(error.with_cure("install both from one release"));
+        }
+        let counters: Vec<_> = array(call.out_bytes(uapi::ATTR_OUT_COUNTERS)).collect();
+        let ports = array(call.out_bytes(uapi::ATTR_OUT_PORTS));
+        Ok(Status {
+            version,
+            ports: ports.map(Port::from_raw).collect(),
+            counters: Counters::from_raw(&counters),
+        })
+    }
+}

@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Where QPs come from.
+
+use crate::{Conn, Destination, Ece, Endpoint, Error, ErrorKind, Info, Port, QpRef, Qpn, Result};
+use std::os::fd::BorrowedFd;
+
+/// What a QP is for.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Owner {
+    /// An RC QP, for a lane of a connection.
+    Lane(Conn, usize),
+    /// The UD QP of a datagram endpoint, on one port and partition.
+    Endpoint(Endpoint),
+}
+
+/// The library's request for one QP.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Need<'a> {
+    /// What it is for, and so its type.
+    pub owner: Owner,
+    /// Where it must be.
+    pub port: &'a Port,
+    /// The partition that the library will put it in.
+    pub pkey_index: u16,
+    /// The Q_Key that the library will give a UD QP.
+    pub qkey: Option<u32>,
+    /// The connection so far, for an RC QP.
+    pub info: Option<&'a Info>,
+}
+
+/// Something that a supplier saw on one of its QPs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Activity {
+    /// `IBV_EVENT_COMM_EST`, or a completion that the supplier keeps to itself.
+    Arrived,
+    /// A message, to become an [`Event::Message`](crate::Event::Message).
+    Received(Vec<u8>),
+    /// A datagram, to become an [`Event::Datagram`](crate::Event::Datagram).
+    Datagram(Destination, Vec<u8>),
+    /// A send is complete.
+    Sent,
+    /// The QP has failed, so its connection is to be closed.
+    Broken(Error),
+}
+
+/// Makes the QPs that an [`Accord`](crate::Accord) connects, on contexts and PDs of its own.
+///
+/// One connect may ask for QPs more than once, because the side that loses a crossing must accept
+/// on others than it offered. Each QP goes through `supply`, `post_receives`, `retire` and
+/// `take_back`; one that fails on the way skips to `retire`.
+pub trait Supplier {
+    /// The supplier's handle on a QP. The library holds it from `supply` to `take_back`.
+    type Qp;
+
+    /// Gives an unused QP, new or taken back, in any state. An error ends the connection.
+    fn supply(&mut self, need: &Need<'_>) -> Result<Self::Qp>;
+
+    /// Lends the QP, so that the library can read its number and set its state.
+    fn lend<'a>(&'a self, qp: &'a Self::Qp) -> QpRef<'a>;
+
+    /// The QP is in INIT, and the peer may send as soon as this returns.
+    fn post_receives(&mut self, _qp: &mut Self::Qp) -> Result<()> {
+        Ok(())
+    }
+
+    /// The QP is in the error state, and will carry no more. Its buffers may go, but it must stay.
+    fn retire(&mut self, _qp: &mut Self::Qp) {}
+
+    /// The QP may be destroyed, or supplied again.
+    fn take_back(&mut self, _qp: Self::Qp) {}
+
+    /// A descriptor that is readable when `poll` has work. The library asks once, when it opens.
+    fn fd(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    /// Reports what has happened on the QPs, in order, without blocking.
+    fn poll(&mut self, _report: &mut dyn FnMut(Owner, Qpn, Activity)) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Gives QP numbers with no QPs behind them, for tests and benchmarks.
+///
+/// A peer's CM knows a connection by our device and QP number. So keep the numbers apart from
+/// those that other programs use on the device, real ones included.
+pub struct NoQp {
+    numbers: Box<dyn Iterator<Item = u32> + Send>,
+    /// Tells the peer that we receive through an SRQ.
+    pub srq: bool,
+    /// The ECE options to tell the peer.
+    pub ece: Option<Ece>,
+}
+
+impl NoQp {
+    /// Gives these numbers in turn: `NoQp::new(0x10_0000..)`, or `NoQp::new([17, 18])`.
+    pub fn new<I>(numbers: I) -> Self
+    where
+        I: IntoIterator<Item = u32, IntoIter: Send + 'static>,
+    {
+        Self {
+            numbers: Box::new(numbers.into_iter()),
+            srq: false,
+            ece: None,
+        }
+    }
+}
+
+impl Supplier for NoQp {
+    type Qp = Qpn;
+
+    fn supply(&mut self, _need: &Need<'_>) -> Result<Qpn> {
+        let number = self.numbers.next().map(Qpn);
+        number.ok_or_else(|| Error::new(ErrorKind::Other, "the supplier has run out of QP numbers"))
+    }
+
+    fn lend<'a>(&'a self, qp: &'a Qpn) -> QpRef<'a> {
+        QpRef::number(*qp, self.srq, self.ece)
+    }
+}

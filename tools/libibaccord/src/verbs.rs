@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The ready-made supplier, with simple send and receive.
+
+mod device;
+mod raw;
+
+use crate::poll::Poller;
+use crate::{ffi, Accord, Activity, Cause, Conn, Destination, Error, ErrorKind, Need, Owner};
+use crate::{QpRef, Qpn, Result, Supplier};
+use device::Device;
+use std::collections::{hash_map::Entry, HashMap};
+use std::os::fd::{AsFd, BorrowedFd};
+
+/// The sizes of what [`Verbs`] makes.
+///
+/// Each QP in use locks `depth × message_size` bytes for sends, and as much for receives unless
+/// there is an SRQ. That counts towards `ulimit -l`.
+#[derive(Clone, Copy, Debug)]
+pub struct VerbsConfig {
+    /// The longest message, 1 byte to 16 MiB. A longer one from the peer breaks the connection.
+    pub message_size: usize,
+    /// How many sends, and receives, a QP may have outstanding: 1 to 4,096.
+    pub depth: usize,
+    /// Has the RC QPs of a device share a receive queue of this depth, up to 16,384.
+    pub srq: Option<usize>,
+}
+
+impl Default for VerbsConfig {
+    fn default() -> Self {
+        Self {
+            message_size: 4096,
+            depth: 16,
+            srq: None,
+        }
+    }
+}
+
+/// A supplier that opens the devices, and owns PDs, CQs, QPs and buffers.
+///
+/// It copies each message, and gives [`Accord`] its `send` and `send_to`.
+pub struct Verbs {
+    config: VerbsConfig,
+    poller: Poller,
+    devices: HashMap<u32, Device>,
+}
+
+/// A QP of [`Verbs`].
+#[derive(Debug)]
+pub struct VerbsQp {
+    device: u32,
+    qpn: Qpn,
+}
+
+impl Verbs {
+    /// With the default sizes. A device is opened when its first QP is needed.
+    pub fn new() -> Result<Self> {
+        Self::with(VerbsConfig::default())
+    }
+
+    /// With these sizes.
+    pub fn with(config: VerbsConfig) -> Result<Self> {
+        for (name, value, max) in [
+            ("message_size", config.message_size, 16 << 20),
+            ("depth", config.depth, 4096),
+            ("srq", config.srq.unwrap_or(1), 16384),
+        ] {
+            if !(1..=max).contains(&value) {
+                let message = format!("{name} is {value}, but must be 1 to {max}");
+                return Err(Error::new(ErrorKind::Cause(Cause::BadValue), message));
+            }
+        }
+        Ok(Self {
+            config,
+            poller: Poller::new()?,
+            devices: HashMap::new(),
+        })
+    }
+
+    /// The `ibv_qp`, for queries. It is null if `qp` is another supplier's.
+    pub fn raw(&self, qp: &VerbsQp) -> *mut ffi::ibv_qp {
+        let raw = self.devices.get(&qp.device).and_then(|d| d.qp(qp.qpn));
+        raw.map_or(std::ptr::null_mut(), |raw| raw.as_ptr())
+    }
+
+    fn device(&mut self, index: u32) -> Result<&mut Device> {
+        Ok(self.devices.get_mut(&index).ok_or(Cause::DeviceRemoved)?)
+    }
+}
+
+impl Supplier for Verbs {
+    type Qp = VerbsQp;
+
+    fn supply(&mut self, need: &Need<'_>) -> Result<VerbsQp> {
+        let (device, name) = (need.port.device, &need.port.name);
+        let opened = match self.devices.entry(device) {
+            Entry::Occupied(entry) => Ok(entry.into_mut()),
+            Entry::Vacant(entry) => {
+                Device::open(need.port, self.config, &self.poller).map(|new| entry.insert(new))
+            }
+        };
+        let qpn = opened.and_then(|opened| opened.create(need));
+        let qpn = qpn.map_err(|error| error.context(format_args!("cannot make a QP on {name}")))?;
+        Ok(VerbsQp { device, qpn })
+    }
+
+    fn lend<'a>(&'a self, qp: &'a VerbsQp) -> QpRef<'a> {
+        match std::ptr::NonNull::new(self.raw(qp)) {
+            // SAFETY: Destroying the QP needs `&mut self`, which the result's lifetime rules out.
+            Some(raw) => unsafe { QpRef::from_raw(raw) },
+            None => QpRef::number(qp.qpn, false, None),
+        }
+    }
+
+    fn post_receives(&mut self, qp: &mut VerbsQp) -> Result<()> {
+        self.device(qp.device)?.post_receives(qp.qpn)
+    }
+
+    fn retire(&mut self, qp: &mut VerbsQp) {
+        if let Ok(device) = self.device(qp.device) {
+            device.retire(qp.qpn);
+        }
+    }
+
+    fn take_back(&mut self, qp: VerbsQp) {
+        if let Ok(device) = self.device(qp.device) {
+            device.destroy(qp.qpn);
+        }
+        self.devices.retain(|_, device| !device.is_finished());
+    }
+
+    fn fd(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.poller.as_fd())
+    }
+
+    fn poll(&mut self, report: &mut dyn FnMut(Owner, Qpn, Activity)) -> Result<()> {
+        let ready = self.poller.wait(Some(std::time::Duration::ZERO))?;
+        for device in self.devices.values_mut() {
+            device.poll(&self.poller, &ready, report)?;
+        }
+        self.devices.retain(|_, device| !device.is_finished());
+        Ok(())
+    }
+}
+
+impl Accord<Verbs> {
+    /// Sends a message on a lane of a connection that is up. [`Event::Sent`](crate::Event) follows.
+    ///
+    /// Fails with [`ErrorKind::Full`] while [`VerbsConfig::depth`] sends are outstanding.
+    pub fn send(&mut self, conn: Conn, lane: usize, data: &[u8]) -> Result<()> {
+        let failed = |error: Error| error.context(format_args!("cannot send on lane {lane}"));
+        let qps = self.qps(conn).ok_or(Cause::WrongState);
+        let qp = qps.and_then(|qps| qps.get(lane).ok_or(Cause::BadValue));
+        let &VerbsQp { device, qpn } = qp.map_err(|cause| failed(cause.into()))?;
+        let device = self.supplier_mut().device(device)?;
+        device.send(qpn, data, None).map_err(failed)
+    }
+
+    /// Sends a datagram, which must fit the port's MTU, from the destination's endpoint.
+    pub fn send_to(&mut self, to: &Destination, data: &[u8]) -> Result<()> {
+        let &VerbsQp { device, qpn } = self.datagram_qp(to)?;
+        let sent = self
+            .supplier_mut()
+            .device(device)?
+            .send(qpn, data, Some(to));
+        sent.map_err(|error| error.context("cannot send a datagram"))
+    }
+}

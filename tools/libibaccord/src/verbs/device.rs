@@ -1,0 +1,469 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! One open device of the ready-made supplier.
+
+use super::raw::{self, Owned, Slots};
+use super::VerbsConfig;
+use crate::poll::{self, Poller};
+use crate::{ffi, qp::check, Activity, Cause, Destination, Error, ErrorKind, Need, Owner, Port};
+use crate::{QpAttr, Qpn, Result};
+use std::collections::{HashMap, VecDeque};
+use std::ffi::CStr;
+use std::mem::{self, MaybeUninit};
+use std::os::fd::BorrowedFd;
+use std::{io, ptr};
+
+/// A datagram's buffer opens with room for its global route header.
+const GRH: usize = 40;
+/// Completions that a CQ holds, the SRQ's aside. More QPs get more CQs.
+const CQ_SIZE: usize = 2048;
+
+/// A `wr_id` is a slot, with one of these bits unless it is a QP's own receive.
+const SEND: u64 = 1 << 32;
+const SHARED: u64 = 1 << 33;
+
+type Report<'a> = &'a mut dyn FnMut(Owner, Qpn, Activity);
+
+// In these structures, field order is teardown order.
+
+struct Queue {
+    qp: Owned<ffi::ibv_qp>,
+    /// Gone once it is retired.
+    buffers: Option<Buffers>,
+    owner: Owner,
+    cq: usize,
+    /// Of a UD QP: what its datagrams' senders have in common.
+    home: Option<Destination>,
+    mtu: usize,
+}
+
+struct Buffers {
+    /// None with an SRQ.
+    receives: Option<Slots>,
+    sends: Slots,
+    /// The outstanding sends, oldest first, with the address handles of datagrams.
+    sending: VecDeque<Option<Owned<ffi::ibv_ah>>>,
+    next_send: usize,
+}
+
+struct Cq {
+    cq: Owned<ffi::ibv_cq>,
+    users: usize,
+}
+
+pub(super) struct Device {
+    queues: HashMap<Qpn, Queue>,
+    srq: Option<(Owned<ffi::ibv_srq>, Slots)>,
+    cqs: Vec<Cq>,
+    channel: Owned<ffi::ibv_comp_channel>,
+    pd: Owned<ffi::ibv_pd>,
+    context: Owned<ffi::ibv_context>,
+    config: VerbsConfig,
+    index: u32,
+    removed: bool,
+}
+
+impl Device {
+    pub(super) fn open(port: &Port, config: VerbsConfig, poller: &Poller) -> Result<Self> {
+        let context = raw::open(&port.name)?;
+        // SAFETY: `context` is valid, and each verb comes with its opposite.
+        let (pd, channel) = unsafe {
+            let pd = ffi::ibv_alloc_pd(context.as_ptr());
+            let pd = Owned::new(pd, ffi::ibv_dealloc_pd, "ibv_alloc_pd")?;
+            let channel = ffi::ibv_create_comp_channel(context.as_ptr());
+            let what = "ibv_create_comp_channel";
+            (
+                pd,
+                Owned::new(channel, ffi::ibv_destroy_comp_channel, what)?,
+            )
+        };
+        let mut device = Self {
+            queues: HashMap::new(),
+            srq: None,
+            cqs: Vec::new(),
+            channel,
+            pd,
+            context,
+            config,
+            index: port.device,
+            removed: false,
+        };
+        if let Some(depth) = config.srq {
+            device.create_srq(depth)?;
+        }
+        for (fd, token) in device.fds() {
+            poll::set_nonblocking(fd)?;
+            poller.add(fd, token)?;
+        }
+        Ok(device)
+    }
+
+    /// The completion channel and the asynchronous events, with their tokens.
+    fn fds(&self) -> [(BorrowedFd<'_>, u64); 2] {
+        let token = 2 * u64::from(self.index);
+        // SAFETY: Both objects are valid, and keep their descriptors open, while `self` lives.
+        unsafe {
+            let (channel, events) = (
+                (*self.channel.as_ptr()).fd,
+                (*self.context.as_ptr()).async_fd,
+            );
+            [(channel, token), (events, token + 1)].map(|(fd, t)| (BorrowedFd::borrow_raw(fd), t))
+        }
+    }
+
+    fn create_srq(&mut self, depth: usize) -> Result<()> {
+        let slots = Slots::new(&self.pd, depth, self.config.message_size)?;
+        // SAFETY: The structure holds only numbers and raw pointers.
+        let mut init: ffi::ibv_srq_init_attr = unsafe { mem::zeroed() };
+        (init.attr.max_wr, init.attr.max_sge) = (depth as u32, 1);
+        // SAFETY: The PD is valid, and `init` outlives the call.
+        let srq = unsafe {
+            let srq = ffi::ibv_create_srq(self.pd.as_ptr(), &mut init);
+            Owned::new(srq, ffi::ibv_destroy_srq, "ibv_create_srq")
+        }?;
+        let (srq, slots) = self.srq.insert((srq, slots));
+        (0..depth).try_for_each(|slot| post_shared(srq, slots, slot))
+    }
+
+    /// A CQ with room for all the completions of one more QP.
+    fn roomy_cq(&mut self) -> Result<usize> {
+        let each = 2 * self.config.depth;
+        let size = CQ_SIZE.max(each);
+        if let Some(index) = self.cqs.iter().position(|cq| (cq.users + 1) * each <= size) {
+            return Ok(index);
+        }
+        let size = (size + self.config.srq.unwrap_or(0)) as i32;
+        let (context, channel) = (self.context.as_ptr(), self.channel.as_ptr());
+        // SAFETY: The context and the channel are valid.
+        let cq = unsafe {
+            let cq = ffi::ibv_create_cq(context, size, ptr::null_mut(), channel, 0);
+            Owned::new(cq, ffi::ibv_destroy_cq, "ibv_create_cq")
+        }?;
+        // SAFETY: The CQ is valid.
+        check(unsafe { ffi::ibv_req_notify_cq(cq.as_ptr(), 0) })?;
+        self.cqs.push(Cq { cq, users: 0 });
+        Ok(self.cqs.len() - 1)
+    }
+
+    pub(super) fn create(&mut self, need: &Need<'_>) -> Result<Qpn> {
+        let (depth, size) = (self.config.depth, self.config.message_size);
+        let home = match need.owner {
+            Owner::Lane(..) => None,
+            Owner::Endpoint(endpoint) => Some(Destination {
+                endpoint,
+                device: self.index,
+                port_num: need.port.port_num,
+                qpn: Qpn::default(),
+                path: QpAttr {
+                    pkey_index: need.pkey_index,
+                    qkey: need.qkey.unwrap_or(0),
+                    ..QpAttr::default()
+                },
+            }),
+        };
+        let cq = self.roomy_cq()?;
+        let srq = self.srq.as_ref().filter(|_| home.is_none());
+        let mtu = usize::from(need.port.mtu);
+        // A datagram that overran its buffer would stop the QP, and anybody can send one.
+        let receive_size = home.map_or(size, |_| GRH + 4096);
+        let receives = srq
+            .is_none()
+            .then(|| Slots::new(&self.pd, depth, receive_size));
+        let buffers = Buffers {
+            receives: receives.transpose()?,
+            sends: Slots::new(&self.pd, depth, size)?,
+            sending: VecDeque::new(),
+            next_send: 0,
+        };
+
+        // SAFETY: The structure holds only numbers and raw pointers.
+        let mut init: ffi::ibv_qp_init_attr = unsafe { mem::zeroed() };
+        init.qp_type = home.map_or(ffi::ibv_qp_type::IBV_QPT_RC, |_| {
+            ffi::ibv_qp_type::IBV_QPT_UD
+        });
+        init.send_cq = self.cqs[cq].cq.as_ptr();
+        init.recv_cq = init.send_cq;
+        init.sq_sig_all = 1;
+        (init.cap.max_send_wr, init.cap.max_send_sge) = (depth as u32, 1);
+        match srq {
+            Some((srq, _)) => init.srq = srq.as_ptr(),
+            None => (init.cap.max_recv_wr, init.cap.max_recv_sge) = (depth as u32, 1),
+        }
+        // SAFETY: The PD and all that `init` names are valid, and so is the QP once it is owned.
+        let (qpn, qp) = unsafe {
+            let qp = ffi::ibv_create_qp(self.pd.as_ptr(), &mut init);
+            let qp = Owned::new(qp, ffi::ibv_destroy_qp, "ibv_create_qp")?;
+            (Qpn((*qp.as_ptr()).qp_num), qp)
+        };
+        self.cqs[cq].users += 1;
+        let queue = Queue {
+            qp,
+            buffers: Some(buffers),
+            owner: need.owner,
+            cq,
+            home,
+            mtu,
+        };
+        self.queues.insert(qpn, queue);
+        Ok(qpn)
+    }
+
+    pub(super) fn qp(&self, qpn: Qpn) -> Option<&Owned<ffi::ibv_qp>> {
+        self.queues.get(&qpn).map(|queue| &queue.qp)
+    }
+
+    pub(super) fn post_receives(&mut self, qpn: Qpn) -> Result<()> {
+        let queue = self.queues.get_mut(&qpn).ok_or(Cause::BadHandle)?;
+        match queue.buffers.as_mut().and_then(|b| b.receives.as_mut()) {
+            Some(slots) => (0..slots.count).try_for_each(|slot| post_own(&queue.qp, slots, slot)),
+            None => Ok(()),
+        }
+    }
+
+    /// Frees the buffers, so that a resting QP locks no memory.
+    pub(super) fn retire(&mut self, qpn: Qpn) {
+        if let Some(queue) = self.queues.get_mut(&qpn) {
+            queue.buffers = None;
+        }
+    }
+
+    pub(super) fn destroy(&mut self, qpn: Qpn) {
+        if let Some(queue) = self.queues.remove(&qpn) {
+            self.cqs[queue.cq].users -= 1;
+        }
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.removed && self.queues.is_empty()
+    }
+
+    pub(super) fn send(&mut self, qpn: Qpn, data: &[u8], to: Option<&Destination>) -> Result<()> {
+        let queue = self.queues.get_mut(&qpn).ok_or(Cause::BadHandle)?;
+        let buffers = queue.buffers.as_mut().ok_or(Cause::WrongState)?;
+        let limit = buffers.sends.size.min(to.map_or(usize::MAX, |_| queue.mtu));
+        if data.len() > limit {
+            let message = format!("it has {} bytes, and the limit is {limit}", data.len());
+            return Err(Error::new(ErrorKind::Cause(Cause::DataTooLong), message));
+        }
+        if buffers.sending.len() == buffers.sends.count {
+            let error = Error::new(ErrorKind::Full, "the send queue is full");
+            return Err(error.with_cure("take some events first, or raise the supplier's depth"));
+        }
+        let ah = to.map(|to| {
+            // SAFETY: The PD is valid, and the attributes outlive the call.
+            unsafe {
+                let ah = ffi::ibv_create_ah(self.pd.as_ptr(), &mut to.ah_attr());
+                Owned::new(ah, ffi::ibv_destroy_ah, "ibv_create_ah")
+            }
+        });
+        let ah = ah.transpose()?;
+        let ud = ah.as_ref().zip(to).map(|(ah, to)| ffi::ud_t {
+            ah: ah.as_ptr(),
+            remote_qpn: to.qpn.0,
+            remote_qkey: to.path.qkey,
+        });
+        let slot = buffers.next_send;
+        let id = (slot, SEND | slot as u64);
+        buffers.sends.send(&queue.qp, id, data, ud)?;
+        buffers.next_send = (slot + 1) % buffers.sends.count;
+        buffers.sending.push_back(ah);
+        Ok(())
+    }
+
+    pub(super) fn poll(
+        &mut self,
+        poller: &Poller,
+        ready: &[u64],
+        report: Report<'_>,
+    ) -> Result<()> {
+        if self.removed {
+            return Ok(());
+        }
+        let [completions, events] = self.fds().map(|(_, token)| ready.contains(&token));
+        let alive = (!completions || self.rearm()) && (!events || self.read_events(report));
+        for index in 0..self.cqs.len() {
+            self.poll_cq(index, report);
+        }
+        if !alive {
+            // Its descriptors would be readable for ever. The module ends the connections.
+            self.removed = true;
+            return self.fds().iter().try_for_each(|(fd, _)| poller.remove(*fd));
+        }
+        Ok(())
+    }
+
+    /// Arms the CQs that have signalled. Returns whether the device is still there.
+    fn rearm(&self) -> bool {
+        let (mut cq, mut context) = (ptr::null_mut(), ptr::null_mut());
+        for _ in &self.cqs {
+            // SAFETY: The channel is valid, and gives only CQs that are.
+            unsafe {
+                if ffi::ibv_get_cq_event(self.channel.as_ptr(), &mut cq, &mut context) != 0 {
+                    return is_drained();
+                }
+                ffi::ibv_ack_cq_events(cq, 1);
+                ffi::ibv_req_notify_cq(cq, 0);
+            }
+        }
+        true
+    }
+
+    /// Returns whether the device is still there.
+    fn read_events(&self, report: Report<'_>) -> bool {
+        use ffi::ibv_event_type::*;
+
+        loop {
+            let mut event = MaybeUninit::<ffi::ibv_async_event>::zeroed();
+            let event = event.as_mut_ptr();
+            // SAFETY: The context is valid, and `event` has room.
+            if unsafe { ffi::ibv_get_async_event(self.context.as_ptr(), event) } != 0 {
+                return is_drained();
+            }
+            // SAFETY: The call filled it in. The type is read as a number, because a newer
+            // kernel has types that the enum lacks.
+            let kind = unsafe { (&raw const (*event).event_type).cast::<u32>().read() };
+            let broken = |why| Some(Activity::Broken(Error::new(ErrorKind::Other, why)));
+            let activity = match kind {
+                _ if kind == IBV_EVENT_COMM_EST as u32 => Some(Activity::Arrived),
+                _ if kind == IBV_EVENT_QP_FATAL as u32 => broken("the QP failed"),
+                _ if kind == IBV_EVENT_QP_REQ_ERR as u32 => broken("the peer sent a bad request"),
+                _ if kind == IBV_EVENT_QP_ACCESS_ERR as u32 => broken("the peer was denied access"),
+                _ => None,
+            };
+            if let Some(activity) = activity {
+                // SAFETY: These types come with a QP, which is valid until the acknowledgement.
+                let qpn = Qpn(unsafe { (*(*event).element.qp).qp_num });
+                if let Some(queue) = self.queues.get(&qpn) {
+                    report(queue.owner, qpn, activity);
+                }
+            }
+            // SAFETY: The event came from the call above.
+            unsafe { ffi::ibv_ack_async_event(event) };
+            if kind == IBV_EVENT_DEVICE_FATAL as u32 {
+                return false;
+            }
+        }
+    }
+
+    /// Takes what the CQ held when it was armed, at least. What comes later signals again.
+    fn poll_cq(&mut self, index: usize, report: Report<'_>) {
+        const BATCH: usize = 32;
+
+        let cq = self.cqs[index].cq.as_ptr();
+        // SAFETY: The structure holds only numbers.
+        let mut batch: [ffi::ibv_wc; BATCH] = unsafe { mem::zeroed() };
+        // SAFETY: The CQ is valid.
+        for _ in 0..=unsafe { (*cq).cqe } as usize / BATCH {
+            // SAFETY: The CQ is valid, and `batch` has room.
+            let count = unsafe { ffi::ibv_poll_cq(cq, BATCH as i32, batch.as_mut_ptr()) };
+            for wc in batch.iter_mut().take(count.max(0) as usize) {
+                let activity = self
+                    .complete(wc)
+                    .unwrap_or_else(|e| Some(Activity::Broken(e)));
+                let qpn = Qpn(wc.qp_num);
+                if let Some((queue, activity)) = self.queues.get(&qpn).zip(activity) {
+                    report(queue.owner, qpn, activity);
+                }
+            }
+            if count < BATCH as i32 {
+                break;
+            }
+        }
+    }
+
+    fn complete(&mut self, wc: &mut ffi::ibv_wc) -> Result<Option<Activity>> {
+        let (slot, len) = (wc.wr_id as u32 as usize, wc.byte_len as usize);
+        let succeeded = wc.status == ffi::ibv_wc_status::IBV_WC_SUCCESS;
+        if let Some((srq, slots)) = self.srq.as_mut().filter(|_| wc.wr_id & SHARED != 0) {
+            let data = succeeded.then(|| slots.read(slot, len));
+            post_shared(srq, slots, slot)?;
+            return Ok(Some(Activity::Received(data.ok_or_else(|| failure(wc))?)));
+        }
+        let Some(queue) = self.queues.get_mut(&Qpn(wc.qp_num)) else {
+            return Ok(None);
+        };
+        let Some(buffers) = &mut queue.buffers else {
+            return Ok(None);
+        };
+        if wc.wr_id & SEND != 0 {
+            buffers.sending.pop_front();
+        }
+        let slots = match &mut buffers.receives {
+            _ if !succeeded => return Err(failure(wc)),
+            Some(slots) if wc.wr_id & SEND == 0 => slots,
+            _ => return Ok(Some(Activity::Sent)),
+        };
+        let data = slots.read(slot, len);
+        post_own(&queue.qp, slots, slot)?;
+        Ok(match queue.home {
+            Some(home) => datagram(&self.context, home, wc, &data),
+            None => Some(Activity::Received(data)),
+        })
+    }
+}
+
+fn post_own(qp: &Owned<ffi::ibv_qp>, slots: &mut Slots, slot: usize) -> Result<()> {
+    // SAFETY: The QP is valid, and so is the work request that `receive` gives.
+    let post = |wr, bad| unsafe { ffi::ibv_post_recv(qp.as_ptr(), wr, bad) };
+    slots.receive(slot, slot as u64, post)
+}
+
+fn post_shared(srq: &Owned<ffi::ibv_srq>, slots: &mut Slots, slot: usize) -> Result<()> {
+    // SAFETY: The SRQ is valid, and so is the work request that `receive` gives.
+    let post = |wr, bad| unsafe { ffi::ibv_post_srq_recv(srq.as_ptr(), wr, bad) };
+    slots.receive(slot, SHARED | slot as u64, post)
+}
+
+/// Whether the read that has just failed did so only for want of events.
+fn is_drained() -> bool {
+    io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock
+}
+
+fn failure(wc: &ffi::ibv_wc) -> Error {
+    use ffi::ibv_wc_status::*;
+
+    // SAFETY: The call gives a static string for any status.
+    let text = unsafe { CStr::from_ptr(ffi::ibv_wc_status_str(wc.status)) };
+    let message = format!("QP {} failed: {}", wc.qp_num, text.to_string_lossy());
+    let error = Error::new(ErrorKind::Completion(wc.status), message);
+    match wc.status {
+        IBV_WC_RETRY_EXC_ERR => error.with_cure("check that the peer lives, and the path's MTU"),
+        IBV_WC_RNR_RETRY_EXC_ERR => error.with_cure("the peer must post more receives"),
+        IBV_WC_LOC_LEN_ERR | IBV_WC_REM_INV_REQ_ERR => {
+            error.with_cure("a message may have been longer than the receiver's buffer")
+        }
+        _ => error,
+    }
+}
+
+/// Splits a datagram into its sender and payload. One with no way back is dropped.
+fn datagram(
+    context: &Owned<ffi::ibv_context>,
+    mut from: Destination,
+    wc: &mut ffi::ibv_wc,
+    bytes: &[u8],
+) -> Option<Activity> {
+    let (header, payload) = bytes.split_first_chunk::<GRH>()?;
+    // SAFETY: A GRH is 40 bytes of plain numbers, and so are the attributes. All outlive the call.
+    let (ah, dgid) = unsafe {
+        let mut grh: ffi::ibv_grh = mem::transmute(*header);
+        let mut ah: ffi::ibv_ah_attr = mem::zeroed();
+        let errno =
+            ffi::ibv_init_ah_from_wc(context.as_ptr(), from.port_num, wc, &mut grh, &mut ah);
+        (errno == 0).then_some((ah, ah.grh.dgid.raw))
+    }?;
+    from.qpn = Qpn(wc.src_qp);
+    from.path = QpAttr {
+        dgid,
+        flow_label: ah.grh.flow_label,
+        sgid_index: ah.grh.sgid_index.into(),
+        hop_limit: ah.grh.hop_limit,
+        traffic_class: ah.grh.traffic_class,
+        dlid: ah.dlid,
+        sl: ah.sl,
+        src_path_bits: ah.src_path_bits,
+        is_global: ah.is_global,
+        ..from.path
+    };
+    Some(Activity::Datagram(from, payload.to_vec()))
+}
