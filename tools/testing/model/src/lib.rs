@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Two peers that run the real `accord_proto` over a model of ib_cm and a faulty network.
+//!
+//! `Documentation/proof.md` says what is modelled, what is checked, and what is not.
+
+#![forbid(unsafe_code)]
+
+mod cm;
+mod driver;
+mod names;
+mod packet;
+mod property;
+mod search;
+mod setup;
+mod step;
+mod world;
+
+pub use property::Property;
+pub use search::{exhaust, wander, Counterexample, Coverage};
+pub use setup::{Bug, Faults, Pace, Setup, SETUPS};

@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! What can happen next.
+
+use crate::{
+    cm::CmState::{MraRepRcvd, RepSent, Timewait},
+    driver::{DEADLINE, NOW},
+    names::Name,
+    setup::{Pace, Setup},
+    world::World,
+};
+use accord_proto::conn::State;
+
+/// One thing that happens at one side. A `u8` is an index into its connections or its packets.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Act {
+    // What must happen sooner or later.
+    Callback(Name),
+    Destroy(Name),
+    Expire(u8),
+    Read(u8),
+    Call,
+    /// Answers the open prompt with a yes. `high` picks the range of the QPN.
+    Answer {
+        slot: u8,
+        high: bool,
+    },
+    Deliver(u8),
+    /// Nothing else is left to do, so every timer of both sides runs out once.
+    Tick,
+
+    // What may happen.
+    /// A packet that was held back arrives after all.
+    DeliverLate(u8),
+    /// Data arrives before the RTU.
+    Notify(u8),
+
+    // Faults.
+    /// Holds a packet back, for any time or for ever.
+    Lose(u8),
+    /// Delivers a packet, and holds a copy back.
+    Duplicate(u8),
+    DuplicateLate(u8),
+    /// A pause or an MRA timer ends while other things are under way.
+    Hurry(u8),
+    ExitTimewait(Name),
+    TimeOut(Name),
+    Deadline(u8),
+    /// Cancels or disconnects.
+    Close(u8),
+    Reject(u8),
+    /// The process is killed and started again. After a reboot, ib_cm has told nobody.
+    Restart {
+        reboot: bool,
+        same_qpn: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Step {
+    pub side: u8,
+    pub act: Act,
+}
+
+impl Act {
+    pub fn is_optional(self) -> bool {
+        matches!(self, Self::DeliverLate(_) | Self::Notify(_))
+    }
+
+    pub fn is_network_fault(self) -> bool {
+        matches!(
+            self,
+            Self::Lose(_) | Self::Duplicate(_) | Self::DuplicateLate(_)
+        )
+    }
+
+    pub fn is_immediate(self, pace: Pace) -> bool {
+        match self {
+            Self::Callback(_) | Self::Destroy(_) => pace == Pace::Prompt,
+            Self::Expire(_) | Self::Read(_) => pace < Pace::Loose,
+            _ => false,
+        }
+    }
+}
+
+fn has_prompt(state: State) -> bool {
+    matches!(state, State::AwaitingQp | State::Replied | State::Requested)
+}
+
+impl World {
+    /// Gives what the hosts have to do.
+    pub fn chores(&self, setup: &Setup, mut give: impl FnMut(Step)) {
+        for (side, peer) in (0..).zip(&self.peers) {
+            let mut give = |act| give(Step { side, act });
+            let host = &peer.host;
+            for id in host.cm.ids.iter().filter(|id| !id.events.is_empty()) {
+                give(Act::Callback(id.name));
+            }
+            for &id in &host.released {
+                give(Act::Destroy(id));
+            }
+            for (slot, conn) in (0..).zip(host.slots.iter().map(|slot| &slot.conn)) {
+                if conn.timeout() == Some(NOW) {
+                    give(Act::Expire(slot));
+                }
+                if conn.event().is_some() {
+                    give(Act::Read(slot));
+                } else if has_prompt(conn.state()) {
+                    give(Act::Answer { slot, high: false });
+                    if setup.same_guid && conn.state() == State::AwaitingQp {
+                        give(Act::Answer { slot, high: true });
+                    }
+                }
+            }
+            let holder = host.holder().map(|slot| &host.slots[slot].conn);
+            if peer.calls > 0 && holder.is_none_or(|conn| !conn.is_called()) {
+                give(Act::Call);
+            }
+        }
+    }
+
+    /// The steps that are no faults. If all are optional, the world is at rest.
+    pub fn steps(&self, setup: &Setup) -> Vec<Step> {
+        let mut steps = Vec::with_capacity(16);
+        self.chores(setup, |step| steps.push(step));
+        for (side, peer) in (0..).zip(&self.peers) {
+            let acts = (0..peer.inbox.len() as u8).map(Act::Deliver);
+            steps.extend(acts.map(|act| Step { side, act }));
+        }
+        if steps.is_empty() && self.has_timers() {
+            let act = Act::Tick;
+            steps.push(Step { side: 0, act });
+        }
+        for (side, peer) in (0..).zip(&self.peers) {
+            let mut give = |act| steps.push(Step { side, act });
+            (0..peer.late.len() as u8).for_each(|packet| give(Act::DeliverLate(packet)));
+            for (index, slot) in (0..).zip(&peer.host.slots) {
+                let awaits_rtu = |id| matches!(peer.host.cm.get(id).state, RepSent | MraRepRcvd);
+                if slot.conn.state() == State::Accepted
+                    && awaits_rtu(slot.held.current)
+                    && self.partner(side.into(), slot).is_some()
+                {
+                    give(Act::Notify(index));
+                }
+            }
+        }
+        steps
+    }
+
+    fn has_timers(&self) -> bool {
+        self.peers.iter().map(|peer| &peer.host).any(|host| {
+            host.cm.ids.iter().any(|id| id.repeats.is_some())
+                || host.slots.iter().any(|slot| pause(&slot.conn).is_some())
+        })
+    }
+
+    pub fn faults(&self, setup: &Setup) -> Vec<Step> {
+        // A packet can wait while the hosts are busy, so losing it any sooner shows nothing new.
+        let mut idle = true;
+        self.chores(setup, |_| idle = false);
+
+        let mut faults = Vec::with_capacity(32);
+        for (side, peer) in (0..).zip(&self.peers) {
+            let mut give = |act| faults.push(Step { side, act });
+            for packet in 0..peer.inbox.len() as u8 {
+                give(Act::Duplicate(packet));
+                if idle {
+                    give(Act::Lose(packet));
+                }
+            }
+            (0..peer.late.len() as u8).for_each(|packet| give(Act::DuplicateLate(packet)));
+            for id in &peer.host.cm.ids {
+                if id.repeats.is_some() {
+                    give(Act::TimeOut(id.name));
+                } else if id.state == Timewait {
+                    give(Act::ExitTimewait(id.name));
+                }
+            }
+            for (slot, conn) in (0..).zip(peer.host.slots.iter().map(|slot| &slot.conn)) {
+                if pause(conn).is_some() {
+                    give(Act::Hurry(slot));
+                }
+                if conn.timeout().is_some() {
+                    give(Act::Deadline(slot));
+                }
+                if !matches!(conn.state(), State::Closing | State::Ended(_)) {
+                    give(Act::Close(slot));
+                }
+                if matches!(conn.state(), State::Replied | State::Requested)
+                    && conn.event().is_none()
+                {
+                    give(Act::Reject(slot));
+                }
+            }
+            for reboot in [false, true] {
+                for same_qpn in [false, true] {
+                    if !same_qpn || peer.last_qpn() != 0 {
+                        give(Act::Restart { reboot, same_qpn });
+                    }
+                }
+            }
+        }
+        faults
+    }
+}
+
+/// When a timer runs out that is neither due nor the deadline.
+pub fn pause(conn: &accord_proto::Conn) -> Option<accord_proto::Instant> {
+    conn.timeout().filter(|&due| NOW < due && due < DEADLINE)
+}
