@@ -27,6 +27,10 @@ qemu_command() {
 		log_buf_len=4M nokaslr mitigations=off cryptomgr.notests no_timer_check audit=0
 		rcupdate.rcu_expedited=1 rcupdate.rcu_cpu_stall_timeout=60 watchdog_thresh=30)
 
+	# The kernel patches its own code as it boots. With a second CPU running, QEMU can keep a
+	# translation of the half-patched code, which ends in "Oops: int3". guest/start adds the CPU.
+	args+=(maxcpus=1)
+
 	QEMU=(qemu-system-x86_64 -nodefaults -no-user-config -display none -no-reboot
 		-machine pc -smp 2 -m 3G)
 	if [[ $KVM ]]; then

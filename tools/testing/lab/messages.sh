@@ -45,16 +45,19 @@ offer() {
 	done >>"$ACCORD_LAB_CACHE/archive/Packages"
 }
 
-# A cache whose root is a linked copy of the real one, with a local archive as its only source.
+# A cache whose root has links to the real one's apt, with a local archive as its only source.
 private_cache() {
 	local real=${ACCORD_LAB_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ib_accord} root
 
 	ACCORD_LAB_CACHE=$(mktemp -d "$real/test-XXXXXX")
 	export ACCORD_LAB_CACHE
 	defer rm -rf "$ACCORD_LAB_CACHE"
-	cp -al "$real"/root-trixie{,.done} "$ACCORD_LAB_CACHE"
 	root=$ACCORD_LAB_CACHE/root-trixie
-	rm -rf "$root"/{etc/apt/sources.list*,var/lib/apt/lists,var/cache/apt/*}
+	mkdir -p "$root"/{dev,proc,sys,tmp,lab,src,build,var/lib/apt,var/cache/apt}
+	touch "$root.done"
+	(cd "$real/root-trixie" && cp -al --parents bin lib lib64 lab-packages etc/{apt,passwd} \
+		usr/{bin,lib64,lib/apt,lib/x86_64-linux-gnu/*.so*,share/dpkg} var/lib/dpkg/status "$root")
+	rm -r "$root"/etc/apt/sources.list*
 	echo 'deb [trusted=yes] file:/lab/archive ./' >"$root/etc/apt/sources.list"
 	echo 'Acquire::Retries 0;' >"$root/etc/apt/apt.conf.d/zz-no-retries"
 	mkdir "$ACCORD_LAB_CACHE/archive"

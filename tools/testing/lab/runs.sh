@@ -10,7 +10,7 @@ script_output_and_status() {
 		set -e
 		hash python3 ip tc ping tcpdump strace nft setpriv rdma rping ucmatose mckey cmtime \
 			ibv_devinfo opensm ibstat saquery
-		test -d /sys/module/ib_accord -a "$(id -u)" = 0
+		test -d /sys/module/ib_accord -a "$(id -u)" = 0 -a "$(nproc)" = 2
 		for i in 1 2 3; do
 			test "$(cat /sys/class/infiniband/rxe$i/ports/1/gid_attrs/ndevs/0)" = eth$i
 			ip -n node$i -4 address show eth$i | grep -q " 192.0.2.$i/24 "
