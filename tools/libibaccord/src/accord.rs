@@ -89,6 +89,14 @@ enum Timer<Q> {
 ///
 /// Connections advance only inside [`wait`](Self::wait), [`wait_for`](Self::wait_for) and
 /// [`try_next`](Self::try_next). Dropping it closes them all, and tells the peers.
+///
+/// It may move between threads:
+///
+/// ```no_run
+/// let mut accord = ibaccord::Accord::open(ibaccord::Verbs::new()?)?;
+/// std::thread::spawn(move || accord.wait());
+/// # Ok::<(), ibaccord::Error>(())
+/// ```
 pub struct Accord<S: Supplier> {
     // Field order is teardown order: connections end before their QPs, and QPs before the supplier.
     file: File,

@@ -3,6 +3,7 @@
 //! The options of each call. `None` leaves the choice to the module: see `Documentation/abi.md`.
 
 use crate::{file::Call, uapi::*, Addr, Endpoint, Host};
+use accord_proto::wire::{Format, Kind};
 use std::time::Duration;
 
 /// What goes on the wire, and so who can be at the other end.
@@ -34,16 +35,17 @@ pub struct Room {
 impl Profile {
     /// The room for private data in a connection of `lanes` QPs.
     pub fn room(self, lanes: u8) -> Room {
-        let qpns = 3 * (usize::from(lanes).clamp(1, MAX_LANES) - 1);
-        let (connect, accept, reject) = match self {
-            Self::Native => (64 - qpns, 192 - qpns, 144),
-            Self::Rfc4755 | Self::Rfc4755Linux => (84, 188, 140),
-            Self::RdmaCm => (56, 196, 148),
+        let format = match self {
+            Self::Native => Format::Native,
+            Self::Rfc4755 => Format::Rfc4755,
+            Self::Rfc4755Linux => Format::Rfc4755Linux,
+            Self::RdmaCm => Format::RdmaCm,
         };
+        let room = |kind| format.room(kind, usize::from(lanes).clamp(1, MAX_LANES));
         Room {
-            connect,
-            accept,
-            reject,
+            connect: room(Kind::Request),
+            accept: room(Kind::Reply),
+            reject: room(Kind::Reject),
         }
     }
 }

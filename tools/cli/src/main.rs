@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The `ibaccord` command. `Documentation/cli.md` is its manual.
+
+#![forbid(unsafe_code)]
+
+mod args;
+mod connect;
+mod listen;
+mod peer;
+mod ping;
+mod report;
+mod session;
+mod show;
+
+use args::{Cli, Command};
+use clap::Parser;
+use ibaccord::Profile;
+use report::Report;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let report = Report {
+        json: cli.json,
+        verbose: cli.verbose,
+        profile: match &cli.command {
+            Command::Connect(args) => args.common.wire.into(),
+            Command::Listen(args) => args.common.wire.into(),
+            Command::Show => Profile::Native,
+        },
+    };
+    let done = match &cli.command {
+        Command::Connect(args) => connect::run(args, report),
+        Command::Listen(args) => listen::run(args, report),
+        Command::Show => show::run(report),
+    };
+    match done.inspect_err(|error| report.error(error)) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) | Err(_) => ExitCode::FAILURE,
+    }
+}
