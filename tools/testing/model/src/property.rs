@@ -135,7 +135,7 @@ impl World {
                 let deaf = id.state != CmState::Established;
                 require(!deaf, Agreement, "ib_cm is down, and the connection up")?;
                 // No protocol can tell a side that its peer has gone, if that word is lost.
-                let deserted = self.peers[1 - side].struck.has(id.remote);
+                let deserted = self.peers[1 - side].unheard.has(id.remote);
                 let whole = deserted || self.partner(side, slot).is_some();
                 require(whole, Agreement, "a connection is half-open")?;
             }

@@ -32,6 +32,8 @@ pub struct Peer {
     shared_qpns: Names,
     /// Its ids that a fault has ended. Only their connections may go down.
     pub struck: Names,
+    /// Those of them whose end the other side was never told of.
+    pub unheard: Names,
     /// Whether its application has rejected anything.
     pub has_rejected: bool,
 }
@@ -166,6 +168,7 @@ impl World {
         if self.rough {
             for (names, peer) in self.in_use().iter().zip(&mut self.peers) {
                 peer.struck.keep(names.ids);
+                peer.unheard.keep(names.ids);
                 peer.shared_qpns.keep(names.qpns);
             }
         }
@@ -221,7 +224,9 @@ impl World {
                 if act != Act::Deliver(at) {
                     insert(&mut peer.late, packet);
                 }
-                if act != Act::Lose(at) {
+                if act == Act::Lose(at) {
+                    self.miss(side, packet);
+                } else {
                     self.deliver(side, packet);
                 }
             }
@@ -237,6 +242,7 @@ impl World {
             Act::TimeOut(id) => {
                 self.rough = true;
                 peer.struck.add(id);
+                peer.unheard.add(id);
                 peer.host.cm.time_out(id);
             }
             Act::Deadline(slot) => {
@@ -260,7 +266,19 @@ impl World {
         Ok(())
     }
 
+    /// Notes that `side` has missed a packet, in case that was its sender's last word.
+    fn miss(&mut self, side: usize, packet: Packet) {
+        let sender = &mut self.peers[1 - side];
+        if matches!(packet.kind, Kind::Rej(..) | Kind::Dreq) && sender.struck.has(packet.local) {
+            sender.unheard.add(packet.local);
+        }
+    }
+
     fn deliver(&mut self, side: usize, packet: Packet) {
+        // ib_cm drops a REJ that has overtaken its REP.
+        if !self.peers[side].host.cm.remote_names().has(packet.local) {
+            self.miss(side, packet);
+        }
         let mut ids = self.in_use()[side].ids;
         ids.add(packet.remote);
         let Some(victim) = self.peers[side].host.cm.receive(packet, &mut ids) else {
@@ -270,6 +288,7 @@ impl World {
         if self.peers[1 - side].shared_qpns.has(packet.qpn % HIGH) {
             self.peers[side].struck.add(victim);
             self.peers[1 - side].struck.add(packet.local);
+            self.peers[1 - side].unheard.add(packet.local);
         }
     }
 
@@ -361,6 +380,7 @@ impl World {
         peer.calls = setup.calls[side].min(1);
         if reboot {
             peer.host = Host::default();
+            peer.unheard = ids;
             return;
         }
         let mut driver = self.driver(setup, side);

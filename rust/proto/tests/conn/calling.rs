@@ -1,0 +1,255 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! A connect that meets no other.
+
+use crate::rig::*;
+
+fn requesting() -> Rig {
+    Rig::requesting(Rules::Paired, WAIT)
+}
+
+#[test]
+fn comes_up_and_disconnects() {
+    let mut rig = Rig::up(Rules::Paired);
+    assert!(rig.conn.is_active() && !rig.conn.has_crossed() && rig.conn.holds_pair());
+    assert_eq!(rig.conn.timeout(), None);
+    rig.close();
+    rig.close();
+    rig.did(&[SendDreq]);
+    rig.tells(&[]);
+    assert!(!rig.conn.holds_pair());
+    rig.receive(Message::Drep);
+    rig.ends(End::Down(Why::Closed));
+}
+
+#[test]
+fn pauses_double_up_to_a_second_while_nobody_listens() {
+    let mut rig = requesting();
+    for pause in [8, 16, 32, 64, 128, 256, 512, 1024, 1024, 1024] {
+        rig.refused(Rej::NoListener);
+        assert_eq!(rig.wait(), pause);
+        rig.did(&[SendReq { echo: 0 }]);
+        rig.tells(&[]);
+    }
+}
+
+#[test]
+fn a_timer_does_nothing_before_it_is_due() {
+    let mut rig = requesting();
+    rig.refused(Rej::Busy);
+    let before = rig.conn.clone();
+    rig.conn.expire(Instant(7), &mut rig.link);
+    assert_eq!(rig.conn, before);
+    rig.did(&[]);
+}
+
+#[test]
+fn no_pause_outlasts_the_deadline() {
+    let mut rig = Rig::requesting(
+        Rules::Paired,
+        Call {
+            deadline: Instant(5),
+            ..WAIT
+        },
+    );
+    rig.refused(Rej::NoListener);
+    assert_eq!(rig.wait(), 5);
+    rig.ends(End::Failed(Why::NoListener));
+}
+
+#[test]
+fn an_address_is_looked_for_ever_less_often() {
+    for resolution in [Resolution::Pending, Resolution::Failed] {
+        let mut rig = Rig::called(Rules::Paired, WAIT);
+        rig.link.resolution = resolution;
+        let pauses = [(); 13].map(|()| rig.wait());
+        assert_eq!(
+            pauses,
+            [0, 1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 1024]
+        );
+        rig.pass_deadline();
+        rig.ends(End::Failed(Why::Unresolved));
+    }
+}
+
+#[test]
+fn merges_if_the_peer_turns_out_to_be_connected() {
+    let mut rig = Rig::called(Rules::Paired, WAIT);
+    rig.link.resolution = Resolution::Taken;
+    rig.wait();
+    rig.ends(End::Merged);
+}
+
+#[test]
+fn the_deadline_names_what_was_in_the_way() {
+    for (message, why) in [
+        (None, Why::NoAnswer),
+        (Some(Message::Rej(Rej::NoListener)), Why::NoListener),
+        (Some(Message::Rej(Rej::GaveUp)), Why::NoListener),
+        (Some(Message::Rej(Rej::Busy)), Why::PeerBusy),
+        (Some(Message::Timeout), Why::NoAnswer),
+        (Some(REP), Why::Unanswered),
+    ] {
+        let mut rig = requesting();
+        message.inspect(|&message| rig.receive(message));
+        rig.pass_deadline();
+        rig.ends(End::Failed(why));
+    }
+
+    let mut rig = Rig::called(Rules::Paired, WAIT);
+    rig.wait();
+    assert_eq!(rig.wait(), 60_000);
+    rig.ends(End::Failed(Why::Unanswered));
+}
+
+#[test]
+fn the_obstacle_is_remembered_while_the_next_request_is_out() {
+    let mut rig = requesting();
+    rig.refused(Rej::Busy);
+    rig.wait();
+    rig.pass_deadline();
+    rig.ends(End::Failed(Why::PeerBusy));
+}
+
+#[test]
+fn no_wait_ends_at_the_first_obstacle() {
+    for (message, end) in [
+        (Message::Rej(Rej::NoListener), End::Rejected(Refuser::Stack)),
+        (Message::Rej(Rej::Busy), End::Rejected(Refuser::Stack)),
+        (Message::Rej(Rej::GaveUp), End::Rejected(Refuser::Stack)),
+        (Message::Timeout, End::Failed(Why::NoAnswer)),
+    ] {
+        let mut rig = Rig::requesting(Rules::Paired, NO_WAIT);
+        rig.receive(message);
+        rig.ends(end);
+    }
+
+    let mut rig = Rig::called(Rules::Paired, NO_WAIT);
+    rig.link.resolution = Resolution::Pending;
+    rig.wait();
+    rig.tells(&[]);
+    rig.link.resolution = Resolution::Failed;
+    rig.wait();
+    rig.ends(End::Failed(Why::Unresolved));
+}
+
+#[test]
+fn a_final_refusal_ends_even_a_connect_that_waits() {
+    for (message, refuser) in [
+        (
+            Message::Rej(Rej::Final(Refuser::Application)),
+            Refuser::Application,
+        ),
+        (Message::Rej(Rej::Final(Refuser::Stack)), Refuser::Stack),
+        (Message::BadRep, Refuser::Stack),
+    ] {
+        let mut rig = requesting();
+        rig.receive(message);
+        rig.ends(End::Rejected(refuser));
+    }
+}
+
+#[test]
+fn silence_or_a_stale_qpn_is_followed_by_a_new_id_and_new_qps() {
+    for (message, did) in [
+        (Message::Timeout, &[ForgetPath, Release][..]),
+        (Message::Rej(Rej::Stale), &[Release]),
+    ] {
+        let mut rig = requesting();
+        let first = rig.conn.exchange();
+        rig.receive(message);
+        rig.did(did);
+        assert_eq!(rig.wait(), 8);
+        rig.tells(&[Event::NeedQp]);
+        assert_eq!(rig.answer(first, Answer::Offer), Err(BadAnswer::Superseded));
+    }
+}
+
+#[test]
+fn a_slow_answer_to_the_reply_is_covered_by_an_mra() {
+    let mut rig = requesting();
+    rig.receive(REP);
+    assert_eq!(rig.wait(), PATIENCE.0);
+    rig.did(&[PrepareMra]);
+    assert_eq!(rig.conn.timeout(), Some(DEADLINE));
+    rig.reply(Event::Replied, Answer::Ready);
+    rig.tells(&[Event::Up]);
+}
+
+#[test]
+fn a_wrong_answer_changes_nothing() {
+    let mut rig = requesting();
+    rig.receive(REP);
+    let (before, exchange) = (rig.conn.clone(), rig.conn.exchange());
+    assert_eq!(
+        rig.answer(exchange, Answer::Offer),
+        Err(BadAnswer::WrongState)
+    );
+    assert_eq!(
+        rig.answer(exchange, Answer::Accept),
+        Err(BadAnswer::WrongState)
+    );
+    assert_eq!(
+        rig.answer(exchange + 1, Answer::Ready),
+        Err(BadAnswer::Superseded)
+    );
+    assert_eq!(rig.conn, before);
+    rig.did(&[]);
+    rig.close();
+    assert_eq!(
+        rig.answer(exchange, Answer::Ready),
+        Err(BadAnswer::Superseded)
+    );
+}
+
+#[test]
+fn a_request_that_cannot_be_sent_fails_but_an_rtu_is_tried_afresh() {
+    let mut rig = Rig::called(Rules::Paired, WAIT);
+    rig.link.sends_fail = true;
+    rig.wait();
+    rig.reply(Event::NeedQp, Answer::Offer);
+    rig.ends(End::Failed(Why::SendFailed));
+
+    let mut rig = requesting();
+    rig.receive(REP);
+    rig.link.sends_fail = true;
+    rig.reply(Event::Replied, Answer::Ready);
+    rig.did(&[SendRtu, Release]);
+    rig.wait();
+    rig.tells(&[Event::NeedQp]);
+}
+
+#[test]
+fn a_cancel_only_releases_the_id() {
+    let mut rig = requesting();
+    rig.close();
+    rig.did(&[Release]);
+    rig.ends(End::Failed(Why::Closed));
+}
+
+#[test]
+fn going_down_names_its_cause() {
+    for (message, why) in [
+        (Message::Dreq, Why::PeerClosed),
+        (Message::Rej(Rej::GaveUp), Why::PeerGaveUp),
+        (Message::Drep, Why::PeerRestarted),
+        (Message::Timeout, Why::PeerRestarted),
+    ] {
+        let mut rig = Rig::up(Rules::Paired);
+        rig.receive(message);
+        rig.ends(End::Down(why));
+    }
+}
+
+#[test]
+fn removing_the_device_ends_it_once() {
+    for (mut rig, end) in [
+        (requesting(), End::Failed(Why::DeviceRemoved)),
+        (Rig::up(Rules::Paired), End::Down(Why::DeviceRemoved)),
+    ] {
+        rig.conn.remove_device(&mut rig.link);
+        rig.ends(end);
+        rig.conn.remove_device(&mut rig.link);
+        rig.tells(&[]);
+    }
+}

@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! A request that comes to a listener.
+
+use crate::rig::*;
+
+#[test]
+fn is_accepted_and_comes_up() {
+    let mut rig = Rig::requested(Rules::Paired);
+    assert!(rig.conn.is_backlogged() && !rig.conn.is_known());
+    rig.reply(Event::Request, Answer::Accept);
+    assert!(!rig.conn.is_backlogged() && rig.conn.is_known());
+    rig.receive(Message::Rtu);
+    rig.tells(&[Event::Up]);
+    assert!(!rig.conn.is_active());
+}
+
+#[test]
+fn a_slow_acceptor_is_covered_by_an_mra_until_the_deadline() {
+    let mut rig = Rig::requested(Rules::Paired);
+    rig.tells(&[Event::Request]);
+    assert_eq!(rig.wait(), PATIENCE.0);
+    rig.did(&[PrepareMra]);
+    rig.wait();
+    assert_eq!(rig.now, DEADLINE);
+    rig.ends(End::Failed(Why::Unanswered));
+}
+
+#[test]
+fn a_quick_acceptor_needs_no_mra() {
+    let mut rig = Rig::accepted(Rules::Paired);
+    rig.wait();
+    rig.did(&[Release]);
+    rig.ends(End::Failed(Why::NoAnswer));
+}
+
+#[test]
+fn reject_and_close_both_refuse() {
+    let (mut rejected, mut closed) = (Rig::requested(Rules::Paired), Rig::requested(Rules::Paired));
+    rejected.reply(Event::Request, Answer::Reject);
+    closed.tells(&[Event::Request]);
+    closed.close();
+    for mut rig in [rejected, closed] {
+        rig.did(&[SendRej, Release]);
+        rig.ends(End::Failed(Why::Closed));
+    }
+}
+
+#[test]
+fn one_that_is_withdrawn_unread_leaves_no_trace() {
+    let mut rig = Rig::requested(Rules::Paired);
+    rig.refused(Rej::GaveUp);
+    rig.did(&[Release]);
+    assert!(rig.conn.is_finished());
+}
+
+#[test]
+fn is_never_retried() {
+    for (message, end) in [
+        (Message::Rej(Rej::GaveUp), End::Failed(Why::PeerGaveUp)),
+        (Message::Timeout, End::Failed(Why::NoAnswer)),
+        (
+            Message::Rej(Rej::Final(Refuser::Application)),
+            End::Rejected(Refuser::Application),
+        ),
+        (
+            Message::Rej(Rej::MaybeCrossed),
+            End::Rejected(Refuser::Application),
+        ),
+    ] {
+        let mut rig = Rig::accepted(Rules::Paired);
+        rig.receive(message);
+        rig.ends(end);
+    }
+}
+
+#[test]
+fn data_stands_in_for_a_lost_rtu() {
+    let mut rig = Rig::accepted(Rules::Paired);
+    rig.conn.notify(&mut rig.link);
+    rig.did(&[Notify]);
+    rig.receive(Message::Rtu);
+    rig.tells(&[Event::Up]);
+    rig.conn.notify(&mut rig.link);
+    rig.did(&[]);
+}
+
+#[test]
+fn a_dreq_that_overtakes_the_rtu_gives_up_and_then_down() {
+    let mut rig = Rig::accepted(Rules::Paired);
+    rig.receive(Message::Dreq);
+    rig.tells(&[Event::Up, Event::End(End::Down(Why::PeerClosed))]);
+}
+
+#[test]
+fn a_connect_takes_over_the_request_and_its_prompt() {
+    let mut rig = Rig::requested(Rules::Paired);
+    rig.tells(&[Event::Request]);
+    let old = rig.conn.exchange();
+    rig.conn.call(Call {
+        deadline: Instant(9000),
+        ..WAIT
+    });
+    rig.conn.call(WAIT);
+    assert_eq!(rig.conn.deadline(), Instant(9000));
+    assert!(!rig.conn.is_backlogged());
+    assert_eq!(rig.answer(old, Answer::Reject), Err(BadAnswer::Superseded));
+    rig.reply(Event::Called, Answer::Accept);
+
+    rig.refused(Rej::GaveUp);
+    rig.wait();
+    rig.tells(&[Event::NeedQp]);
+}
+
+#[test]
+fn holds_the_pair_only_under_the_native_rules() {
+    let holds = |rules| {
+        let rigs = [
+            Rig::requested(rules),
+            Rig::requesting(rules, WAIT),
+            Rig::up(rules),
+        ];
+        rigs.map(|rig| rig.conn.holds_pair())
+    };
+    assert_eq!(holds(Rules::Paired), [true, true, true]);
+    assert_eq!(holds(Rules::Rfc4755), [false, true, false]);
+    assert_eq!(holds(Rules::Plain), [false, false, false]);
+}
