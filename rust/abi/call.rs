@@ -174,6 +174,11 @@ impl<'a, M: Memory> Call<'a, M> {
     /// Shows, before the method has any effect, that [`Self::set_number`] can write.
     pub(crate) fn prepare_number(&self, id: u16) -> Result<(), Error> {
         self.number(id, 0..=u64::MAX)?;
+        self.prepare_output(id)
+    }
+
+    /// Clears the mark that an earlier use of the attribute may have left.
+    pub(crate) fn prepare_output(&self, id: u16) -> Result<(), Error> {
         self.update(id, |_| ())
     }
 

@@ -132,6 +132,8 @@ impl Request {
             (OBJECT_MODULE, MODULE_QUERY) => {
                 call.load_attrs(&[ATTR_OUT_VERSION, ATTR_OUT_PORTS, ATTR_OUT_COUNTERS])?;
                 call.prepare_number(ATTR_OUT_VERSION)?;
+                call.prepare_output(ATTR_OUT_PORTS)?;
+                call.prepare_output(ATTR_OUT_COUNTERS)?;
                 Self::Query
             }
             (OBJECT_ENDPOINT, ENDPOINT_BIND) => Self::Bind(bind(call)?),

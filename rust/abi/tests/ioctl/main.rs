@@ -1,0 +1,9 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The ioctl codec, against an address space in a vector.
+
+mod caller;
+mod framing;
+mod methods;
+mod outputs;
+mod random;

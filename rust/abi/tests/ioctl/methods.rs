@@ -1,0 +1,362 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Each method's attributes.
+
+use crate::caller::*;
+use accord_abi::request::{Answer, Bind, Connect, Profile};
+
+const U32: u64 = u32::MAX as u64;
+
+fn bind(caller: Caller) -> Bind {
+    match caller.decode() {
+        Ok(Request::Bind(bind)) => bind,
+        other => panic!("{other:?}"),
+    }
+}
+
+fn connect(caller: Caller) -> Connect {
+    match caller.decode() {
+        Ok(Request::Connect(connect)) => connect,
+        other => panic!("{other:?}"),
+    }
+}
+
+fn answer(caller: Caller) -> Answer {
+    match caller.decode() {
+        Ok(Request::Answer {
+            exchange: 7,
+            answer,
+        }) => answer,
+        other => panic!("{other:?}"),
+    }
+}
+
+/// The ranges are those of `Documentation/abi.md`.
+#[test]
+fn numbers_are_taken_within_their_range_only() {
+    let both = &[CONNECT, ACCEPT][..];
+    for (methods, id, least, most) in [
+        (&[BIND][..], ATTR_PROFILE, 0, 3),
+        (&[BIND], ATTR_RECV_MTU, 1, U32),
+        (&[LISTEN], ATTR_BACKLOG, 0, 65536),
+        (&[LISTEN, CONNECT], ATTR_DEADLINE_MS, 1, U32),
+        (&[CONNECT], ATTR_KEY, 0, u64::MAX),
+        (&[CONNECT], ATTR_LANES, 1, 16),
+        (&[CONNECT], ATTR_CM_TIMEOUT, 8, 24),
+        (&[CONNECT], ATTR_CM_RETRIES, 1, 15),
+        (&[CONNECT], ATTR_RETRY_COUNT, 0, 7),
+        (&[CONNECT], ATTR_ACK_TIMEOUT, 1, 31),
+        (&[CONNECT], ATTR_TOS, 0, 255),
+        (&[CONNECT], ATTR_FLOW_LABEL, 0, 0xf_ffff),
+        (&[CONNECT], ATTR_MTU, 256, 4096),
+        (both, ATTR_RESPONDER_RESOURCES, 0, 255),
+        (both, ATTR_INITIATOR_DEPTH, 0, 255),
+        (both, ATTR_RNR_RETRY_COUNT, 0, 7),
+        (&[OFFER, ACCEPT], ATTR_ECE_VENDOR, 0, 0xff_ffff),
+        (&[OFFER, ACCEPT], ATTR_ECE_OPTIONS, 0, U32),
+        (&[ACCEPT], ATTR_QKEY, 0, U32),
+        (&[OFFER, ACCEPT, READY, REJECT], ATTR_EXCHANGE, 0, U32),
+    ] {
+        for &method in methods {
+            // The last would be in range if it were cut short.
+            for value in [
+                least,
+                most,
+                least.wrapping_sub(1),
+                most.wrapping_add(1),
+                least | 1 << 32,
+            ] {
+                let caller = call(method).number(id, value);
+                match (least..=most).contains(&value) {
+                    true => _ = caller.decode().unwrap(),
+                    false => caller.fails(Cause::BadValue, id),
+                }
+            }
+            call(method).attr(id, 8, least).fails(Cause::BadLength, id);
+        }
+    }
+    for mtu in [128, 1500, 8192] {
+        call(CONNECT)
+            .number(ATTR_MTU, mtu)
+            .fails(Cause::BadValue, ATTR_MTU);
+    }
+}
+
+#[test]
+fn bind_and_listen() {
+    let plain = bind(call(BIND));
+    assert_eq!(
+        (plain.profile, plain.datagram, plain.recv_mtu),
+        (Profile::Native, false, None)
+    );
+    let full = bind(call(BIND).number(ATTR_FLAGS, 1).number(ATTR_RECV_MTU, 9));
+    assert_eq!((full.datagram, full.recv_mtu), (true, Some(9)));
+    let profiles = [0, 1, 2, 3].map(|n| bind(call(BIND).number(ATTR_PROFILE, n)).profile);
+    assert_eq!(
+        profiles,
+        [
+            Profile::Native,
+            Profile::Rfc4755,
+            Profile::Rfc4755Linux,
+            Profile::RdmaCm
+        ]
+    );
+
+    let plain = call(LISTEN).decode();
+    assert!(matches!(
+        plain,
+        Ok(Request::Listen {
+            backlog: 1024,
+            deadline_ms: 60_000
+        })
+    ));
+    let full = call(LISTEN)
+        .number(ATTR_BACKLOG, 0)
+        .number(ATTR_DEADLINE_MS, 5)
+        .decode();
+    assert!(matches!(
+        full,
+        Ok(Request::Listen {
+            backlog: 0,
+            deadline_ms: 5
+        })
+    ));
+}
+
+#[test]
+fn methods_without_arguments() {
+    assert!(matches!(call(QUERY).decode(), Ok(Request::Query)));
+    assert!(matches!(call(DESTROY).decode(), Ok(Request::Destroy)));
+    assert!(matches!(call(NOTIFY).decode(), Ok(Request::Notify)));
+    assert!(matches!(call(CLOSE).decode(), Ok(Request::Close)));
+    assert!(matches!(answer(call(READY)), Answer::Ready));
+}
+
+#[test]
+fn connect_has_defaults_and_each_number_goes_to_its_field() {
+    type Field = fn(&Connect) -> Option<u64>;
+    let fields: [(u16, Option<u64>, u64, Field); 14] = [
+        (ATTR_KEY, Some(0), 9, |c| Some(c.key)),
+        (ATTR_LANES, Some(1), 9, |c| Some(c.lanes.into())),
+        (ATTR_FLAGS, Some(0), 1, |c| Some(c.no_wait.into())),
+        (ATTR_DEADLINE_MS, Some(60_000), 9, |c| {
+            Some(c.deadline_ms.into())
+        }),
+        (ATTR_CM_TIMEOUT, Some(19), 9, |c| {
+            Some(c.options.cm_timeout.into())
+        }),
+        (ATTR_CM_RETRIES, Some(15), 9, |c| {
+            Some(c.options.cm_retries.into())
+        }),
+        (ATTR_RETRY_COUNT, Some(7), 3, |c| {
+            Some(c.options.retry_count.into())
+        }),
+        (ATTR_ACK_TIMEOUT, None, 9, |c| {
+            c.options.ack_timeout.map(u64::from)
+        }),
+        (ATTR_TOS, None, 9, |c| c.options.tos.map(u64::from)),
+        (ATTR_FLOW_LABEL, None, 9, |c| {
+            c.options.flow_label.map(u64::from)
+        }),
+        (ATTR_MTU, None, 512, |c| c.options.mtu.map(u64::from)),
+        (ATTR_RESPONDER_RESOURCES, None, 9, |c| {
+            c.resources.responder_resources.map(u64::from)
+        }),
+        (ATTR_INITIATOR_DEPTH, None, 9, |c| {
+            c.resources.initiator_depth.map(u64::from)
+        }),
+        (ATTR_RNR_RETRY_COUNT, None, 3, |c| {
+            c.resources.rnr_retry_count.map(u64::from)
+        }),
+    ];
+    for (given, _, value, _) in fields {
+        let connect = connect(call(CONNECT).number(given, value));
+        for (id, default, _, field) in fields {
+            let expected = if id == given { Some(value) } else { default };
+            assert_eq!(field(&connect), expected, "attribute {id}, given {given}");
+        }
+    }
+}
+
+#[test]
+fn accept_carries_everything() {
+    let caller = call(ACCEPT)
+        .buffer(ATTR_QPNS, [5u32, 3].as_bytes())
+        .buffer(ATTR_DATA, b"hi")
+        .number(ATTR_FLAGS, 1)
+        .number(ATTR_ECE_VENDOR, 2)
+        .number(ATTR_ECE_OPTIONS, 3)
+        .number(ATTR_INITIATOR_DEPTH, 4)
+        .number(ATTR_QKEY, 5);
+    let Answer::Accept {
+        qps,
+        data,
+        resources,
+        qkey,
+    } = answer(caller)
+    else {
+        panic!("no accept");
+    };
+    assert_eq!(
+        (&*qps.qpns, qps.srq, qps.ece_vendor, qps.ece_options),
+        (&[5, 3][..], true, 2, 3)
+    );
+    assert_eq!(
+        (data.as_deref(), resources.initiator_depth, qkey),
+        (Some(&b"hi"[..]), Some(4), Some(5))
+    );
+}
+
+#[test]
+fn private_data_keeps_its_length_up_to_the_largest_field() {
+    let bytes: Vec<u8> = (1..=197).collect();
+    let data = |caller: Caller| match caller.decode().unwrap() {
+        Request::Connect(Connect { data, .. })
+        | Request::Answer {
+            answer: Answer::Accept { data, .. } | Answer::Reject(data),
+            ..
+        } => data,
+        other => panic!("{other:?}"),
+    };
+    for method in [CONNECT, ACCEPT, REJECT] {
+        assert!(data(call(method)).is_none());
+        for len in [0, 1, 196] {
+            assert_eq!(
+                *data(call(method).buffer(ATTR_DATA, &bytes[..len])).unwrap(),
+                bytes[..len]
+            );
+        }
+        call(method)
+            .buffer(ATTR_DATA, &bytes)
+            .fails(Cause::DataTooLong, ATTR_DATA);
+        call(method)
+            .attr(ATTR_DATA, u32::MAX, CALL)
+            .fails(Cause::DataTooLong, ATTR_DATA);
+    }
+}
+
+#[test]
+fn qpns_are_1_to_16_different_ordinary_ones() {
+    let many: Vec<u32> = (2..19).collect();
+    for method in [OFFER, ACCEPT] {
+        let with = |bytes: &[u8]| call(method).buffer(ATTR_QPNS, bytes);
+        for good in [&many[..1], &many[..16], &[0xff_fffe]] {
+            let (Answer::Offer(qps) | Answer::Accept { qps, .. }) = answer(with(good.as_bytes()))
+            else {
+                panic!("no QPs");
+            };
+            assert_eq!(*qps.qpns, *good);
+        }
+        for len in [0, 3, 5, 68] {
+            with(&many.as_bytes()[..len]).fails(Cause::BadLength, ATTR_QPNS);
+        }
+        for bad in [
+            &[0u32][..],
+            &[1],
+            &[5, 0xff_ffff],
+            &[0x100_0005],
+            &[5, 6, 5],
+        ] {
+            with(bad.as_bytes()).fails(Cause::BadValue, ATTR_QPNS);
+        }
+    }
+}
+
+#[test]
+fn addresses_go_there_and_back() {
+    let ip = |text: &str, zone| Host::Ip {
+        addr: text.parse().unwrap(),
+        zone,
+    };
+    let gid = Host::Gid {
+        gid: [0xfe; 16],
+        pkey: 0x8001,
+    };
+    for host in [
+        Host::Any,
+        ip("192.0.2.1", 0),
+        ip("::1", 0),
+        ip("fe80::1", 3),
+        gid,
+    ] {
+        let addr = Addr {
+            host,
+            port: 0xab_cdef,
+        };
+        let raw = ib_accord_addr::from(addr);
+        assert_eq!(
+            bind(call(BIND).buffer(ATTR_LOCAL, raw.as_bytes())).local,
+            addr
+        );
+        assert_eq!(
+            connect(call(CONNECT).buffer(ATTR_PEER, raw.as_bytes())).peer,
+            addr
+        );
+    }
+    let local = Addr {
+        host: ip("192.0.2.1", 0),
+        port: 0,
+    };
+    assert_eq!(
+        connect(call(CONNECT).buffer(ATTR_LOCAL, ADDR.as_bytes())).local,
+        Some(local)
+    );
+    assert_eq!(connect(call(CONNECT)).local, None);
+}
+
+#[test]
+fn bad_addresses() {
+    let any = ib_accord_addr::default();
+    for (method, id) in [
+        (BIND, ATTR_LOCAL),
+        (CONNECT, ATTR_LOCAL),
+        (CONNECT, ATTR_PEER),
+    ] {
+        for (raw, cause) in [
+            (
+                ib_accord_addr {
+                    reserved: 1,
+                    ..ADDR
+                },
+                Cause::Reserved,
+            ),
+            (ib_accord_addr { family: 3, ..ADDR }, Cause::BadValue),
+            (ib_accord_addr { pkey: 1, ..ADDR }, Cause::BadValue),
+            (
+                ib_accord_addr {
+                    ifindex: 1 << 31,
+                    ..ADDR
+                },
+                Cause::BadValue,
+            ),
+            (
+                ib_accord_addr {
+                    family: FAMILY_GID,
+                    ifindex: 1,
+                    ..ADDR
+                },
+                Cause::BadValue,
+            ),
+            (
+                ib_accord_addr {
+                    family: FAMILY_ANY,
+                    ..ADDR
+                },
+                Cause::BadValue,
+            ),
+            (ib_accord_addr { pkey: 1, ..any }, Cause::BadValue),
+            (ib_accord_addr { ifindex: 1, ..any }, Cause::BadValue),
+        ] {
+            call(method).buffer(id, raw.as_bytes()).fails(cause, id);
+        }
+        for len in [0, 31, 33] {
+            call(method)
+                .buffer(id, &[0; 33][..len])
+                .fails(Cause::BadLength, id);
+        }
+    }
+    let with_port = ib_accord_addr { port: 1, ..ADDR };
+    call(CONNECT)
+        .buffer(ATTR_LOCAL, with_port.as_bytes())
+        .fails(Cause::BadValue, ATTR_LOCAL);
+}

@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Numbers and layouts that compiled programs rely on. Lines here may be added, never changed.
+
+use accord_abi::{uapi::*, Cause};
+use std::mem::offset_of;
+
+macro_rules! numbers {
+    ($($name:ident = $value:literal)*) => {
+        $(assert_eq!($name, $value, stringify!($name));)*
+    };
+}
+
+macro_rules! layout {
+    ($type:ident, $size:literal bytes: $($field:ident @ $offset:literal)*) => {
+        assert_eq!(size_of::<$type>(), $size, stringify!($type));
+        $(assert_eq!(offset_of!($type, $field), $offset, stringify!($type.$field));)*
+    };
+}
+
+#[test]
+fn limits() {
+    numbers! {
+        ABI_VERSION = 1  MAX_CALLS = 4096  MAX_ATTRS = 32  MAX_LANES = 16  MAX_DATA = 196
+        MAX_BACKLOG = 65536  MAX_OBJECTS = 262144  MAX_EVENT = 1024  IOCTL_TYPE = 27
+        IOCTL_NR = 172
+    }
+}
+
+#[test]
+fn attributes() {
+    numbers! {
+        ATTR_F_MANDATORY = 1  ATTR_F_VALID_OUTPUT = 2  ATTR_LOCAL = 1  ATTR_PEER = 2
+        ATTR_DATA = 3  ATTR_QPNS = 4  ATTR_FLAGS = 5  ATTR_PROFILE = 6  ATTR_RECV_MTU = 7
+        ATTR_BACKLOG = 8  ATTR_KEY = 9  ATTR_LANES = 10  ATTR_DEADLINE_MS = 11
+        ATTR_CM_TIMEOUT = 12  ATTR_CM_RETRIES = 13  ATTR_RESPONDER_RESOURCES = 14
+        ATTR_INITIATOR_DEPTH = 15  ATTR_RETRY_COUNT = 16  ATTR_RNR_RETRY_COUNT = 17
+        ATTR_ACK_TIMEOUT = 18  ATTR_TOS = 19  ATTR_FLOW_LABEL = 20  ATTR_MTU = 21
+        ATTR_EXCHANGE = 22  ATTR_ECE_VENDOR = 23  ATTR_ECE_OPTIONS = 24  ATTR_QKEY = 25
+        ATTR_OUT_VERSION = 26  ATTR_OUT_PORTS = 27  ATTR_OUT_COUNTERS = 28  ATTR_OUT_PORT = 29
+        ATTR_OUT_EXISTING = 30
+    }
+}
+
+#[test]
+fn objects_and_methods() {
+    numbers! {
+        OBJECT_MODULE = 1  OBJECT_ENDPOINT = 2  OBJECT_CONN = 3  OBJECT_GROUP = 4
+        OBJECT_ROUTE = 5  MODULE_QUERY = 1  ENDPOINT_BIND = 1  ENDPOINT_LISTEN = 2
+        ENDPOINT_CONNECT = 3  ENDPOINT_DESTROY = 4  CONN_OFFER = 1  CONN_ACCEPT = 2
+        CONN_READY = 3  CONN_REJECT = 4  CONN_NOTIFY = 5  CONN_CLOSE = 6
+    }
+}
+
+#[test]
+fn values() {
+    numbers! {
+        PROFILE_NATIVE = 0  PROFILE_RFC4755 = 1  PROFILE_RFC4755_LINUX = 2  PROFILE_RDMA_CM = 3
+        BIND_DATAGRAM = 1  CONNECT_NO_WAIT = 1  QP_SRQ = 1  FAMILY_ANY = 0  FAMILY_IP = 1
+        FAMILY_GID = 2  LINK_INFINIBAND = 1  LINK_ETHERNET = 2  COUNTER_FILES = 0
+        COUNTER_ENDPOINTS = 1  COUNTER_CONNS = 2  COUNTER_CM_IDS = 3  COUNTER_ESTABLISHED = 4
+        COUNTER_CROSSINGS = 5  COUNTER_RETRIES = 6  COUNTER_REJECTS = 7  COUNTER_TIMEOUTS = 8
+        COUNTER_PATH_QUERIES = 9
+    }
+}
+
+#[test]
+fn causes() {
+    numbers! {
+        CAUSE_NONE = 0  CAUSE_BAD_POINTER = 1  CAUSE_RESERVED = 2  CAUSE_UNKNOWN_METHOD = 3
+        CAUSE_UNKNOWN_ATTR = 4  CAUSE_DUPLICATE_ATTR = 5  CAUSE_MISSING_ATTR = 6
+        CAUSE_TOO_MANY_ATTRS = 7  CAUSE_BAD_LENGTH = 8  CAUSE_BAD_VALUE = 9
+        CAUSE_DATA_TOO_LONG = 10  CAUSE_BUFFER_TOO_SHORT = 11  CAUSE_BAD_HANDLE = 12
+        CAUSE_WRONG_STATE = 13  CAUSE_SUPERSEDED = 14  CAUSE_NOT_IN_PROFILE = 15
+        CAUSE_QPN_SPENT = 16  CAUSE_NO_MEMORY = 17  CAUSE_TOO_MANY_OBJECTS = 18
+        CAUSE_PORT_IN_USE = 32  CAUSE_PRIVILEGED_PORT = 33  CAUSE_NOT_LOCAL = 34  CAUSE_SELF = 35
+        CAUSE_NEEDS_ZONE = 36  CAUSE_NO_ROUTE = 37  CAUSE_NO_DEVICE = 38  CAUSE_NO_GID = 39
+        CAUSE_PORT_DOWN = 40  CAUSE_NO_NEIGHBOUR = 41  CAUSE_NO_PATH = 42  CAUSE_NO_ANSWER = 64
+        CAUSE_NO_LISTENER = 65  CAUSE_PEER_BUSY = 66  CAUSE_PEER_APPLICATION = 67
+        CAUSE_PEER_STACK = 68  CAUSE_PEER_CLOSED = 69  CAUSE_PEER_RESTARTED = 70
+        CAUSE_PEER_GAVE_UP = 71  CAUSE_CLOSED = 72  CAUSE_UNANSWERED = 73
+        CAUSE_DEVICE_REMOVED = 74  CAUSE_SEND_FAILED = 75
+    }
+}
+
+#[test]
+fn events() {
+    numbers! {
+        EVENT_NEED_QP = 1  EVENT_REPLIED = 2  EVENT_CALLED = 3  EVENT_REQUEST = 4  EVENT_UP = 5
+        EVENT_REJECTED = 6  EVENT_FAILED = 7  EVENT_DOWN = 8  EVENT_MERGED = 9  EVENT_FOUND = 10
+        CONN_F_ACTIVE = 1  CONN_F_CROSSED = 2  CONN_F_PEER_SRQ = 4
+    }
+}
+
+#[test]
+fn layouts() {
+    layout! {
+        ib_accord_attr, 16 bytes:
+        id @ 0  flags @ 2  len @ 4  data @ 8
+    }
+    layout! {
+        ib_accord_call, 40 bytes:
+        object @ 0  method @ 2  num_attrs @ 4  reserved @ 6  attrs @ 8  handle @ 16  result @ 24
+        cause @ 32  bad_attr @ 34  reserved2 @ 36
+    }
+    layout! {
+        ib_accord_batch, 24 bytes:
+        calls @ 0  num_calls @ 8  num_done @ 12  reserved @ 16
+    }
+    layout! {
+        ib_accord_addr, 32 bytes:
+        family @ 0  pkey @ 2  port @ 4  ifindex @ 8  reserved @ 12  addr @ 16
+    }
+    layout! {
+        ib_accord_port, 96 bytes:
+        node_guid @ 0  device @ 8  port_num @ 12  ifindex @ 16  mtu @ 20  link @ 22  state @ 23
+        name @ 24  reserved @ 88
+    }
+    layout! {
+        ib_accord_event, 16 bytes:
+        object @ 0  type_ @ 2  length @ 4  handle @ 8
+    }
+    layout! {
+        ib_accord_qp_attr, 72 bytes:
+        sgid @ 0  dgid @ 16  flow_label @ 32  rq_psn @ 36  sq_psn @ 40  qkey @ 44  pkey_index @ 48
+        dlid @ 50  sgid_index @ 52  is_global @ 54  hop_limit @ 55  traffic_class @ 56  sl @ 57
+        src_path_bits @ 58  static_rate @ 59  path_mtu @ 60  timeout @ 61  retry_cnt @ 62
+        rnr_retry @ 63  max_rd_atomic @ 64  max_dest_rd_atomic @ 65  reserved @ 66
+    }
+    layout! {
+        ib_accord_conn_event, 240 bytes:
+        hdr @ 0  endpoint @ 16  key @ 24  other @ 32  local_guid @ 40  peer_guid @ 48  local @ 56
+        peer @ 88  qp @ 120  exchange @ 192  flags @ 196  device @ 200  port_num @ 204
+        linger_ms @ 208  ece_vendor @ 212  ece_options @ 216  peer_recv_mtu @ 220  cause @ 224
+        reason @ 226  lanes @ 228  data_len @ 230  qpns_offset @ 232  data_offset @ 234
+        reserved @ 236
+    }
+}
+
+#[test]
+fn every_cause_has_a_variant() {
+    for raw in (1..=18).chain(32..=42).chain(64..=75) {
+        assert_eq!(Cause::from_raw(raw).map(|cause| cause as u16), Some(raw));
+    }
+    assert_eq!(
+        (Cause::from_raw(0), Cause::from_raw(u16::MAX)),
+        (None, None)
+    );
+}
