@@ -88,11 +88,13 @@ missing_packages() {
 apt_install() {
 	# An ordinary user's namespace has one user id; fakeroot lets dpkg's chowns pass.
 	local run=(env DEBIAN_FRONTEND=noninteractive FAKEROOTDONTTRYCHOWN=1 fakeroot)
+	# On a terminal of its own, dpkg would outlive a killed run and lock out the next.
+	local apt=(apt-get -y -o Dpkg::Use-Pty=false)
 
 	in_root "${run[@]}" dpkg --configure -a || true
 	in_root apt-get update --error-on=any
-	in_root "${run[@]}" apt-get -y --fix-broken install
-	in_root "${run[@]}" apt-get -y --no-upgrade install "$@"
+	in_root "${run[@]}" "${apt[@]}" --fix-broken install
+	in_root "${run[@]}" "${apt[@]}" --no-upgrade install "$@"
 	in_root apt-get clean
 }
 
