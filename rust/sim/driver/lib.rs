@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! An InfiniBand fabric in software: HCAs on one switch, for a real subnet manager to run.
+//!
+//! All state is in one [`world::World`] under one spinlock, and a packet crosses the fabric in
+//! one hold of it. One thread works through the [`agenda`]: sends, timers and consumers' handlers.
+//!
+//! Lock order: a [`provider::Handle`]'s mutex, the consumers' locks, the world, a request's lease.
+
+mod agenda;
+mod config;
+mod cq;
+mod datagram;
+mod debug;
+mod fabric;
+mod hca;
+mod management;
+mod packet;
+mod qp;
+mod queue;
+mod rc;
+mod srq;
+mod table;
+mod verbs;
+mod world;
+
+use kernel::configfs::Subsystem;
+use kernel::prelude::*;
+
+module! {
+    type: Simulator,
+    name: "ibdevsim",
+    description: "Simulated InfiniBand HCAs and switch",
+    license: "GPL",
+}
+
+#[pin_data]
+struct Simulator {
+    #[pin]
+    config: Subsystem<config::Root>,
+}
+
+impl kernel::InPlaceModule for Simulator {
+    fn init(_module: &'static ThisModule) -> impl PinInit<Self, Error> {
+        try_pin_init!(Self {
+            config <- config::subsystem(),
+        })
+    }
+}

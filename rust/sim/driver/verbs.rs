@@ -1,0 +1,244 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! An HCA as the RDMA core sees it.
+
+use ibdevsim_subnet::{Gid, Lid, Mad, Port, Qpn, Slot};
+use kernel::prelude::*;
+use kernel::rbtree::RBTreeNode;
+use kernel::sync::Arc;
+use provider::{Access, Address, AhId, Arm, Capacity, Completion, CompletionRing, CqId, Handle};
+use provider::{Key, Limits, PdId, Provider, QpAttr, QpChange, QpInit, QpKind, RecvRing, Request};
+use provider::{SendRequest, SendRing, SrqAttr, SrqId, UserMemory};
+
+use crate::agenda::Agenda;
+use crate::cq::Cq;
+use crate::fabric::Fabric;
+use crate::hca::{Context, Hca, Name, Region, MAX_ATTACHMENTS};
+use crate::qp::Qp;
+use crate::rc::MAX_MESSAGE;
+use crate::srq::Srq;
+use crate::table::{New, MAX_OBJECTS};
+
+/// How many packets a process sends itself when it rings the doorbell. A process that spins on
+/// its CQ would otherwise keep the thread waiting for the CPU.
+const DOORBELL_PACKETS: usize = 64;
+
+/// A slot of the switch, and the HCA in it.
+pub(crate) struct Device {
+    pub(crate) fabric: Arc<Fabric>,
+    pub(crate) slot: Slot,
+}
+
+impl Device {
+    pub(crate) fn new(fabric: Arc<Fabric>, name: Name) -> Result<Self> {
+        let mut hca = Some(Hca::new(name)?);
+        let Some(slot) = fabric.with(|world| world.add(&mut hca)) else {
+            pr_info!("all {} ports of the switch are in use\n", Slot::COUNT);
+            return Err(ENOSPC);
+        };
+        Ok(Self { fabric, slot })
+    }
+
+    pub(crate) fn hca<R>(&self, f: impl FnOnce(&mut Hca) -> Result<R>) -> Result<R> {
+        self.fabric
+            .with(|world| f(world.hca(self.slot).ok_or(ENODEV)?))
+    }
+
+    fn qp<R>(&self, qpn: Qpn, f: impl FnOnce(&mut Qp, &mut Context<'_>) -> Result<R>) -> Result<R> {
+        self.fabric.with(|world| {
+            let (qp, mut cx) = world.qp(self.slot, qpn).ok_or(EINVAL)?;
+            f(qp, &mut cx)
+        })
+    }
+
+    fn cq<R>(&self, id: CqId, f: impl FnOnce(&mut Cq) -> R) -> Option<R> {
+        self.fabric
+            .with(|world| world.hca(self.slot)?.objects.cqs.get_mut(id.0).map(f))
+    }
+
+    fn srq<R>(&self, id: SrqId, f: impl FnOnce(&mut Srq) -> Result<R>) -> Result<R> {
+        self.hca(|hca| f(hca.objects.srqs.get_mut(id.0).ok_or(EINVAL)?))
+    }
+
+    /// Takes an object out under the lock, and drops it outside.
+    fn destroy<T>(&self, take: impl FnOnce(&mut Hca, &mut Agenda) -> Option<T>) {
+        drop(self.fabric.with(|world| {
+            let (hca, agenda) = world.hca_and_agenda(self.slot)?;
+            take(hca, agenda)
+        }));
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        drop(self.fabric.with(|world| world.remove(self.slot)));
+    }
+}
+
+impl Provider for Device {
+    const MODULE: &'static ThisModule = kernel::module::this_module::<crate::LocalModule>();
+    const LIMITS: Limits = Limits {
+        objects: MAX_OBJECTS,
+        requests: (1 << 15) - 1,
+        completions: (1 << 20) - 1,
+        attachments: MAX_ATTACHMENTS,
+        reads: 16,
+        message: MAX_MESSAGE,
+    };
+
+    fn with_port<R>(&self, f: impl FnOnce(&mut Port) -> R) -> Result<R> {
+        self.fabric
+            .with(|world| world.subnet.port_mut(self.slot).map(f).ok_or(ENODEV))
+    }
+
+    fn describe(&self, description: &[u8; 64]) {
+        self.fabric
+            .with(|world| world.subnet.describe(self.slot, description));
+    }
+
+    fn answer(&self, mad: &mut Mad) -> bool {
+        self.fabric
+            .with(|world| world.subnet.ask_hca(self.slot, mad))
+    }
+
+    fn create_ah(&self, pd: PdId, address: Address) -> Result<AhId> {
+        let mut new = New::new((pd, address))?;
+        self.hca(|hca| hca.objects.addresses.insert(&mut new).map(AhId))
+    }
+
+    fn destroy_ah(&self, ah: AhId) {
+        self.destroy(|hca, _| hca.objects.addresses.remove(ah.0));
+    }
+
+    fn register(&self, pd: PdId, memory: UserMemory, start: u64, access: Access) -> Result<Key> {
+        let mut new = New::new(Region {
+            pd,
+            memory,
+            start,
+            access,
+        })?;
+        self.hca(|hca| hca.objects.regions.insert(&mut new).map(Key))
+    }
+
+    fn deregister(&self, key: Key) {
+        self.destroy(|hca, _| hca.objects.regions.remove(key.0));
+    }
+
+    fn create_cq(&self, handle: Handle, size: u32, ring: Option<CompletionRing>) -> Result<CqId> {
+        let mut new = New::new(Cq::new(handle, size, ring)?)?;
+        self.hca(|hca| hca.objects.cqs.insert(&mut new).map(CqId))
+    }
+
+    fn destroy_cq(&self, cq: CqId) {
+        self.destroy(|hca, agenda| {
+            hca.objects.cqs.get_mut(cq.0)?.signal.cancel(agenda);
+            hca.objects.cqs.remove(cq.0)
+        });
+    }
+
+    fn poll(&self, cq: CqId) -> Option<Completion> {
+        self.cq(cq, Cq::poll)?
+    }
+
+    fn arm(&self, cq: CqId, arm: Arm) -> bool {
+        self.cq(cq, |cq| cq.arm(arm)).unwrap_or(false)
+    }
+
+    fn create_srq(
+        &self,
+        handle: Handle,
+        pd: PdId,
+        capacity: Capacity,
+        ring: Option<RecvRing>,
+    ) -> Result<SrqId> {
+        let mut new = New::new(Srq::new(handle, pd, capacity, ring)?)?;
+        self.hca(|hca| hca.objects.srqs.insert(&mut new).map(SrqId))
+    }
+
+    fn destroy_srq(&self, srq: SrqId) {
+        self.destroy(|hca, agenda| {
+            hca.objects.srqs.get_mut(srq.0)?.signal.cancel(agenda);
+            hca.objects.srqs.remove(srq.0)
+        });
+    }
+
+    fn limit_srq(&self, srq: SrqId, limit: u32) -> Result {
+        self.srq(srq, |srq| srq.set_limit(limit))
+    }
+
+    fn query_srq(&self, srq: SrqId) -> Result<SrqAttr> {
+        self.srq(srq, |srq| Ok(srq.attr))
+    }
+
+    fn post_srq(&self, srq: SrqId, request: Request) -> Result {
+        self.srq(srq, |srq| srq.queue.push(request))
+    }
+
+    fn create_qp(
+        &self,
+        handle: Handle,
+        init: QpInit,
+        send: Option<SendRing>,
+        recv: Option<RecvRing>,
+    ) -> Result<Qpn> {
+        let mut new = New::new(Qp::new(handle, init, send, recv)?)?;
+        self.hca(|hca| {
+            let qpn = Qpn(match init.kind {
+                QpKind::Smi => hca.qps.insert_at(Qpn::SMI.0, &mut new),
+                QpKind::Gsi => hca.qps.insert_at(Qpn::GSI.0, &mut new),
+                QpKind::Rc | QpKind::Ud => hca.qps.insert(&mut new),
+            }?);
+            hca.qps.get_mut(qpn.0).ok_or(EINVAL)?.qpn = qpn;
+            Ok(qpn)
+        })
+    }
+
+    fn destroy_qp(&self, qpn: Qpn) {
+        self.destroy(|hca, agenda| {
+            let qp = hca.qps.get_mut(qpn.0)?;
+            qp.cancel(agenda);
+            if qp.ever_attached {
+                hca.groups.detach_all(qpn);
+            }
+            hca.qps.remove(qpn.0)
+        });
+    }
+
+    fn modify_qp(&self, qpn: Qpn, change: &QpChange<'_>) -> Result {
+        self.qp(qpn, |qp, cx| qp.modify(cx, change))
+    }
+
+    fn query_qp(&self, qpn: Qpn) -> Result<(QpInit, QpAttr)> {
+        self.qp(qpn, |qp, _| Ok((qp.init, qp.attr)))
+    }
+
+    fn post_send(&self, qpn: Qpn, request: SendRequest) -> Result {
+        self.qp(qpn, |qp, cx| {
+            qp.post_send(cx, Some(request)).map(|()| qp.schedule(cx))
+        })
+    }
+
+    fn post_recv(&self, qpn: Qpn, request: Request) -> Result {
+        self.qp(qpn, |qp, cx| qp.post_recv(cx, request))
+    }
+
+    fn doorbell(&self, qpn: Qpn) -> Result {
+        self.qp(qpn, |qp, cx| qp.post_send(cx, None))?;
+        if (0..DOORBELL_PACKETS).all(|_| self.fabric.with(|world| world.send(self.slot, qpn))) {
+            self.fabric.with(|world| world.schedule(self.slot, qpn));
+        }
+        Ok(())
+    }
+
+    fn attach(&self, qpn: Qpn, group: Gid, lid: Lid) -> Result {
+        let node = RBTreeNode::new((group, lid, qpn), (), GFP_KERNEL)?;
+        self.hca(|hca| {
+            hca.qps.get_mut(qpn.0).ok_or(EINVAL)?.ever_attached = true;
+            hca.groups.attach(node)
+        })
+    }
+
+    fn detach(&self, qpn: Qpn, group: Gid, lid: Lid) -> Result {
+        self.hca(|hca| hca.groups.detach(&(group, lid, qpn)))
+    }
+}

@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Work completions.
+
+use ibdevsim_subnet::{Lid, Qpn};
+use kernel::prelude::*;
+
+use crate::handle::{Lease, Target};
+use crate::{c, Immediate};
+
+/// Why a request failed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Status {
+    /// The message does not fit.
+    Length = c::IB_WC_LOC_LEN_ERR,
+    /// The request makes no sense.
+    Operation = c::IB_WC_LOC_QP_OP_ERR,
+    /// A key does not cover its buffer.
+    Protection = c::IB_WC_LOC_PROT_ERR,
+    /// The QP had failed.
+    Flushed = c::IB_WC_WR_FLUSH_ERR,
+    /// The peer found the request invalid.
+    RemoteInvalid = c::IB_WC_REM_INV_REQ_ERR,
+    /// The peer's key does not cover the buffer.
+    RemoteAccess = c::IB_WC_REM_ACCESS_ERR,
+    /// The peer's receive failed.
+    RemoteOperation = c::IB_WC_REM_OP_ERR,
+    /// The peer never answered.
+    RetriesExceeded = c::IB_WC_RETRY_EXC_ERR,
+    /// The peer never had a receive.
+    RnrRetriesExceeded = c::IB_WC_RNR_RETRY_EXC_ERR,
+}
+
+/// The kind of request that has ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Done {
+    /// A send.
+    Send = c::IB_WC_SEND,
+    /// An RDMA write.
+    Write = c::IB_WC_RDMA_WRITE,
+    /// An RDMA read.
+    Read = c::IB_WC_RDMA_READ,
+    /// A receive.
+    Recv = c::IB_WC_RECV,
+    /// A receive that an RDMA write with immediate data took.
+    RecvWrite = c::IB_WC_RECV_RDMA_WITH_IMM,
+}
+
+/// What a receive's completion says of the packet.
+#[derive(Clone, Copy, Default)]
+pub struct Arrival {
+    /// The sender's QP.
+    pub qpn: Qpn,
+    /// The SLID.
+    pub lid: Lid,
+    /// The service level.
+    pub sl: u8,
+    /// The low bits of the DLID.
+    pub path_bits: u8,
+    /// The entry of the P_Key table that admitted it.
+    pub pkey_index: u16,
+    /// Whether the buffer starts with a GRH.
+    pub has_grh: bool,
+    /// The immediate data.
+    pub immediate: Option<Immediate>,
+}
+
+/// How a request ended.
+#[derive(Clone, Copy)]
+pub struct Outcome {
+    /// What it was.
+    pub done: Done,
+    /// How many bytes it moved, or why it failed.
+    pub result: Result<u32, Status>,
+    /// For a receive, what arrived.
+    pub arrival: Arrival,
+}
+
+/// An entry of a CQ.
+pub struct Completion {
+    pub(crate) id: u64,
+    pub(crate) qpn: Qpn,
+    pub(crate) outcome: Outcome,
+    /// Present if the request was the kernel's, and its consumer still expected it.
+    pub(crate) qp: Option<Lease>,
+}
+
+impl Completion {
+    pub(crate) fn to_user(&self) -> c::ib_uverbs_wc {
+        let Outcome {
+            done,
+            result,
+            arrival,
+        } = self.outcome;
+        let mut wc = c::ib_uverbs_wc {
+            wr_id: self.id,
+            status: result.map_or_else(|status| status as u32, |_| c::IB_WC_SUCCESS),
+            opcode: done as u32,
+            byte_len: result.unwrap_or(0),
+            qp_num: self.qpn.0,
+            src_qp: arrival.qpn.0,
+            wc_flags: if arrival.has_grh { c::IB_WC_GRH } else { 0 },
+            pkey_index: arrival.pkey_index,
+            slid: arrival.lid.0,
+            sl: arrival.sl,
+            dlid_path_bits: arrival.path_bits,
+            port_num: 1,
+            ..Default::default()
+        };
+        if let Some(Immediate(data)) = arrival.immediate {
+            wc.wc_flags |= c::IB_WC_WITH_IMM;
+            wc.ex.imm_data = data;
+        }
+        wc
+    }
+
+    /// The entry for a kernel consumer of `cq`, unless its QP has been reset or destroyed since:
+    /// the pointers in it would then be stale.
+    pub(crate) fn to_kernel(&self, cq: *mut c::ib_cq) -> Option<c::ib_wc> {
+        let qp = self.qp.as_ref()?.with(|target| match target {
+            // SAFETY: The QP is valid while the lease holds.
+            Target::Qp(qp) if unsafe { [(*qp).send_cq, (*qp).recv_cq] }.contains(&cq) => Some(qp),
+            _ => None,
+        })??;
+        let from = self.to_user();
+        let mut wc = c::ib_wc {
+            qp,
+            status: from.status,
+            opcode: from.opcode,
+            byte_len: from.byte_len,
+            src_qp: from.src_qp,
+            wc_flags: from.wc_flags as c_int,
+            pkey_index: from.pkey_index,
+            slid: from.slid.into(),
+            sl: from.sl,
+            dlid_path_bits: from.dlid_path_bits,
+            port_num: 1,
+            ..Default::default()
+        };
+        wc.__bindgen_anon_1.wr_id = self.id;
+        wc.ex.imm_data = self.outcome.arrival.immediate.map_or(0, |data| data.0);
+        Some(wc)
+    }
+}

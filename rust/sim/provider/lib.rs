@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Safe wrappers for an InfiniBand device that is made of software.
+//!
+//! A driver implements [`Provider`] and holds a [`Registration`]. It names its objects by number
+//! and never sees a pointer: the buffers of a kernel work request come inside a [`Request`], and
+//! user space's queues, which follow the rxe provider's ABI, come as rings that check what
+//! they read.
+
+mod attr;
+mod completion;
+mod device;
+mod handle;
+mod memory;
+mod ops;
+mod qp_attr;
+mod ring;
+mod rxe;
+pub mod thread;
+mod work;
+
+pub use attr::{Access, Address, Capacity, Global, Limits, PdId, QpInit, QpKind, SrqAttr};
+pub use completion::{Arrival, Completion, Done, Outcome, Status};
+pub use device::{AhId, Arm, CqId, Key, Provider, Registration, SrqId};
+pub use handle::{Event, Handle};
+pub use memory::UserMemory;
+pub use qp_attr::{QpAttr, QpChange, QpState};
+pub use rxe::{CompletionRing, RecvRing, SendRing, WorkRing};
+pub use work::{Destination, Immediate, Operation, Remote, Request, SendRequest, Sge};
+
+use sim_bindings as c;
