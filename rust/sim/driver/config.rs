@@ -62,7 +62,7 @@ impl GroupOperations for Root {
         Ok(Group::new(
             name.try_into()?,
             item_type,
-            Adapter::plug(self, name)?,
+            Adapter::plug(self, name),
         ))
     }
 }

@@ -17,7 +17,7 @@ use crate::hca::{Context, Hca, Name, Region, MAX_ATTACHMENTS};
 use crate::qp::Qp;
 use crate::rc::MAX_MESSAGE;
 use crate::srq::Srq;
-use crate::table::{New, MAX_OBJECTS};
+use crate::table::{Entrant, MAX_OBJECTS};
 
 /// How many packets a process sends itself when it rings the doorbell. A process that spins on
 /// its CQ would otherwise keep the thread waiting for the CPU.
@@ -102,7 +102,7 @@ impl Provider for Device {
     }
 
     fn create_ah(&self, pd: PdId, address: Address) -> Result<AhId> {
-        let mut new = New::new((pd, address))?;
+        let mut new = Entrant::new((pd, address))?;
         self.hca(|hca| hca.objects.addresses.insert(&mut new).map(AhId))
     }
 
@@ -111,7 +111,7 @@ impl Provider for Device {
     }
 
     fn register(&self, pd: PdId, memory: UserMemory, start: u64, access: Access) -> Result<Key> {
-        let mut new = New::new(Region {
+        let mut new = Entrant::new(Region {
             pd,
             memory,
             start,
@@ -125,7 +125,7 @@ impl Provider for Device {
     }
 
     fn create_cq(&self, handle: Handle, size: u32, ring: Option<CompletionRing>) -> Result<CqId> {
-        let mut new = New::new(Cq::new(handle, size, ring)?)?;
+        let mut new = Entrant::new(Cq::new(handle, size, ring)?)?;
         self.hca(|hca| hca.objects.cqs.insert(&mut new).map(CqId))
     }
 
@@ -151,7 +151,7 @@ impl Provider for Device {
         capacity: Capacity,
         ring: Option<RecvRing>,
     ) -> Result<SrqId> {
-        let mut new = New::new(Srq::new(handle, pd, capacity, ring)?)?;
+        let mut new = Entrant::new(Srq::new(handle, pd, capacity, ring)?)?;
         self.hca(|hca| hca.objects.srqs.insert(&mut new).map(SrqId))
     }
 
@@ -181,7 +181,7 @@ impl Provider for Device {
         send: Option<SendRing>,
         recv: Option<RecvRing>,
     ) -> Result<Qpn> {
-        let mut new = New::new(Qp::new(handle, init, send, recv)?)?;
+        let mut new = Entrant::new(Qp::new(handle, init, send, recv)?)?;
         self.hca(|hca| {
             let qpn = Qpn(match init.kind {
                 QpKind::Smi => hca.qps.insert_at(Qpn::SMI.0, &mut new),

@@ -6,6 +6,11 @@
 //! calls it, through the table of a device that a `Registration<T>` made. Its pointers are then
 //! valid for the call, and each object has the size that the table asks for.
 
+#![expect(
+    clippy::missing_safety_doc,
+    reason = "it is the same for all, and stated above"
+)]
+
 mod cq;
 mod memory;
 mod port;
@@ -107,8 +112,8 @@ impl User {
         keep: &mut Option<Mapping>,
     ) -> Result<(Ring, c::mminfo)> {
         // SAFETY: The call has a context, which outlives the object that keeps the mapping.
-        let (ring, mapping) =
-            unsafe { Ring::new(c::ibdevsim_udata_context(self.0), entries, entry_size) }?;
+        let made = unsafe { Ring::new(c::ibdevsim_udata_context(self.0), entries, entry_size) };
+        let (ring, mapping) = made?;
         Ok((ring, keep.insert(mapping).info()))
     }
 
