@@ -1,8 +1,36 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! An RDMA control plane.
+//! An RDMA control plane: connects that may cross, and still give one connection.
+//!
+//! `Documentation/architecture.md` has a map of the parts, and the lock order.
 
-use kernel::prelude::*;
+#![forbid(unsafe_code)]
+
+mod conn;
+mod counters;
+mod endpoint;
+mod errno;
+mod file;
+mod hca;
+mod incoming;
+mod index;
+mod paths;
+mod ports;
+mod query;
+mod route;
+mod session;
+mod slab;
+mod source;
+
+pub(crate) use accord_abi as abi;
+pub(crate) use accord_proto as proto;
+
+use hca::Hcas;
+use kernel::{prelude::*, sync::Arc};
+use kext::{chardev, Global, Published};
+use ports::Ports;
+use rdma::{cm, Device};
+use session::Sessions;
 
 module! {
     type: Accord,
@@ -11,14 +39,93 @@ module! {
     license: "GPL",
 }
 
+/// What all open files share.
+#[pin_data]
+struct Core {
+    #[pin]
+    hcas: Hcas,
+    #[pin]
+    ports: Ports,
+    #[pin]
+    sessions: Sessions,
+}
+
+/// For the callbacks of the RDMA core, the CM and timers.
+static CORE: Global<Core> = Global::empty();
+
+/// Field order is teardown order. No file is open by then, since each holds the module.
 struct Accord {
-    _client: rdma::Client,
+    _node: Pin<KBox<chardev::Registration<file::File>>>,
+    _client: rdma::Registration<Core>,
+    _core: Published<Core>,
 }
 
 impl kernel::Module for Accord {
     fn init(_module: &'static ThisModule) -> Result<Self> {
+        let core = pin_init!(Core {
+            hcas <- Hcas::new(),
+            ports <- Ports::new(),
+            sessions <- Sessions::new(),
+        });
+        let core = Arc::pin_init(core, GFP_KERNEL)?;
+        let options = chardev::Options {
+            name: c"ib_accord",
+            node: c"infiniband/accord",
+            mode: 0o666,
+        };
         Ok(Self {
-            _client: rdma::Client::register(c"accord")?,
+            _core: CORE.publish(core.clone())?,
+            _client: rdma::Registration::new()?,
+            _node: KBox::pin_init(
+                chardev::Registration::new::<LocalModule>(options, core),
+                GFP_KERNEL,
+            )?,
         })
+    }
+}
+
+impl rdma::Client for Core {
+    const NAME: &'static CStr = c"accord";
+
+    fn add(device: &Device) -> Result {
+        if device.ports().next().is_none() {
+            return Err(EOPNOTSUPP);
+        }
+        let added = CORE.with(|core| {
+            let mut config = core.ports.configure(&core.hcas);
+            core.hcas.add(device)?;
+            config.add_device(device);
+            Ok(())
+        });
+        added.unwrap_or(Err(ENODEV))
+    }
+
+    fn remove(device: &Device) {
+        CORE.with(|core| {
+            // Once no connect can find the device and no request can come from it, the
+            // connections that have it are all that there will be.
+            let mut config = core.ports.configure(&core.hcas);
+            core.hcas.remove(device);
+            config.remove_device(device);
+            drop(config);
+            for session in core.sessions.iter() {
+                session.with(|state| state.remove_device(device.index()));
+            }
+        });
+    }
+}
+
+impl cm::Handler for Core {
+    fn request(request: cm::Request<'_>) {
+        CORE.with(|core| incoming::deliver(core, request));
+    }
+
+    fn event(source: cm::Source, event: cm::Event<'_>) {
+        let (token, slot) = session::split_context(source.context);
+        CORE.with(|core| {
+            if let Some(session) = core.sessions.get(token) {
+                session.with(|state| state.receive(slot, source, event));
+            }
+        });
     }
 }

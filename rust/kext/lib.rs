@@ -1,3 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Safe wrappers that the `kernel` crate lacks.
+//! Safe wrappers of core kernel and network interfaces that the `kernel` crate lacks.
+
+#[cfg(not(all(CONFIG_IPV6, CONFIG_64BIT)))]
+compile_error!("ib_accord needs a 64-bit kernel with CONFIG_IPV6");
+
+pub mod chardev;
+mod global;
+pub mod net;
+pub mod work;
+
+pub use global::{Global, Published};
+
+use accord_bindings as bindings;
+use kernel::time::{ClockSource, Monotonic, NSEC_PER_MSEC};
+
+/// A random number that a peer cannot guess.
+pub fn random() -> u64 {
+    // SAFETY: This may be called in any context.
+    unsafe { bindings::get_random_u64() }
+}
+
+/// The monotonic clock, in milliseconds.
+pub fn now_ms() -> u64 {
+    (Monotonic::ktime_get() / NSEC_PER_MSEC).unsigned_abs()
+}

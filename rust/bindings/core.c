@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The core kernel's inline functions and macros, which bindgen cannot bind. */
+
+#include "bindings.h"
+
+DEFINE_STATIC_SRCU(accord_globals);
+
+int accord_globals_read_lock(void)
+{
+	return srcu_read_lock(&accord_globals);
+}
+
+void accord_globals_read_unlock(int index)
+{
+	srcu_read_unlock(&accord_globals, index);
+}
+
+void accord_globals_synchronize(void)
+{
+	synchronize_srcu(&accord_globals);
+}
+
+void accord_init_work(struct work_struct *work, work_func_t func)
+{
+	INIT_WORK(work, func);
+}
+
+void accord_init_delayed_work(struct delayed_work *work, work_func_t func)
+{
+	INIT_DELAYED_WORK(work, func);
+}
+
+struct workqueue_struct *accord_alloc_workqueue(const char *name, int max_active)
+{
+	return alloc_workqueue("%s", WQ_UNBOUND, max_active, name);
+}
+
+void accord_queue_work(struct workqueue_struct *queue, struct work_struct *work)
+{
+	queue_work(queue, work);
+}
+
+void accord_flush_workqueue(struct workqueue_struct *queue)
+{
+	flush_workqueue(queue);
+}
+
+void accord_mod_delayed_work(struct delayed_work *work, unsigned long delay)
+{
+	mod_delayed_work(system_dfl_wq, work, delay);
+}

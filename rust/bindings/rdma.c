@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The RDMA core's inline functions and macros, which bindgen cannot bind. */
+
+#include "bindings.h"
+
+struct net *accord_rdma_dev_net(struct ib_device *device)
+{
+	return rdma_dev_net(device);
+}
+
+bool accord_is_port_valid(const struct ib_device *device, u32 port)
+{
+	return rdma_is_port_valid(device, port);
+}
+
+bool accord_cap_ib_cm(const struct ib_device *device, u32 port)
+{
+	return rdma_cap_ib_cm(device, port);
+}
+
+bool accord_protocol_roce(const struct ib_device *device, u32 port)
+{
+	return rdma_protocol_roce(device, port);
+}
+
+enum ib_mtu accord_iboe_get_mtu(int mtu)
+{
+	return iboe_get_mtu(mtu);
+}
+
+ib_sa_comp_mask accord_path_mask(void)
+{
+	return IB_SA_PATH_REC_DGID | IB_SA_PATH_REC_SGID | IB_SA_PATH_REC_PKEY |
+	       IB_SA_PATH_REC_NUMB_PATH | IB_SA_PATH_REC_REVERSIBLE;
+}
+
+ib_sa_comp_mask accord_path_mask_qos_class(void)
+{
+	return IB_SA_PATH_REC_QOS_CLASS;
+}

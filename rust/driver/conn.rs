@@ -1,0 +1,285 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A connection: the protocol's state machine, and all that it acts on.
+
+mod answer;
+mod event;
+mod link;
+mod receive;
+mod sides;
+
+pub(crate) use link::Link;
+pub(crate) use sides::{Outgoing, Theirs};
+
+use crate::{
+    abi::{uapi, Addr, Cause},
+    counters::{self, Counted},
+    incoming::Arrival,
+    index::{Entry, Index},
+    proto::{
+        conn::{End, Request, State},
+        wire::{Format, Sender},
+        Conn, Instant,
+    },
+    slab::Handle,
+    source::{Place, Site},
+};
+use kernel::prelude::KBox;
+use rdma::{cm, Gid};
+use sides::Ours;
+
+/// What there is at most one connection for.
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+pub(crate) struct Pair {
+    pub(crate) endpoint: Handle,
+    pub(crate) place: Place,
+    pub(crate) peer: Gid,
+    pub(crate) port: u32,
+    pub(crate) key: u64,
+}
+
+/// What a connection gets from its session and its endpoint.
+pub(crate) struct Identity {
+    pub(crate) handle: Handle,
+    /// For its CM ids.
+    pub(crate) context: usize,
+    pub(crate) endpoint: Handle,
+    pub(crate) format: Format,
+    pub(crate) sender: Sender,
+}
+
+/// Where a connection is in its session's indexes.
+pub(crate) struct Entries {
+    pub(crate) pair: Entry<Pair>,
+    pub(crate) timeout: Entry<(Instant, Handle)>,
+    pub(crate) ready: Entry<u64>,
+    pub(crate) backlogged: bool,
+}
+
+impl Entries {
+    pub(crate) fn new() -> Result<Self, Cause> {
+        Ok(Self {
+            pair: Entry::new()?,
+            timeout: Entry::new()?,
+            ready: Entry::new()?,
+            backlogged: false,
+        })
+    }
+}
+
+/// All of a connection but its state machine.
+struct Body {
+    identity: Identity,
+    key: u64,
+    local: Addr,
+    peer: Addr,
+    /// `None` until an IPoIB neighbour has answered.
+    peer_gid: Option<Gid>,
+    /// Where the current exchange is.
+    site: Site,
+    /// The terms of the connect, for as long as another request may be needed.
+    outgoing: Option<KBox<Outgoing>>,
+    current: Option<cm::Id>,
+    parked: Option<cm::Id>,
+    lanes: u8,
+    ours: Ours,
+    theirs: Theirs,
+    /// Of the last REJ or SIDR_REP.
+    reason: u16,
+    /// The stage at which the way to the peer was last missing.
+    unresolved: Cause,
+    /// The connection that turned out to hold the pair.
+    other: Option<Handle>,
+}
+
+impl Body {
+    fn new(identity: Identity, key: u64, local: Addr, peer: Addr, site: Site) -> Self {
+        Self {
+            identity,
+            key,
+            local,
+            peer,
+            peer_gid: None,
+            site,
+            outgoing: None,
+            current: None,
+            parked: None,
+            lanes: 1,
+            ours: Ours::default(),
+            theirs: Theirs::default(),
+            reason: 0,
+            unresolved: Cause::NoNeighbour,
+            other: None,
+        }
+    }
+
+    /// Lowers the peer's wishes for our QP to what the device and the connect allow.
+    fn limit_qp(&mut self) {
+        let (qp, (serves, issues)) = (&mut self.theirs.qp, self.site.read_depths);
+        let asked = self
+            .outgoing
+            .as_ref()
+            .map(|it| it.resources)
+            .unwrap_or_default();
+        qp.max_dest_rd_atomic =
+            lowest(qp.max_dest_rd_atomic.min(serves), asked.responder_resources);
+        qp.max_rd_atomic = lowest(qp.max_rd_atomic.min(issues), asked.initiator_depth);
+        if let Some(timeout) = self.outgoing.as_ref().and_then(|it| it.options.ack_timeout) {
+            qp.timeout = timeout;
+        }
+    }
+}
+
+fn lowest(limit: u8, wish: Option<u8>) -> u8 {
+    wish.map_or(limit, |wish| wish.min(limit))
+}
+
+pub(crate) struct Connection {
+    machine: Conn,
+    body: Body,
+    pub(crate) entries: Entries,
+    /// Whether its coming up, and its end, are in the counters.
+    tallied: (bool, bool),
+    _counted: Counted<{ uapi::COUNTER_CONNS }>,
+}
+
+impl Connection {
+    fn new(machine: Conn, body: Body, entries: Entries) -> Self {
+        Self {
+            machine,
+            body,
+            entries,
+            tallied: (false, false),
+            _counted: Counted::new(),
+        }
+    }
+
+    /// A connect.
+    pub(crate) fn call(
+        now: Instant,
+        identity: Identity,
+        entries: Entries,
+        outgoing: KBox<Outgoing>,
+    ) -> Self {
+        let machine = Conn::connect(now, identity.format.rules(), outgoing.call, kext::random());
+        let source = &outgoing.route.source;
+        let local = Addr {
+            host: source.host,
+            port: identity.sender.port,
+        };
+        let mut body = Body::new(identity, outgoing.key, local, outgoing.peer, source.site);
+        body.outgoing = Some(outgoing);
+        Self::new(machine, body, entries)
+    }
+
+    /// A listener's connection. Its link is still to [adopt](Link::adopt) the request.
+    pub(crate) fn requested(
+        now: Instant,
+        identity: Identity,
+        entries: Entries,
+        arrival: &Arrival,
+        deadline: Instant,
+    ) -> Self {
+        let request = Request {
+            outranks: false,
+            echo: arrival.echo,
+            patience: arrival.patience,
+        };
+        let machine = Conn::requested(
+            now,
+            identity.format.rules(),
+            &request,
+            deadline,
+            kext::random(),
+        );
+        let body = Body::new(
+            identity,
+            arrival.key,
+            arrival.local,
+            arrival.peer,
+            arrival.site,
+        );
+        Self::new(machine, body, entries)
+    }
+
+    /// Lets it serve a connect to its peer.
+    pub(crate) fn join(&mut self, outgoing: KBox<Outgoing>) {
+        if self.machine.is_called() {
+            return;
+        }
+        self.machine.call(outgoing.call);
+        (self.body.local.host, self.body.peer) = (outgoing.route.source.host, outgoing.peer);
+        if self.machine.state() != State::Up {
+            self.body.outgoing = Some(outgoing);
+        }
+        if self.machine.state() == State::Requested {
+            self.body.limit_qp();
+        }
+    }
+
+    pub(crate) fn machine(&self) -> &Conn {
+        &self.machine
+    }
+
+    pub(crate) fn parts<'a>(
+        &'a mut self,
+        now: Instant,
+        pairs: &'a Index<Pair>,
+    ) -> (&'a mut Conn, Link<'a>) {
+        (&mut self.machine, Link::new(now, &mut self.body, pairs))
+    }
+
+    pub(crate) fn endpoint(&self) -> Handle {
+        self.body.identity.endpoint
+    }
+
+    /// The pair that it holds, if any.
+    pub(crate) fn pair(&self) -> Option<Pair> {
+        Some(Pair {
+            endpoint: self.endpoint(),
+            place: self.body.site.place,
+            peer: self.body.peer_gid.filter(|_| self.machine.holds_pair())?,
+            port: self.body.peer.port,
+            key: self.body.key,
+        })
+    }
+
+    pub(crate) fn uses(&self, device: u32) -> bool {
+        let route = self.body.outgoing.as_ref().map(|it| &it.route);
+        self.body.site.device == device || route.is_some_and(|it| it.source.site.device == device)
+    }
+
+    /// If it has just been merged: the connection that is to serve its connect, and the terms.
+    pub(crate) fn take_merge(&mut self) -> Option<(Handle, KBox<Outgoing>)> {
+        Some((self.body.other?, self.body.outgoing.take()?))
+    }
+
+    /// Counts what has happened, and lets go of what is no longer needed.
+    pub(crate) fn take_stock(&mut self, now: Instant) {
+        let state = self.machine.state();
+        let came_up = matches!(
+            state,
+            State::Up | State::Closing | State::Ended(End::Down(_))
+        );
+        if came_up && !core::mem::replace(&mut self.tallied.0, true) {
+            self.body.outgoing = None;
+            counters::count(uapi::COUNTER_ESTABLISHED);
+            if self.machine.has_crossed() {
+                counters::count(uapi::COUNTER_CROSSINGS);
+            }
+        }
+        let State::Ended(end) = state else {
+            return;
+        };
+        if !core::mem::replace(&mut self.tallied.1, true) {
+            self.body.outgoing = None;
+            match end {
+                End::Rejected(_) => counters::count(uapi::COUNTER_REJECTS),
+                End::Failed(_) if now >= self.machine.deadline() => {
+                    counters::count(uapi::COUNTER_TIMEOUTS)
+                }
+                _ => (),
+            }
+        }
+    }
+}

@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The peer's messages, put in the state machine's terms.
+
+use super::{Link, Theirs};
+use crate::{
+    incoming::{self, Arrival},
+    proto::{
+        conn::{Message, Rej, Request, State, Verdict},
+        wire::{Reason, Reject, SidrStatus},
+        Conn, Millis, Qpn, Rank,
+    },
+};
+use rdma::{cm, Gid};
+
+impl Link<'_> {
+    /// Whether the peer, asking with this GUID and QP, would win a crossing.
+    fn is_outranked(&self, guid: u64, qpn: Qpn, gid: Gid) -> bool {
+        let body = &*self.body;
+        let ours = Rank {
+            guid: body.site.guid,
+            qpn: body.ours.qpns.primary(),
+            gid: body.site.place.gid.0,
+            port: body.identity.sender.port,
+        };
+        let theirs = Rank {
+            guid,
+            qpn,
+            gid: gid.0,
+            port: body.peer.port,
+        };
+        theirs.outranks(&ours, body.identity.format.rules())
+    }
+
+    /// Adopts or refuses a request for the pair that we hold, or else gives it back.
+    pub(crate) fn judge<'r>(
+        &mut self,
+        conn: &mut Conn,
+        arrival: &Arrival,
+        request: cm::Request<'r>,
+        space: cm::IdSpace,
+    ) -> Option<(cm::Request<'r>, cm::IdSpace)> {
+        let theirs = &arrival.theirs;
+        let asked = Request {
+            outranks: self.is_outranked(
+                theirs.remote.guid,
+                theirs.qpns.primary(),
+                arrival.peer_gid,
+            ),
+            echo: arrival.echo,
+            patience: arrival.patience,
+        };
+        match conn.judge(self.now, &asked, self) {
+            Verdict::Pass => return Some((request, space)),
+            Verdict::Adopt => self.adopt(arrival, request, space),
+            Verdict::Refuse(refusal) => {
+                let identity = &self.body.identity;
+                let data = identity
+                    .format
+                    .encode_reject(identity.sender, Reject::Refusal(refusal))?;
+                incoming::refuse(request, Reason::CONSUMER, &data);
+            }
+        }
+        None
+    }
+
+    /// Makes a request the current exchange.
+    pub(crate) fn adopt(
+        &mut self,
+        arrival: &Arrival,
+        request: cm::Request<'_>,
+        space: cm::IdSpace,
+    ) {
+        let body = &mut *self.body;
+        body.current = Some(request.keep(space, body.identity.context));
+        (body.site, body.peer_gid) = (arrival.site, Some(arrival.peer_gid));
+        (body.theirs, body.reason) = (arrival.theirs, 0);
+        body.lanes = body.theirs.qpns.len().max(1) as u8;
+        body.ours.begin_exchange();
+        body.limit_qp();
+    }
+
+    /// Takes an event. Those of ids that have been released are ignored.
+    pub(crate) fn receive(&mut self, conn: &mut Conn, source: cm::Source, event: cm::Event<'_>) {
+        let is_source = |id: &Option<cm::Id>| id.as_ref().is_some_and(|id| id.source() == source);
+        if is_source(&self.body.parked) {
+            self.body.parked = None;
+        }
+        if !is_source(&self.body.current) {
+            return;
+        }
+        let (format, state) = (self.body.identity.format, conn.state());
+        let message = match event {
+            cm::Event::Rep(..) | cm::Event::SidrRep(_) if state != State::Requesting => return,
+            cm::Event::Rep(remote, data) => self.reply(remote, data, None),
+            cm::Event::SidrRep(rep) if SidrStatus(rep.status) == SidrStatus::SUCCESS => {
+                let remote = cm::Remote {
+                    qpn: rep.qpn,
+                    ..Default::default()
+                };
+                self.reply(remote, rep.data, Some(rep.qkey))
+            }
+            cm::Event::SidrRep(rep) => {
+                let refusal = format.decode_lookup_refusal(SidrStatus(rep.status), rep.data);
+                self.rejection(state, rep.status.into(), refusal)
+            }
+            cm::Event::Rej(reason, data) => {
+                // Only RFC 4755 asks, and its rule needs neither GUID nor QPN.
+                let outranked =
+                    self.is_outranked(0, Qpn::default(), self.body.peer_gid.unwrap_or_default());
+                self.rejection(
+                    state,
+                    reason,
+                    format.decode_reject(Reason(reason), data, outranked),
+                )
+            }
+            cm::Event::Established => Message::Rtu,
+            cm::Event::Dreq => Message::Dreq,
+            cm::Event::Drep => Message::Drep,
+            cm::Event::Timeout => Message::Timeout,
+        };
+        conn.receive(self.now, message, self);
+    }
+
+    /// Keeps what a REP says, or a SIDR_REP with its `qkey`.
+    fn reply(&mut self, remote: cm::Remote, data: &[u8], qkey: Option<u32>) -> Message {
+        let body = &mut *self.body;
+        let reply = body
+            .identity
+            .format
+            .decode_reply(Qpn::new(remote.qpn), data);
+        let reply = reply.filter(|reply| reply.qpns.len() == usize::from(body.lanes));
+        let (Some(reply), Some(outgoing)) = (reply, body.outgoing.as_deref()) else {
+            body.reason = Reason::UNSUPPORTED.0;
+            return Message::BadRep;
+        };
+        let qp = match qkey {
+            None => body.current.as_ref().and_then(|id| id.qp_attr().ok()),
+            Some(_) => outgoing.path.and_then(|path| {
+                Some(cm::QpAttr {
+                    address: path.address(&outgoing.route.source.entry).ok()?,
+                    path_mtu: path.mtu_code(),
+                    ..Default::default()
+                })
+            }),
+        };
+        // The peer has taken its REP back already, and an id that has seen one cannot ask again.
+        let Some(qp) = qp else {
+            return Message::Timeout;
+        };
+        let timeout = Millis::from_cm_timeout(outgoing.options.cm_timeout).0;
+        let patience = Millis(timeout.saturating_mul(outgoing.options.cm_retries.into()) / 2);
+
+        body.theirs = Theirs::new(remote, reply.sender, reply.qpns, reply.data);
+        (body.theirs.qp, body.theirs.qkey, body.reason) = (qp, qkey.unwrap_or(0), 0);
+        body.limit_qp();
+        Message::Rep {
+            crossed: reply.crossed,
+            patience,
+        }
+    }
+
+    fn rejection(&mut self, state: State, reason: u16, (rej, data): (Rej, &[u8])) -> Message {
+        self.body.reason = reason;
+        // An `UP` that is still unread keeps its data.
+        if !matches!(state, State::Up | State::Closing) {
+            self.body.theirs.set_data(data);
+        }
+        Message::Rej(rej)
+    }
+}

@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What each side brings to a connection.
+
+use super::Pair;
+use crate::{
+    abi::{
+        request::{Connect, Options, Resources},
+        uapi, Addr, Cause,
+    },
+    errno::no_memory,
+    proto::{conn::Call, wire::Sender, Instant, Millis, Qpns},
+    route::Route,
+    slab::Handle,
+};
+use kernel::prelude::*;
+use rdma::{cm, Gid, Path};
+
+/// The terms of a connect.
+pub(crate) struct Outgoing {
+    pub(crate) route: Route,
+    pub(super) call: Call,
+    pub(super) peer: Addr,
+    pub(super) key: u64,
+    pub(super) lanes: u8,
+    pub(super) data: KVec<u8>,
+    pub(super) resources: Resources,
+    pub(super) options: Options,
+    /// For the current exchange, once it is known.
+    pub(super) path: Option<Path>,
+    pub(super) has_requested: bool,
+}
+
+impl Outgoing {
+    pub(crate) fn new(route: Route, connect: &Connect) -> Result<Self, Cause> {
+        let mut data = KVec::new();
+        let given = connect.data.as_deref().unwrap_or(&[]);
+        data.extend_from_slice(given, GFP_KERNEL_ACCOUNT)
+            .map_err(no_memory)?;
+        Ok(Self {
+            route,
+            call: Call {
+                deadline: Instant(kext::now_ms()).after(Millis(connect.deadline_ms)),
+                wait: !connect.no_wait,
+            },
+            peer: connect.peer,
+            key: connect.key,
+            lanes: connect.lanes,
+            data,
+            resources: connect.resources,
+            options: connect.options,
+            path: None,
+            has_requested: false,
+        })
+    }
+
+    pub(crate) fn pair(&self, endpoint: Handle, peer: Gid) -> Pair {
+        Pair {
+            endpoint,
+            place: self.route.source.site.place,
+            peer,
+            port: self.peer.port,
+            key: self.key,
+        }
+    }
+}
+
+/// Our QPs.
+#[derive(Default)]
+pub(super) struct Ours {
+    /// The last that the application named.
+    pub(super) qpns: Qpns,
+    /// Whether that was in the current exchange. If not, they are spent.
+    pub(super) are_current: bool,
+    pub(super) srq: bool,
+    pub(super) ece: cm::Ece,
+    /// The first PSN that they receive.
+    pub(super) psn: u32,
+}
+
+impl Ours {
+    pub(super) fn begin_exchange(&mut self) {
+        self.are_current = false;
+        self.psn = kext::random() as u32 & 0xff_ffff;
+    }
+}
+
+/// What the peer has said in the current exchange.
+#[derive(Clone, Copy)]
+pub(crate) struct Theirs {
+    pub(super) remote: cm::Remote,
+    pub(super) recv_mtu: u32,
+    pub(super) qpns: Qpns,
+    pub(super) qkey: u32,
+    /// What follows for our QP.
+    pub(crate) qp: cm::QpAttr,
+    data: [u8; uapi::MAX_DATA],
+    data_len: u8,
+}
+
+impl Default for Theirs {
+    fn default() -> Self {
+        Self::new(
+            cm::Remote::default(),
+            Sender::default(),
+            Qpns::default(),
+            &[],
+        )
+    }
+}
+
+impl Theirs {
+    pub(crate) fn new(remote: cm::Remote, sender: Sender, qpns: Qpns, data: &[u8]) -> Self {
+        let mut theirs = Self {
+            remote,
+            recv_mtu: sender.recv_mtu,
+            qpns,
+            qkey: 0,
+            qp: cm::QpAttr::default(),
+            data: [0; uapi::MAX_DATA],
+            data_len: 0,
+        };
+        theirs.set_data(data);
+        theirs
+    }
+
+    /// No message has room for more than is kept.
+    pub(super) fn set_data(&mut self, data: &[u8]) {
+        self.data
+            .iter_mut()
+            .zip(data)
+            .for_each(|(kept, byte)| *kept = *byte);
+        self.data_len = data.len().min(uapi::MAX_DATA) as u8;
+    }
+
+    pub(super) fn data(&self) -> &[u8] {
+        self.data.get(..self.data_len.into()).unwrap_or(&[])
+    }
+}

@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The errno of each cause.
+
+use crate::abi::Cause;
+use kernel::prelude::*;
+
+pub(crate) fn of(cause: Cause) -> Error {
+    use Cause::*;
+
+    match cause {
+        BadPointer => EFAULT,
+        Reserved | DuplicateAttr | MissingAttr | BadLength | BadValue | NeedsZone => EINVAL,
+        UnknownMethod | UnknownAttr => EPROTONOSUPPORT,
+        TooManyAttrs => E2BIG,
+        DataTooLong => EMSGSIZE,
+        BufferTooShort => ENOSPC,
+        BadHandle => ENOENT,
+        WrongState => EBADFD,
+        Superseded => ESTALE,
+        NotInProfile => EOPNOTSUPP,
+        QpnSpent => EBUSY,
+        NoMemory => ENOMEM,
+        TooManyObjects => EMFILE,
+        PortInUse => EADDRINUSE,
+        PrivilegedPort => EACCES,
+        NotLocal | NoGid => EADDRNOTAVAIL,
+        ToSelf => ELOOP,
+        NoRoute => ENETUNREACH,
+        NoDevice => ENODEV,
+        PortDown => ENETDOWN,
+        // These end connections, and never calls.
+        NoNeighbour | NoPath | NoAnswer | NoListener | PeerBusy | PeerApplication | PeerStack
+        | PeerClosed | PeerRestarted | PeerGaveUp | Closed | Unanswered | DeviceRemoved
+        | SendFailed => EIO,
+    }
+}
+
+/// For `map_err`, on what can fail only for lack of memory.
+pub(crate) fn no_memory<E>(_: E) -> Cause {
+    Cause::NoMemory
+}

@@ -1,0 +1,240 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The file operations of `/dev/infiniband/accord`.
+
+use crate::{
+    abi::{self, event, uapi, Call, Cause, Fault, Memory, Request},
+    counters::Counted,
+    endpoint, errno,
+    proto::Millis,
+    query::query,
+    session::Session,
+    slab::Handle,
+    Core,
+};
+use core::mem::offset_of;
+use kernel::{
+    ioctl::_IOWR,
+    new_mutex,
+    prelude::*,
+    sync::{poll::PollCondVar, Arc, Mutex},
+    uaccess::{UserSlice, UserSliceWriter},
+};
+use kext::chardev::Operations;
+
+const IOCTL: u32 = _IOWR::<uapi::ib_accord_batch>(uapi::IOCTL_TYPE, uapi::IOCTL_NR);
+const MAX_READ: usize = 64 << 10;
+
+/// The calling task's address space.
+struct User;
+
+impl User {
+    fn slice(address: u64, length: usize) -> UserSlice {
+        UserSlice::new(UserPtr::from_addr(address as usize), length)
+    }
+}
+
+impl Memory for User {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), Fault> {
+        Self::slice(address, buffer.len())
+            .reader()
+            .read_slice(buffer)
+            .map_err(|_| Fault)
+    }
+
+    fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Fault> {
+        Self::slice(address, bytes.len())
+            .writer()
+            .write_slice(bytes)
+            .map_err(|_| Fault)
+    }
+}
+
+/// Events on their way from the session, whose lock must not be held over a copy, to the reader.
+#[derive(Default)]
+struct Staging {
+    buffer: KVVec<u8>,
+    /// What a read that faulted has left.
+    undelivered: core::ops::Range<usize>,
+}
+
+#[pin_data]
+pub(crate) struct File {
+    core: Arc<Core>,
+    session: Arc<Session>,
+    #[pin]
+    staging: Mutex<Staging>,
+    _counted: Counted<{ uapi::COUNTER_FILES }>,
+}
+
+impl File {
+    /// Runs a call, and returns the handle that it made, or 0.
+    fn run(&self, call: &mut Call<'_, User>) -> Result<u64, abi::Error> {
+        let (core, session, handle) = (&*self.core, &*self.session, Handle(call.handle()));
+        // Outputs have been found writable. If another thread has unmapped them since, the
+        // object stays, as it would had the thread been a moment later.
+        let (made, output, value) = match Request::decode(call)? {
+            Request::Bind(bind) => {
+                let (made, port) = endpoint::bind(core, session, &bind)?;
+                (made, uapi::ATTR_OUT_PORT, port.into())
+            }
+            Request::Connect(connect) => {
+                let (made, existing) = endpoint::connect(core, session, handle, &connect)?;
+                (made, uapi::ATTR_OUT_EXISTING, existing.into())
+            }
+            Request::Query => return query(&core.hcas, call).map(|()| 0),
+            Request::Answer { exchange, answer } => {
+                return session
+                    .with(|state| state.answer(handle, exchange, &answer))
+                    .map(|()| 0);
+            }
+            Request::Listen {
+                backlog,
+                deadline_ms,
+            } => {
+                return done(endpoint::listen(
+                    core,
+                    session,
+                    handle,
+                    backlog,
+                    Millis(deadline_ms),
+                ));
+            }
+            Request::Destroy => return done(endpoint::destroy(core, session, handle)),
+            Request::Notify => return done(session.with(|state| state.notify(handle))),
+            Request::Close => return done(session.with(|state| state.close(handle))),
+        };
+        let _ = call.set_number(output, value);
+        Ok(made.0)
+    }
+
+    /// Runs the calls of a batch up to the first that fails, and counts the others in `done`.
+    fn run_batch(&self, batch: &uapi::ib_accord_batch, done: &mut u32) -> Result {
+        for index in 0..batch.num_calls {
+            let mut call =
+                Call::load(&User, batch.calls, index as usize).map_err(|Fault| EFAULT)?;
+            let outcome = self.run(&mut call);
+            let _ = call.finish(outcome);
+            outcome.map_err(|error| errno::of(error.cause))?;
+            *done += 1;
+        }
+        Ok(())
+    }
+
+    /// Gives the reader the events that there are. Returns 0 if there are none.
+    fn deliver(&self, out: &mut UserSliceWriter) -> Result<usize> {
+        let room = out.len().min(MAX_READ);
+        let staging = &mut *self.staging.lock();
+        let had_undelivered = !staging.undelivered.is_empty();
+        if !had_undelivered {
+            if staging.buffer.len() < room {
+                staging.buffer.resize(room, 0, GFP_KERNEL_ACCOUNT)?;
+            }
+            let buffer = staging.buffer.get_mut(..room).ok_or(ENOMEM)?;
+            staging.undelivered = 0..self.session.with(|state| state.take_events(buffer))?;
+        }
+
+        let events = staging
+            .buffer
+            .get(staging.undelivered.clone())
+            .unwrap_or(&[]);
+        let length = whole_events(events, room);
+        let result = match events.get(..length) {
+            Some([]) if had_undelivered => Err(ENOSPC),
+            fitting => out.write_slice(fitting.unwrap_or(&[])),
+        };
+        if result.is_ok() {
+            staging.undelivered.start += length;
+        }
+        let has_undelivered = !staging.undelivered.is_empty();
+        if has_undelivered != had_undelivered {
+            self.session
+                .with(|state| state.set_undelivered(has_undelivered));
+        }
+        result.map(|()| length)
+    }
+}
+
+fn done(result: Result<(), Cause>) -> Result<u64, abi::Error> {
+    result?;
+    Ok(0)
+}
+
+/// The length of the events at the start of `stream` that fit in `room`.
+fn whole_events(stream: &[u8], room: usize) -> usize {
+    let fitting = stream.get(..room).unwrap_or(stream);
+    let mut rest = fitting;
+    while let Some((_, _, after)) = event::split(rest) {
+        rest = after;
+    }
+    fitting.len() - rest.len()
+}
+
+impl Operations for File {
+    type Context = Arc<Core>;
+
+    fn open(core: &Arc<Core>) -> Result<Arc<Self>> {
+        let session = core.sessions.open()?;
+        let shared = session.clone();
+        let file = pin_init!(Self {
+            core: core.clone(),
+            session: shared,
+            staging <- new_mutex!(Staging::default(), "File::staging"),
+            _counted: Counted::new(),
+        });
+        Arc::pin_init(file, GFP_KERNEL_ACCOUNT).inspect_err(|_| core.sessions.close(&session))
+    }
+
+    fn release(&self) {
+        for endpoint in self.session.with(|state| state.clear()) {
+            endpoint::release(&self.core, &endpoint);
+        }
+        self.core.sessions.close(&self.session);
+        // When `close` returns, the peers have been told and the CM has forgotten our QPNs.
+        self.core.hcas.iter().for_each(|hca| hca.device.flush_ids());
+    }
+
+    fn ioctl(&self, command: u32, argument: UserPtr) -> Result {
+        if command != IOCTL {
+            return Err(ENOTTY);
+        }
+        let mut batch = uapi::ib_accord_batch::default();
+        UserSlice::new(argument, size_of_val(&batch))
+            .reader()
+            .read_slice(batch.as_mut_bytes())?;
+        let report = |done: u32| {
+            let address = argument.wrapping_byte_add(offset_of!(uapi::ib_accord_batch, num_done));
+            UserSlice::new(address, size_of::<u32>())
+                .writer()
+                .write(&done)
+        };
+        report(0)?;
+        if batch.reserved != 0 {
+            return Err(EINVAL);
+        }
+        if batch.num_calls as usize > uapi::MAX_CALLS {
+            return Err(E2BIG);
+        }
+        let mut done = 0;
+        let result = self.run_batch(&batch, &mut done);
+        report(done).and(result)
+    }
+
+    fn read(&self, mut buffer: UserSliceWriter, may_block: bool) -> Result<usize> {
+        loop {
+            match self.deliver(&mut buffer)? {
+                0 if may_block => self.session.wait_until_readable()?,
+                0 => return Err(EAGAIN),
+                length => return Ok(length),
+            }
+        }
+    }
+
+    fn readable(&self) -> &PollCondVar {
+        self.session.readable()
+    }
+
+    fn is_readable(&self) -> bool {
+        self.session.is_readable()
+    }
+}

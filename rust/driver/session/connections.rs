@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The ways in to a session's connections: from its file, and from the CM.
+
+use super::{context, State};
+use crate::{
+    abi::{request::Answer, Cause, Error},
+    conn::{Connection, Entries, Identity, Link, Outgoing},
+    incoming::Arrival,
+    proto::{wire::Reason, Conn},
+    slab::Handle,
+};
+use kernel::prelude::KBox;
+use rdma::{cm, Gid};
+
+impl State {
+    /// Adds a connection, which the caller must then settle.
+    fn add_conn(
+        &mut self,
+        endpoint: Handle,
+        make: impl FnOnce(Identity, Entries) -> Connection,
+    ) -> Result<Handle, Cause> {
+        self.check_room()?;
+        let entries = Entries::new()?;
+        let owner = self.endpoints.get_mut(endpoint).ok_or(Cause::BadHandle)?;
+        let handle = self.conns.insert(|handle| {
+            let identity = Identity {
+                handle,
+                context: context(self.token, handle.slot()),
+                endpoint,
+                format: owner.format,
+                sender: owner.sender,
+            };
+            make(identity, entries)
+        })?;
+        owner.conns += 1;
+        Ok(handle)
+    }
+
+    /// Starts a connect, or joins it to the connection that its pair has. Says if it was joined.
+    pub(crate) fn connect(
+        &mut self,
+        endpoint: Handle,
+        outgoing: KBox<Outgoing>,
+        peer_gid: Option<Gid>,
+    ) -> Result<(Handle, bool), Cause> {
+        self.endpoint(endpoint)?;
+        if outgoing.route.source.hca.is_gone() {
+            return Err(Cause::NoDevice);
+        }
+        let holder = peer_gid.and_then(|gid| self.pairs.get(&outgoing.pair(endpoint, gid)));
+        if let Some((handle, conn)) = holder.and_then(|it| Some((it, self.conns.get_mut(it)?))) {
+            conn.join(outgoing);
+            self.reindex(handle);
+            return Ok((handle, true));
+        }
+        let now = self.now;
+        let make = |identity, entries| Connection::call(now, identity, entries, outgoing);
+        let handle = self.add_conn(endpoint, make)?;
+        self.settle(handle);
+        Ok((handle, false))
+    }
+
+    /// Gives an input to a connection whose handle the application has.
+    fn command<R>(
+        &mut self,
+        handle: Handle,
+        f: impl FnOnce(&mut Conn, &mut Link<'_>) -> R,
+    ) -> Result<R, Cause> {
+        let known = self
+            .conns
+            .get(handle)
+            .is_some_and(|conn| conn.machine().is_known());
+        known
+            .then(|| self.drive(handle, f))
+            .flatten()
+            .ok_or(Cause::BadHandle)
+    }
+
+    pub(crate) fn answer(
+        &mut self,
+        handle: Handle,
+        exchange: u32,
+        answer: &Answer,
+    ) -> Result<(), Error> {
+        self.command(handle, |conn, link| link.answer(conn, exchange, answer))?
+    }
+
+    pub(crate) fn notify(&mut self, handle: Handle) -> Result<(), Cause> {
+        self.command(handle, |conn, link| conn.notify(link))
+    }
+
+    pub(crate) fn close(&mut self, handle: Handle) -> Result<(), Cause> {
+        self.command(handle, |conn, link| conn.close(link))
+    }
+
+    /// Takes an event of a CM id that belongs, or once belonged, to the connection in `slot`.
+    pub(crate) fn receive(&mut self, slot: u32, source: cm::Source, event: cm::Event<'_>) {
+        if let Some(handle) = self.conns.handle_at(slot) {
+            self.drive(handle, |conn, link| link.receive(conn, source, event));
+        }
+    }
+
+    /// Takes a request: for the connection that holds its pair, or else for the listener.
+    pub(crate) fn request(
+        &mut self,
+        endpoint: Handle,
+        arrival: &Arrival,
+        request: cm::Request<'_>,
+    ) {
+        let Some(it) = self.endpoints.get(endpoint) else {
+            return arrival.refuse(request, Reason::INVALID_SERVICE_ID);
+        };
+        let Ok(space) = cm::IdSpace::new() else {
+            return arrival.refuse(request, Reason::NO_RESOURCES);
+        };
+        let (backlog, deadline) = (it.backlog, self.now.after(it.request_deadline));
+
+        let mut unclaimed = Some((request, space));
+        if let Some(holder) = self.pairs.get(&arrival.pair(endpoint)) {
+            unclaimed = unclaimed.and_then(|(request, space)| {
+                self.drive(holder, |conn, link| {
+                    link.judge(conn, arrival, request, space)
+                })?
+            });
+        }
+        let Some((request, space)) = unclaimed else {
+            return;
+        };
+        if backlog == 0 {
+            return arrival.refuse(request, Reason::INVALID_SERVICE_ID);
+        }
+
+        let now = self.now;
+        let make =
+            |identity, entries| Connection::requested(now, identity, entries, arrival, deadline);
+        let has_room = self
+            .endpoints
+            .get(endpoint)
+            .is_some_and(|it| it.waiting < backlog);
+        match has_room.then(|| self.add_conn(endpoint, make)) {
+            Some(Ok(handle)) => {
+                self.drive(handle, |_, link| link.adopt(arrival, request, space));
+            }
+            _ => arrival.refuse(request, Reason::NO_RESOURCES),
+        }
+    }
+}

@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! From a local address to a device, a port and a GID.
+
+use crate::{
+    abi::{Cause, Host},
+    hca::{Hca, Hcas},
+};
+use core::net::IpAddr;
+use kernel::sync::Arc;
+use kext::net::{Namespace, NamespaceId, NetDevice};
+use rdma::{Gid, GidEntry, Port};
+
+/// The bit of a P_Key that marks a full member.
+const FULL_MEMBER: u16 = 0x8000;
+const ROCE_PKEY: u16 = 0xffff;
+
+/// A local address, as far as a request shows it.
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+pub(crate) struct Place {
+    pub(crate) gid: Gid,
+    /// The partition on InfiniBand, the interface of a link-local RoCE GID, or else 0.
+    scope: u32,
+}
+
+/// Where a connection is, in numbers that hold no reference.
+#[derive(Clone, Copy)]
+pub(crate) struct Site {
+    pub(crate) place: Place,
+    pub(crate) guid: u64,
+    pub(crate) device: u32,
+    pub(crate) port: u32,
+    pub(crate) gid_index: u16,
+    pub(crate) pkey_index: u16,
+    /// The device's limits on reads served, and on reads out.
+    pub(crate) read_depths: (u8, u8),
+}
+
+impl Site {
+    /// `zone` is the interface of a RoCE GID. Fails if the port is not in the partition.
+    pub(crate) fn new(entry: &GidEntry, pkey: u16, zone: u32) -> Option<Self> {
+        let (port, gid) = (entry.port(), entry.gid());
+        let scope = if port.is_roce() {
+            zone_of(gid.to_ip(), zone)
+        } else {
+            (pkey & !FULL_MEMBER).into()
+        };
+        Some(Self {
+            place: Place { gid, scope },
+            guid: port.device().node_guid(),
+            device: port.device().index(),
+            port: port.number(),
+            gid_index: entry.index(),
+            pkey_index: port.pkey_index(pkey)?,
+            read_depths: port.device().read_depths(),
+        })
+    }
+}
+
+pub(crate) fn is_link_local(address: IpAddr) -> bool {
+    matches!(address, IpAddr::V6(address) if address.is_unicast_link_local())
+}
+
+fn zone_of(address: IpAddr, interface: u32) -> u32 {
+    if is_link_local(address) {
+        interface
+    } else {
+        0
+    }
+}
+
+/// An address on an interface, with a zone if it needs one.
+pub(crate) fn ip_host(addr: IpAddr, interface: u32) -> Host {
+    let zone = zone_of(addr, interface);
+    Host::Ip { addr, zone }
+}
+
+/// The namespace that gets the requests for an InfiniBand GID in a partition.
+///
+/// It is that of the partition's IPoIB interface, or else of the port's, or else of the device.
+pub(crate) fn home(port: Port<'_>, gid: Gid, pkey: u16, address: Option<IpAddr>) -> NamespaceId {
+    let interface = port.ipoib(gid, pkey, address);
+    let interface = interface.or_else(|| port.ipoib(gid, port.default_pkey()?, address));
+    interface.map_or(port.device().namespace(), |interface| interface.namespace())
+}
+
+/// A local address that can be sent from. Its device's removal waits until this is dropped.
+pub(crate) struct Source {
+    pub(crate) entry: GidEntry,
+    pub(crate) hca: Arc<Hca>,
+    pub(crate) site: Site,
+    pub(crate) pkey: u16,
+    pub(crate) host: Host,
+}
+
+impl Source {
+    /// The source for a local address of `namespace`.
+    pub(crate) fn of(hcas: &Hcas, namespace: &Namespace, host: Host) -> Result<Self, Cause> {
+        match host {
+            Host::Any => Err(Cause::NotLocal),
+            Host::Ip { addr, zone: 0 } if is_link_local(addr) => Err(Cause::NeedsZone),
+            Host::Ip { addr, zone } => {
+                let interface = namespace.device_with(addr, zone).ok_or(Cause::NotLocal)?;
+                Self::on(hcas, namespace, &interface, addr)
+            }
+            Host::Gid { gid, pkey } => {
+                let mut found =
+                    Self::infiniband(hcas, namespace, pkey, |port| port.infiniband_gid(Gid(gid)));
+                found.next().unwrap_or(Err(Cause::NotLocal))
+            }
+        }
+    }
+
+    /// The source for `address` on `interface`.
+    pub(crate) fn on(
+        hcas: &Hcas,
+        namespace: &Namespace,
+        interface: &NetDevice,
+        address: IpAddr,
+    ) -> Result<Self, Cause> {
+        let mut cause = Cause::NoDevice;
+        for hca in hcas.visible_in(namespace) {
+            for port in hca.device.ports() {
+                let (entry, pkey) = match (interface.is_infiniband(), port.is_roce()) {
+                    (true, false) => {
+                        // IPoIB's broadcast MGID holds the P_Key.
+                        let Gid([_, _, _, _, high, low, ..]) =
+                            Gid::of_ipoib(&interface.broadcast());
+                        let entry = port.infiniband_gid(Gid::of_ipoib(&interface.address()));
+                        (entry, u16::from_be_bytes([high, low]))
+                    }
+                    (false, true) => (port.roce_gid(address, interface), ROCE_PKEY),
+                    _ => continue,
+                };
+                if let Some(entry) = entry {
+                    return Self::new(&hca, entry, pkey, ip_host(address, interface.index()));
+                }
+                if port
+                    .ethernet()
+                    .is_some_and(|lower| interface.rests_on(&lower))
+                {
+                    cause = Cause::NoGid;
+                }
+            }
+        }
+        Err(cause)
+    }
+
+    /// The best of the namespace's InfiniBand ports from which to reach `peer` in a partition.
+    pub(crate) fn toward(
+        hcas: &Hcas,
+        namespace: &Namespace,
+        peer: Gid,
+        pkey: u16,
+    ) -> Result<Self, Cause> {
+        let unfitness = |source: &Result<Self, Cause>| match source {
+            Ok(source) => (
+                false,
+                !source.entry.port().is_active(),
+                source.site.place.gid.0[..8] != peer.0[..8],
+            ),
+            Err(_) => (true, true, true),
+        };
+        let sources = Self::infiniband(hcas, namespace, pkey, |port| port.default_gid());
+        sources
+            .min_by_key(unfitness)
+            .unwrap_or(Err(Cause::NoDevice))
+    }
+
+    /// The GIDs that `pick` finds on InfiniBand ports, whose requests would come to `namespace`.
+    fn infiniband<'a>(
+        hcas: &'a Hcas,
+        namespace: &'a Namespace,
+        pkey: u16,
+        pick: impl Fn(Port<'_>) -> Option<GidEntry> + Copy + 'a,
+    ) -> impl Iterator<Item = Result<Self, Cause>> + 'a {
+        hcas.visible_in(namespace).flat_map(move |hca| {
+            let ports = hca.device.ports().count();
+            (0..ports).filter_map(move |nth| {
+                let port = hca.device.ports().nth(nth).filter(|port| !port.is_roce())?;
+                let entry = pick(port)?;
+                let (gid, pkey) = (
+                    entry.gid(),
+                    if pkey == 0 {
+                        port.default_pkey()?
+                    } else {
+                        pkey
+                    },
+                );
+                let host = Host::Gid { gid: gid.0, pkey };
+                (home(port, gid, pkey, None) == namespace.id())
+                    .then(|| Self::new(&hca, entry, pkey, host))
+            })
+        })
+    }
+
+    fn new(hca: &Arc<Hca>, entry: GidEntry, pkey: u16, host: Host) -> Result<Self, Cause> {
+        let zone = match host {
+            Host::Ip { zone, .. } => zone,
+            _ => 0,
+        };
+        Ok(Self {
+            site: Site::new(&entry, pkey, zone).ok_or(Cause::NoGid)?,
+            entry,
+            hca: hca.clone(),
+            pkey,
+            host,
+        })
+    }
+}

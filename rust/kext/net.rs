@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Network namespaces, interfaces and routes.
+
+mod device;
+mod route;
+
+pub use device::{HardwareAddress, NetDevice};
+pub use route::{Neighbour, Route};
+
+use crate::bindings;
+use core::{net::IpAddr, ops::RangeInclusive, ptr::NonNull};
+use kernel::sync::rcu;
+
+/// Tells a namespace from the others, for as long as it exists.
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+pub struct NamespaceId(usize);
+
+impl NamespaceId {
+    /// The id of a namespace, which is not touched.
+    pub fn of(net: *const bindings::net) -> Self {
+        Self(net.addr())
+    }
+}
+
+/// A reference to a network namespace.
+///
+/// # Invariants
+///
+/// It owns a reference count.
+pub struct Namespace(NonNull<bindings::net>);
+
+// SAFETY: Any thread may drop a reference.
+unsafe impl Send for Namespace {}
+// SAFETY: The functions used here do their own locking.
+unsafe impl Sync for Namespace {}
+
+impl Namespace {
+    /// The namespace of the calling task, which must be in a system call.
+    pub fn current() -> Self {
+        // SAFETY: A task that has not exited holds a reference to its namespace, and only the
+        // task itself changes it.
+        Self(unsafe {
+            NonNull::new_unchecked(bindings::accord_get_net(bindings::accord_current_net()))
+        })
+    }
+
+    /// The namespace, valid while `self` lives.
+    pub fn as_raw(&self) -> *mut bindings::net {
+        self.0.as_ptr()
+    }
+
+    /// Its id.
+    pub fn id(&self) -> NamespaceId {
+        NamespaceId::of(self.as_raw())
+    }
+
+    /// Whether the calling task could bind a socket to `port` here.
+    pub fn may_bind(&self, port: u16) -> bool {
+        let net = self.as_raw();
+        // SAFETY: The namespace is valid, and holds its user namespace.
+        unsafe {
+            !bindings::accord_port_requires_bind_service(net, port)
+                || bindings::ns_capable((*net).user_ns, bindings::CAP_NET_BIND_SERVICE as i32)
+        }
+    }
+
+    /// The ports that sockets are given when they ask for none.
+    pub fn ephemeral_ports(&self) -> RangeInclusive<u16> {
+        let (mut low, mut high) = (0, 0);
+        // SAFETY: All three are valid.
+        unsafe { bindings::accord_get_local_port_range(self.as_raw(), &mut low, &mut high) };
+        low as u16..=high as u16
+    }
+
+    /// The interface with this index.
+    pub fn device(&self, index: u32) -> Option<NetDevice> {
+        // SAFETY: The namespace is valid. The result is null, or comes with a reference.
+        unsafe {
+            NetDevice::adopt(bindings::dev_get_by_index(
+                self.as_raw(),
+                index.try_into().ok()?,
+            ))
+        }
+    }
+
+    /// The interface that has `address`. Unless `zone` is 0, it must have that index.
+    pub fn device_with(&self, address: IpAddr, zone: u32) -> Option<NetDevice> {
+        let within = match zone {
+            0 => None,
+            _ => Some(self.device(zone)?),
+        };
+        let within = within
+            .as_ref()
+            .map_or(core::ptr::null_mut(), NetDevice::as_raw);
+        let _rcu = rcu::read_lock();
+        // SAFETY: The arguments are valid. The result is null, or valid under RCU.
+        let found = unsafe {
+            NetDevice::hold(match address {
+                IpAddr::V4(address) => {
+                    bindings::__ip_dev_find(self.as_raw(), address.to_bits().to_be(), false)
+                }
+                IpAddr::V6(address) => {
+                    bindings::ipv6_dev_find(self.as_raw(), &in6_addr(address), within)
+                }
+            })
+        };
+        found.filter(|found| within.is_null() || found.as_raw() == within)
+    }
+}
+
+impl Clone for Namespace {
+    fn clone(&self) -> Self {
+        // SAFETY: We hold a reference, so the count is not zero.
+        unsafe { bindings::accord_get_net(self.as_raw()) };
+        Self(self.0)
+    }
+}
+
+impl Drop for Namespace {
+    fn drop(&mut self) {
+        // SAFETY: We own a reference.
+        unsafe { bindings::accord_put_net(self.as_raw()) }
+    }
+}
+
+/// Whether the calling task has `CAP_NET_BIND_SERVICE` over the whole host.
+pub fn may_bind_anything() -> bool {
+    // SAFETY: The capability exists.
+    unsafe { bindings::capable(bindings::CAP_NET_BIND_SERVICE as i32) }
+}
+
+fn in6_addr(address: core::net::Ipv6Addr) -> bindings::in6_addr {
+    let mut raw = bindings::in6_addr::default();
+    raw.in6_u.u6_addr8 = address.octets();
+    raw
+}

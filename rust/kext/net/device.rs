@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Network interfaces.
+
+use super::NamespaceId;
+use crate::bindings;
+use core::ptr::NonNull;
+use kernel::sync::{
+    atomic::{atomic_load, Relaxed},
+    rcu,
+};
+
+/// A link-layer address, padded with zeros to the longest there is.
+pub type HardwareAddress = [u8; 32];
+
+/// A reference to an interface. Removing the interface waits for it, so hold it only briefly.
+///
+/// # Invariants
+///
+/// It owns a reference count.
+pub struct NetDevice(NonNull<bindings::net_device>);
+
+impl NetDevice {
+    /// Takes over a reference.
+    ///
+    /// # Safety
+    ///
+    /// `raw` must be null, or come with a reference count.
+    pub unsafe fn adopt(raw: *mut bindings::net_device) -> Option<Self> {
+        NonNull::new(raw).map(Self)
+    }
+
+    /// Takes a new reference.
+    ///
+    /// # Safety
+    ///
+    /// `raw` must be null, or be held or protected by RCU.
+    pub unsafe fn hold(raw: *mut bindings::net_device) -> Option<Self> {
+        // SAFETY: By the caller's promise. `dev_hold` ignores null.
+        unsafe {
+            bindings::accord_dev_hold(raw);
+            Self::adopt(raw)
+        }
+    }
+
+    /// The interface, valid while `self` lives.
+    pub fn as_raw(&self) -> *mut bindings::net_device {
+        self.0.as_ptr()
+    }
+
+    /// Its index.
+    pub fn index(&self) -> u32 {
+        // SAFETY: The interface is valid, and the field is written with `WRITE_ONCE`.
+        unsafe { atomic_load(&raw mut (*self.as_raw()).ifindex, Relaxed) }.unsigned_abs()
+    }
+
+    /// Its MTU.
+    pub fn mtu(&self) -> u32 {
+        // SAFETY: The interface is valid, and the field is written with `WRITE_ONCE`.
+        unsafe { atomic_load(&raw mut (*self.as_raw()).mtu, Relaxed) }
+    }
+
+    /// The namespace that it is in now.
+    pub fn namespace(&self) -> NamespaceId {
+        // SAFETY: The interface is valid.
+        NamespaceId::of(unsafe { bindings::accord_dev_net(self.as_raw()) })
+    }
+
+    /// Whether it is IPoIB, or a bond of such interfaces.
+    pub fn is_infiniband(&self) -> bool {
+        // SAFETY: The interface is valid.
+        let kind = unsafe { (&raw const (*self.as_raw()).type_).read_volatile() };
+        u32::from(kind) == bindings::ARPHRD_INFINIBAND
+    }
+
+    /// Its link-layer address. One that is being changed may be read half old and half new.
+    pub fn address(&self) -> HardwareAddress {
+        // SAFETY: The interface is valid, and its address is always of the longest length.
+        unsafe {
+            (*self.as_raw())
+                .dev_addr
+                .cast::<HardwareAddress>()
+                .read_volatile()
+        }
+    }
+
+    /// Its link-layer broadcast address.
+    pub fn broadcast(&self) -> HardwareAddress {
+        // SAFETY: The interface is valid.
+        unsafe { (&raw const (*self.as_raw()).broadcast).read_volatile() }
+    }
+
+    /// Whether it is `lower`, or is stacked on it as a VLAN or a bond is.
+    pub fn rests_on(&self, lower: &Self) -> bool {
+        let _rcu = rcu::read_lock();
+        // SAFETY: Both are valid, and RCU is held.
+        let is_upper =
+            unsafe { bindings::netdev_has_upper_dev_all_rcu(lower.as_raw(), self.as_raw()) };
+        is_upper || self.0 == lower.0
+    }
+
+    /// The 802.1p priority, or else the traffic class, that it gives a socket with this TOS.
+    pub fn priority_of(&self, tos: u8) -> u8 {
+        let raw = self.as_raw();
+        // SAFETY: The interface is valid, and only a VLAN is asked for its map.
+        unsafe {
+            let priority = bindings::accord_tos2priority(tos).into();
+            if bindings::accord_is_vlan_dev(raw) {
+                (bindings::accord_vlan_egress_qos_mask(raw, priority) >> bindings::VLAN_PRIO_SHIFT)
+                    as u8
+            } else {
+                bindings::accord_get_prio_tc_map(raw, priority) as u8
+            }
+        }
+    }
+}
+
+impl Drop for NetDevice {
+    fn drop(&mut self) {
+        // SAFETY: We own a reference.
+        unsafe { bindings::accord_dev_put(self.as_raw()) }
+    }
+}

@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The InfiniBand communication manager.
+//!
+//! An id's context is a number, never a pointer: the CM reports a send error after dropping its
+//! reference to the id, so that a report can come after the id has been destroyed.
+
+mod event;
+mod id;
+mod params;
+mod request;
+
+pub use event::{Event, Source};
+pub use id::{Id, IdSpace};
+pub use params::{Ece, QpAttr, Remote, Rep, Req, SidrRep, SidrReq, Terms};
+pub use request::{ConnectionRequest, Listener, Request};
+
+use crate::bindings;
+use kernel::prelude::*;
+
+/// Takes what the CM receives. Both methods may sleep, but hold up the CM's other users.
+pub trait Handler {
+    /// A REQ or SIDR_REQ has come to a [`Listener`].
+    fn request(request: Request<'_>);
+
+    /// Something has happened on an [`Id`], which may since have been dropped.
+    fn event(source: Source, event: Event<'_>);
+}
+
+/// # Safety
+///
+/// Only the CM may call this, for an id made by this module with the same `H`.
+unsafe extern "C" fn handler<H: Handler>(
+    id: *mut bindings::ib_cm_id,
+    event: *const bindings::ib_cm_event,
+) -> c_int {
+    // SAFETY: Both are valid on entry, and the event until we return.
+    let (source, event) = unsafe { (Source::of(id), &*event) };
+    match event.event {
+        bindings::ib_cm_event_type_IB_CM_REQ_RECEIVED
+        | bindings::ib_cm_event_type_IB_CM_SIDR_REQ_RECEIVED => {
+            // SAFETY: These events come on a new child of a `Listener`.
+            if !unsafe { request::deliver(id, event, H::request) } {
+                // The CM destroys the id. With this error alone, it sends no REJ of its own.
+                return ENOMEM.to_errno();
+            }
+        }
+        _ => {
+            // SAFETY: The event is from the CM.
+            if let Some(event) = unsafe { Event::decode(event) } {
+                H::event(source, event);
+            }
+        }
+    }
+    0
+}
+
+/// # Safety
+///
+/// `event` must be from the CM, and of a message with `size` bytes of private data.
+unsafe fn private_data(event: &bindings::ib_cm_event, size: bindings::ib_cm_data_size) -> &[u8] {
+    // SAFETY: By the caller's promise. The message lives as long as the event.
+    unsafe { core::slice::from_raw_parts(event.private_data.cast(), size as usize) }
+}

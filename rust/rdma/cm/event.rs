@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What happens on an id.
+
+use super::{private_data, Ece, Remote, SidrRep};
+use crate::bindings::{self, *};
+
+/// Which id an event is of.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub struct Source {
+    /// The number that its owner gave it.
+    pub context: usize,
+    /// Its communication ID. The CM goes through all 2³² before it reuses one.
+    comm_id: u32,
+}
+
+impl Source {
+    /// # Safety
+    ///
+    /// `id` must be valid.
+    pub(super) unsafe fn of(id: *mut bindings::ib_cm_id) -> Self {
+        // SAFETY: By the caller's promise. Neither changes once the id has an owner.
+        let (context, comm_id) = unsafe { ((*id).context.addr(), (*id).local_id) };
+        Self { context, comm_id }
+    }
+}
+
+/// An event of an id. Private data is the whole field.
+pub enum Event<'a> {
+    /// A REP.
+    Rep(Remote, &'a [u8]),
+    /// An RTU, or the result of [`Id::notify`](super::Id::notify).
+    Established,
+    /// A REJ, with its reason.
+    Rej(u16, &'a [u8]),
+    /// A DREQ.
+    Dreq,
+    /// A DREP.
+    Drep,
+    /// A SIDR_REP.
+    SidrRep(SidrRep<'a>),
+    /// A REQ, REP, DREQ or SIDR_REQ was never answered, or could not be sent.
+    Timeout,
+}
+
+impl<'a> Event<'a> {
+    /// Returns `None` for an MRA, the end of timewait, and messages about alternate paths.
+    ///
+    /// # Safety
+    ///
+    /// `event` must be from the CM.
+    #[allow(non_upper_case_globals)]
+    pub(super) unsafe fn decode(event: &'a ib_cm_event) -> Option<Self> {
+        // SAFETY: The type says which member is in use, and which message the data is of.
+        Some(unsafe {
+            match event.event {
+                ib_cm_event_type_IB_CM_REP_RECEIVED => {
+                    let rep = &event.param.rep_rcvd;
+                    let remote = Remote {
+                        guid: u64::from_be(rep.remote_ca_guid),
+                        qpn: rep.remote_qpn,
+                        srq: rep.srq() != 0,
+                        ece: Ece::from_raw(rep.ece),
+                    };
+                    Self::Rep(
+                        remote,
+                        private_data(event, ib_cm_data_size_IB_CM_REP_PRIVATE_DATA_SIZE),
+                    )
+                }
+                ib_cm_event_type_IB_CM_REJ_RECEIVED => Self::Rej(
+                    event.param.rej_rcvd.reason as u16,
+                    private_data(event, ib_cm_data_size_IB_CM_REJ_PRIVATE_DATA_SIZE),
+                ),
+                ib_cm_event_type_IB_CM_SIDR_REP_RECEIVED => {
+                    let rep = &event.param.sidr_rep_rcvd;
+                    Self::SidrRep(SidrRep {
+                        status: rep.status as u8,
+                        qpn: rep.qpn,
+                        qkey: rep.qkey,
+                        data: private_data(event, ib_cm_data_size_IB_CM_SIDR_REP_PRIVATE_DATA_SIZE),
+                    })
+                }
+                ib_cm_event_type_IB_CM_RTU_RECEIVED | ib_cm_event_type_IB_CM_USER_ESTABLISHED => {
+                    Self::Established
+                }
+                ib_cm_event_type_IB_CM_DREQ_RECEIVED => Self::Dreq,
+                ib_cm_event_type_IB_CM_DREP_RECEIVED => Self::Drep,
+                ib_cm_event_type_IB_CM_REQ_ERROR
+                | ib_cm_event_type_IB_CM_REP_ERROR
+                | ib_cm_event_type_IB_CM_DREQ_ERROR
+                | ib_cm_event_type_IB_CM_SIDR_REQ_ERROR => Self::Timeout,
+                _ => return None,
+            }
+        })
+    }
+}

@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! CM ids, and the messages sent on them.
+
+use super::{handler, Handler, QpAttr, Rep, Req, SidrRep, SidrReq, Source};
+use crate::{bindings, Device};
+use core::ptr;
+use kernel::{
+    error::{from_err_ptr, to_result},
+    prelude::*,
+    sync::atomic::{Atomic, Relaxed},
+};
+use kext::work::{Mortal, Plot, Reaped, Reaper};
+
+const MASK_24: u32 = 0xff_ffff;
+
+static LIVE: Atomic<usize> = Atomic::new(0);
+
+/// # Invariants
+///
+/// It owns `raw`, which is an id of `device`.
+struct Owned {
+    raw: *mut bindings::ib_cm_id,
+    device: Device,
+}
+
+// SAFETY: Any thread may use or destroy an id.
+unsafe impl Send for Owned {}
+
+// SAFETY: The device keeps its reaper until the last clone, which we hold, has been dropped.
+unsafe impl Mortal for Owned {
+    fn reaper(&self) -> &Reaper {
+        self.device.reaper()
+    }
+}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        // SAFETY: The id is ours. This runs in a worker that holds no lock.
+        unsafe { bindings::ib_destroy_cm_id(self.raw) };
+        LIVE.fetch_sub(1, Relaxed);
+    }
+}
+
+/// The memory for an [`Id`].
+pub struct IdSpace(Plot<Owned>);
+
+impl IdSpace {
+    /// Allocates.
+    pub fn new() -> Result<Self> {
+        Plot::new().map(Self)
+    }
+
+    /// # Safety
+    ///
+    /// `raw` must be an id of `device`, which this takes over.
+    pub(super) unsafe fn fill(self, device: &Device, raw: *mut bindings::ib_cm_id) -> Id {
+        LIVE.add(1, Relaxed);
+        let device = device.clone();
+        Id(self.0.fill(Owned { raw, device }))
+    }
+}
+
+/// One exchange of CM messages.
+///
+/// Destroying an id waits for its handler, so a worker does that. Dropping one is then safe in a
+/// handler, and under a lock that a handler takes. The CM sends whatever REJ, DREQ or DREP the
+/// id's state calls for, once.
+pub struct Id(Reaped<Owned>);
+
+fn length(data: &[u8]) -> Result<u8> {
+    data.len().try_into().map_err(|_| EINVAL)
+}
+
+impl Id {
+    /// Makes an id, whose events go to `H`.
+    pub fn new<H: Handler>(device: &Device, context: usize) -> Result<Self> {
+        let space = IdSpace::new()?;
+        let context = ptr::without_provenance_mut(context);
+        // SAFETY: The device is valid, and outlives the id.
+        let raw =
+            unsafe { bindings::ib_create_cm_id(device.as_raw(), Some(handler::<H>), context) };
+        // SAFETY: The id is new, and of this device.
+        Ok(unsafe { space.fill(device, from_err_ptr(raw)?) })
+    }
+
+    /// How many exist, counting those that have been dropped but not yet destroyed.
+    pub fn live() -> usize {
+        LIVE.load(Relaxed)
+    }
+
+    /// What its events are marked with.
+    pub fn source(&self) -> Source {
+        // SAFETY: The id is valid.
+        unsafe { Source::of(self.0.raw) }
+    }
+
+    /// The attributes for our QP, once a REP has come.
+    pub fn qp_attr(&self) -> Result<QpAttr> {
+        // SAFETY: The id is valid.
+        unsafe { QpAttr::of(self.0.raw) }
+    }
+
+    /// Sends a REQ. The id must be new, or idle after a REJ. If this fails, drop the id.
+    pub fn send_req(&mut self, req: &Req<'_>) -> Result {
+        let mut path = req.path.0;
+        let mut param = bindings::ib_cm_req_param {
+            primary_path: &mut path,
+            ppath_sgid_attr: req.source.as_raw(),
+            service_id: req.service_id.to_be(),
+            qp_num: req.terms.qpn & MASK_24,
+            qp_type: bindings::ib_qp_type_IB_QPT_RC,
+            starting_psn: req.terms.psn & MASK_24,
+            private_data: req.data.as_ptr().cast(),
+            private_data_len: length(req.data)?,
+            responder_resources: req.terms.responder_resources,
+            initiator_depth: req.terms.initiator_depth,
+            remote_cm_response_timeout: req.cm_timeout.min(31),
+            local_cm_response_timeout: req.cm_timeout.min(31),
+            max_cm_retries: req.cm_retries.min(15),
+            flow_control: 1,
+            retry_count: req.retry_count.min(7),
+            rnr_retry_count: req.terms.rnr_retry_count.min(7),
+            srq: req.terms.srq.into(),
+            ece: req.terms.ece.into_raw(),
+            ..Default::default()
+        };
+        // SAFETY: All are valid during the call, and `&mut self` keeps other senders out.
+        to_result(unsafe { bindings::ib_send_cm_req(self.0.raw, &mut param) })
+    }
+
+    /// Sends a REP.
+    pub fn send_rep(&mut self, rep: &Rep<'_>) -> Result {
+        let mut param = bindings::ib_cm_rep_param {
+            qp_num: rep.terms.qpn & MASK_24,
+            starting_psn: rep.terms.psn & MASK_24,
+            private_data: rep.data.as_ptr().cast(),
+            private_data_len: length(rep.data)?,
+            responder_resources: rep.terms.responder_resources,
+            initiator_depth: rep.terms.initiator_depth,
+            // "Failover not supported": we never load an alternate path.
+            failover_accepted: 1,
+            flow_control: 1,
+            rnr_retry_count: rep.terms.rnr_retry_count.min(7),
+            srq: rep.terms.srq.into(),
+            ece: rep.terms.ece.into_raw(),
+        };
+        // SAFETY: All are valid during the call.
+        to_result(unsafe { bindings::ib_send_cm_rep(self.0.raw, &mut param) })
+    }
+
+    /// Sends an RTU.
+    pub fn send_rtu(&mut self, data: &[u8]) -> Result {
+        // SAFETY: Both are valid during the call.
+        to_result(unsafe {
+            bindings::ib_send_cm_rtu(self.0.raw, data.as_ptr().cast(), length(data)?)
+        })
+    }
+
+    /// Rejects the peer's REQ or REP. To withdraw one of our own, drop the id.
+    pub fn send_rej(&mut self, reason: u16, data: &[u8]) -> Result {
+        // SAFETY: The id is valid.
+        unsafe { send_rej(self.0.raw, reason, data) }
+    }
+
+    /// Sends a DREQ, and repeats it until it is answered.
+    pub fn send_dreq(&mut self) -> Result {
+        // SAFETY: The id is valid.
+        to_result(unsafe { bindings::ib_send_cm_dreq(self.0.raw, ptr::null(), 0) })
+    }
+
+    /// Sends a SIDR_REQ.
+    pub fn send_sidr_req(&mut self, req: &SidrReq<'_>) -> Result {
+        let mut path = req.path.0;
+        let mut param = bindings::ib_cm_sidr_req_param {
+            path: &mut path,
+            sgid_attr: req.source.as_raw(),
+            service_id: req.service_id.to_be(),
+            timeout_ms: req.timeout_ms as c_ulong,
+            private_data: req.data.as_ptr().cast(),
+            private_data_len: length(req.data)?,
+            max_cm_retries: req.cm_retries,
+        };
+        // SAFETY: All are valid during the call.
+        to_result(unsafe { bindings::ib_send_cm_sidr_req(self.0.raw, &mut param) })
+    }
+
+    /// Sends a SIDR_REP.
+    pub fn send_sidr_rep(&mut self, rep: &SidrRep<'_>) -> Result {
+        // SAFETY: The id is valid.
+        unsafe { send_sidr_rep(self.0.raw, rep) }
+    }
+
+    /// Has the CM answer repetitions of the peer's REQ or REP with an MRA.
+    pub fn prepare_mra(&mut self) -> Result {
+        // SAFETY: The id is valid.
+        to_result(unsafe { bindings::ib_prepare_cm_mra(self.0.raw) })
+    }
+
+    /// Reports that data has come before the RTU.
+    pub fn notify(&mut self) -> Result {
+        let event = bindings::ib_event_type_IB_EVENT_COMM_EST;
+        // SAFETY: The id is valid.
+        to_result(unsafe { bindings::ib_cm_notify(self.0.raw, event) })
+    }
+}
+
+/// # Safety
+///
+/// `id` must be valid.
+pub(super) unsafe fn send_rej(id: *mut bindings::ib_cm_id, reason: u16, data: &[u8]) -> Result {
+    let (len, data) = (length(data)?, data.as_ptr().cast());
+    // SAFETY: Both are valid during the call.
+    to_result(unsafe { bindings::ib_send_cm_rej(id, reason.into(), ptr::null_mut(), 0, data, len) })
+}
+
+/// # Safety
+///
+/// `id` must be valid.
+pub(super) unsafe fn send_sidr_rep(id: *mut bindings::ib_cm_id, rep: &SidrRep<'_>) -> Result {
+    let mut param = bindings::ib_cm_sidr_rep_param {
+        qp_num: rep.qpn & MASK_24,
+        qkey: rep.qkey,
+        status: rep.status.into(),
+        private_data: rep.data.as_ptr().cast(),
+        private_data_len: length(rep.data)?,
+        ..Default::default()
+    };
+    // SAFETY: Both are valid during the call.
+    to_result(unsafe { bindings::ib_send_cm_sidr_rep(id, &mut param) })
+}

@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A device's ports.
+
+use crate::{bindings, Device, Gid, GidEntry, Mtu};
+use core::{net::IpAddr, ptr};
+use kernel::{error::to_result, prelude::*};
+use kext::net::NetDevice;
+
+/// A port that the InfiniBand CM serves.
+///
+/// # Invariants
+///
+/// `number` is a port of `device`.
+#[derive(Clone, Copy)]
+pub struct Port<'a> {
+    device: &'a Device,
+    number: u32,
+}
+
+/// What the driver says of a port.
+pub struct PortStatus {
+    /// An `enum ib_port_state`.
+    pub state: u8,
+    /// The active MTU.
+    pub mtu: Option<Mtu>,
+}
+
+impl<'a> Port<'a> {
+    pub(crate) fn new(device: &'a Device, number: u32) -> Option<Self> {
+        // SAFETY: The device is valid, and the second call is made only for a port that it has.
+        let served = unsafe {
+            bindings::accord_is_port_valid(device.as_raw(), number)
+                && bindings::accord_cap_ib_cm(device.as_raw(), number)
+        };
+        served.then_some(Self { device, number })
+    }
+
+    /// # Safety
+    ///
+    /// `number` must be a port of `device`.
+    pub(crate) unsafe fn new_unchecked(device: &'a Device, number: u32) -> Self {
+        Self { device, number }
+    }
+
+    /// The device.
+    pub fn device(self) -> &'a Device {
+        self.device
+    }
+
+    /// Its number.
+    pub fn number(self) -> u32 {
+        self.number
+    }
+
+    /// Whether it is on Ethernet, rather than InfiniBand.
+    pub fn is_roce(self) -> bool {
+        // SAFETY: The port exists.
+        unsafe { bindings::accord_protocol_roce(self.device.as_raw(), self.number) }
+    }
+
+    /// Whether it was active at its last event.
+    pub fn is_active(self) -> bool {
+        let mut state = bindings::ib_port_state_IB_PORT_DOWN;
+        // SAFETY: The device and `state` are valid.
+        unsafe {
+            bindings::ib_get_cached_port_state(self.device.as_raw(), self.number, &mut state)
+        };
+        state == bindings::ib_port_state_IB_PORT_ACTIVE
+    }
+
+    /// Asks the driver, which may be slow and may take the RTNL.
+    pub fn query(self) -> Result<PortStatus> {
+        let mut attr = bindings::ib_port_attr::default();
+        // SAFETY: The device and `attr` are valid.
+        to_result(unsafe {
+            bindings::ib_query_port(self.device.as_raw(), self.number, &mut attr)
+        })?;
+        Ok(PortStatus {
+            state: attr.state as u8,
+            mtu: Mtu::from_code(attr.active_mtu as u8),
+        })
+    }
+
+    /// The Ethernet interface of a RoCE port.
+    pub fn ethernet(self) -> Option<NetDevice> {
+        if !self.is_roce() {
+            return None;
+        }
+        // SAFETY: The device is valid. The result is null, or comes with a reference.
+        unsafe {
+            NetDevice::adopt(bindings::ib_device_get_netdev(
+                self.device.as_raw(),
+                self.number,
+            ))
+        }
+    }
+
+    /// The IPoIB interface with this GID and P_Key. If several share them, the one with `address`.
+    pub fn ipoib(self, gid: Gid, pkey: u16, address: Option<IpAddr>) -> Option<NetDevice> {
+        // Given no address to choose by, IPoIB would log a warning and take any.
+        let address = crate::ip_port::socket_address(address.unwrap_or([0; 4].into()), 0);
+        // SAFETY: All are valid. The result is null, or comes with a reference.
+        unsafe {
+            NetDevice::adopt(bindings::ib_get_net_dev_by_params(
+                self.device.as_raw(),
+                self.number,
+                pkey,
+                &gid.into_raw(),
+                (&raw const address).cast(),
+            ))
+        }
+    }
+
+    /// The first P_Key in its table, that of the default partition.
+    pub fn default_pkey(self) -> Option<u16> {
+        let mut pkey = 0;
+        // SAFETY: The device and `pkey` are valid.
+        let failed = unsafe {
+            bindings::ib_get_cached_pkey(self.device.as_raw(), self.number, 0, &mut pkey)
+        };
+        (failed == 0).then_some(pkey)
+    }
+
+    /// Where its table has `pkey`, as a full member if possible.
+    pub fn pkey_index(self, pkey: u16) -> Option<u16> {
+        let mut index = 0;
+        // SAFETY: The device and `index` are valid.
+        let failed = unsafe {
+            bindings::ib_find_cached_pkey(self.device.as_raw(), self.number, pkey, &mut index)
+        };
+        (failed == 0).then_some(index)
+    }
+
+    /// The first entry of its GID table.
+    pub fn default_gid(self) -> Option<GidEntry> {
+        // SAFETY: The device is valid. The result is an error, or an entry of it with a reference.
+        unsafe {
+            GidEntry::adopt(
+                self.device,
+                bindings::rdma_get_gid_attr(self.device.as_raw(), self.number, 0),
+            )
+        }
+    }
+
+    /// The entry for `gid` on an InfiniBand port.
+    pub fn infiniband_gid(self, gid: Gid) -> Option<GidEntry> {
+        self.find_gid(gid, bindings::ib_gid_type_IB_GID_TYPE_IB, ptr::null_mut())
+    }
+
+    /// The RoCE v2 entry for `address` on `interface`.
+    pub fn roce_gid(self, address: IpAddr, interface: &NetDevice) -> Option<GidEntry> {
+        let kind = bindings::ib_gid_type_IB_GID_TYPE_ROCE_UDP_ENCAP;
+        self.find_gid(address.into(), kind, interface.as_raw())
+    }
+
+    fn find_gid(
+        self,
+        gid: Gid,
+        kind: bindings::ib_gid_type,
+        interface: *mut bindings::net_device,
+    ) -> Option<GidEntry> {
+        let device = self.device.as_raw();
+        // SAFETY: The device and GID are valid, and the interface is only compared. The result
+        // is an error, or an entry of the device with a reference.
+        unsafe {
+            let entry = bindings::rdma_find_gid_by_port(
+                device,
+                &gid.into_raw(),
+                kind,
+                self.number,
+                interface,
+            );
+            GidEntry::adopt(self.device, entry)
+        }
+    }
+}
