@@ -59,6 +59,7 @@ fn is_never_retried() {
     for (message, end) in [
         (Message::Rej(Rej::GaveUp), End::Failed(Why::PeerGaveUp)),
         (Message::Timeout, End::Failed(Why::NoAnswer)),
+        (Message::Drep, End::Failed(Why::NoAnswer)),
         (
             Message::Rej(Rej::Final(Refuser::Application)),
             End::Rejected(Refuser::Application),
@@ -72,6 +73,14 @@ fn is_never_retried() {
         rig.receive(message);
         rig.ends(end);
     }
+}
+
+#[test]
+fn a_reply_that_cannot_be_sent_fails() {
+    let mut rig = Rig::requested(Rules::Paired);
+    rig.link.sends_fail = true;
+    rig.reply(Event::Request, Answer::Accept);
+    rig.ends(End::Failed(Why::SendFailed));
 }
 
 #[test]

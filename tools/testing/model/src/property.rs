@@ -121,6 +121,17 @@ impl World {
         require(has_reason, OneOutcome, "a connect fails without a reason")
     }
 
+    /// Checks an id whose retries must run out. That takes half a minute by default.
+    pub fn check_time_out(&self, side: usize, id: Name) -> Checked {
+        let mut slots = self.peers[side].host.slots.iter();
+        let stalls = slots.any(|slot| slot.held.current == id && slot.conn.is_called());
+        require(
+            self.rough || !stalls,
+            NoLivelock,
+            "the network alone makes a connect wait in vain",
+        )
+    }
+
     /// Checks a world in which nothing more has to happen.
     pub fn check_rest(&self, setup: &Setup) -> Checked {
         for (side, peer) in self.peers.iter().enumerate() {

@@ -214,7 +214,7 @@ impl World {
                 self.driver(setup, side).connect();
             }
             Act::Answer { slot, high } => self.agree(setup, side, slot.into(), high),
-            Act::Tick => self.tick(setup),
+            Act::Tick => return self.tick(setup),
             Act::Notify(slot) => {
                 let mut driver = self.driver(setup, side);
                 driver.with(slot.into(), |conn, glue| conn.notify(glue));
@@ -339,7 +339,7 @@ impl World {
     }
 
     /// Lets time pass, fairly. Only what could never succeed runs out of it.
-    fn tick(&mut self, setup: &Setup) {
+    fn tick(&mut self, setup: &Setup) -> Checked {
         let repeats = self.peers.each_ref().map(|peer| {
             let ids = peer.host.cm.ids.iter();
             ids.filter_map(|id| id.repeats).collect::<Vec<_>>()
@@ -362,12 +362,14 @@ impl World {
                 // A REQ is ignored only while its REP is being repeated.
                 let other = &self.peers[1 - side].host.cm;
                 if packet.kind != Kind::Req && other.ignores(packet, names[1 - side].ids) {
+                    self.check_time_out(side, packet.local)?;
                     self.peers[side].host.cm.time_out(packet.local);
                 } else {
                     insert(&mut self.peers[1 - side].inbox, packet);
                 }
             }
         }
+        Ok(())
     }
 
     fn restart(&mut self, setup: &Setup, side: usize, reboot: bool, same_qpn: bool) {
