@@ -3,7 +3,7 @@
 //! What the driver does between ib_cm and `Conn`.
 
 use crate::{
-    cm::{Cm, CmEvent},
+    cm::{Cm, CmEvent, CmState},
     names::{self, InUse, Name},
     packet::{Data, Kind, Packet},
     setup::{Bug, Setup},
@@ -190,6 +190,15 @@ impl Driver<'_> {
             Kind::Rtu => Message::Rtu,
             Kind::Dreq => Message::Dreq,
             Kind::Drep => Message::Drep,
+            // A REJ has followed, so ib_cm no longer gives the QP's attributes.
+            Kind::Rep
+                if matches!(
+                    self.host.cm.get(held.current).state,
+                    CmState::Timewait | CmState::Idle
+                ) =>
+            {
+                Message::Timeout
+            }
             Kind::Rep => {
                 let field = packet.data.field::<196>();
                 let reply = format.decode_reply(Qpn::new(packet.qpn.into()), &field);
