@@ -18,7 +18,7 @@ pub enum ErrorKind {
     Address,
     /// The module refused a call, or a connection ended, for this cause.
     Cause(Cause),
-    /// The send queue is full until the next [`Event::Sent`](crate::Event::Sent).
+    /// The send queue is full, until the library has seen a send complete.
     Full,
     /// A work request ended with this `ibv_wc_status`.
     Completion(u32),

@@ -157,6 +157,8 @@ impl Accord<Verbs> {
     }
 
     /// Sends a datagram, which must fit the port's MTU, from the destination's endpoint.
+    ///
+    /// No event follows. After [`ErrorKind::Full`], [`Accord::try_next`] frees the finished sends.
     pub fn send_to(&mut self, to: &Destination, data: &[u8]) -> Result<()> {
         let &VerbsQp { device, qpn } = self.datagram_qp(to)?;
         let sent = self

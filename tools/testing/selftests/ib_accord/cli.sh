@@ -5,6 +5,8 @@
 here=$(dirname "$0")
 # shellcheck source=../ktap.sh
 . "$here/../ktap.sh"
+# shellcheck source=lose.sh
+. "$here/lose.sh"
 
 NOBODY=(setpriv --reuid=65534 --regid=65534 --clear-groups)
 declare -A pids
@@ -110,12 +112,12 @@ both_ping() {
 
 # The pinger is stopped while the other side comes up, and finds nothing to do.
 connect_waits_for_a_slow_pinger() {
-	faults drop rep
+	lose rep
 	listen server 2 --count 1 --ping 50
 	connect client 1 192.0.2.2 --cm-timeout 17
 	wait_until 60 has_printed server '"step":"accept"'
 	kill -STOP "${pids[server]}"
-	no_faults
+	lose_nothing
 	awaits client up
 	expect_fail has_ended client
 	kill -CONT "${pids[server]}"
@@ -131,36 +133,8 @@ listen_waits_for_a_pinger() {
 	ends server 0
 }
 
-# faults drop MESSAGE: the REPs of node2, or the RTUs of node1, are lost.
-faults() {
-	local node=1 attr=0x14
-
-	[[ $2 == rtu ]] || node=2 attr=0x13
-	defer no_faults
-	if [[ $LAB_FABRIC == ib ]]; then
-		echo "$1 class=cm attr=$2" >"/sys/kernel/config/ibdevsim/sim$node/faults"
-	else
-		# To QP 1, with this attribute id behind the UDP header, BTH and DETH.
-		ip netns exec "node$((3 - node))" nft "table inet cli {
-			chain input { type filter hook input priority 0;
-			udp dport 4791 @th,104,24 1 @th,352,16 $attr $1; }; }"
-	fi
-}
-
-no_faults() {
-	local node
-
-	for node in 1 2; do
-		if [[ $LAB_FABRIC == ib ]]; then
-			echo clear >"/sys/kernel/config/ibdevsim/sim$node/faults"
-		else
-			ip netns exec "node$node" nft destroy table inet cli
-		fi
-	done
-}
-
 data_covers_a_lost_rtu() {
-	faults drop rtu
+	lose rtu
 	listen server 2 --count 1
 	connect client 1 192.0.2.2 --ping 3
 	ends client 0

@@ -1,0 +1,20 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# The library's own work: suppliers, late decisions, batches and datagrams.
+# The cases are in tools/libibaccord/selftest.
+# shellcheck disable=SC2317 # ktap_main calls the functions
+here=$(dirname "$0")
+# shellcheck source=../ktap.sh
+. "$here/../ktap.sh"
+# shellcheck source=lose.sh
+. "$here/lose.sh"
+
+library() {
+	[[ $1 != *without_an_rtu ]] || lose rtu
+	timeout 200 ibaccord-selftest "$@"
+}
+
+ktap_main "library "{own_qps_rest_and_are_reused,own_qps_come_up_without_an_rtu} \
+	"library "{messages_come_between_up_and_down,both_sides_decide_with_the_data_in_hand} \
+	"library "{a_late_accept_is_no_error,a_batch_goes_on_past_a_bad_call} \
+	"library "{a_suppliers_failure_ends_the_connect,"lookup native","lookup rdma-cm"}
