@@ -1,0 +1,260 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the cases stand on: nodes, peers in them, and the wire between.
+//!
+//! A case runs in one thread. Its peers advance only while it waits, and then all of them do.
+
+pub mod mad;
+pub mod nodes;
+mod peer;
+pub mod process;
+mod relay;
+pub mod wire;
+
+pub use mad::{Kind, Mad};
+pub use peer::{Peer, Qps};
+
+use ibaccord::{Cause, Connect, Counters, Event, Info, Role};
+use std::cell::Cell;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+/// How long anything may take. Only a failing case waits this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// How long the REQs of a forced crossing are under way. Both must have left within this.
+const FLIGHT_MS: u32 = 1000;
+
+thread_local! {
+    static BEFORE: Cell<Counters> = Cell::default();
+}
+
+pub fn is_ib() -> bool {
+    std::env::var("LAB_FABRIC").is_ok_and(|fabric| fabric == "ib")
+}
+
+/// Why no case can run here.
+pub fn lack() -> Option<String> {
+    // SAFETY: The call has no preconditions.
+    if unsafe { libc::geteuid() } != 0 {
+        return Some("only root can make and enter namespaces".into());
+    }
+    ibaccord::query().err().map(|error| error.to_string())
+}
+
+pub fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+/// A port that no earlier case has used, so that their late messages find nobody.
+pub fn port() -> u32 {
+    static USED: AtomicU32 = AtomicU32::new(0);
+    10_000 + std::process::id() % 20_000 + USED.fetch_add(1, Relaxed)
+}
+
+/// The first of `count` QP numbers, above those of real QPs and of earlier calls.
+///
+/// The CM remembers a QPN for a while, so each run starts somewhere else.
+pub fn qpns(count: u32) -> u32 {
+    static USED: AtomicU32 = AtomicU32::new(0);
+    (2 + std::process::id() % 59) * 0x4_0000 + USED.fetch_add(count, Relaxed)
+}
+
+/// Repeats a CM message after about 150 ms. The ACK timeout counts towards that.
+pub fn hasty() -> Connect {
+    Connect {
+        cm_timeout: Some(15),
+        ack_timeout: Some(12),
+        ..Connect::default()
+    }
+}
+
+/// Repeats no CM message within a case, so that a capture can be counted.
+pub fn patient() -> Connect {
+    Connect {
+        cm_timeout: Some(24),
+        ..Connect::default()
+    }
+}
+
+/// Variants of a connect's options.
+pub trait With {
+    fn key(&self, key: u64) -> Connect;
+    fn data(&self, data: &[u8]) -> Connect;
+    fn no_wait(&self) -> Connect;
+}
+
+impl With for Connect {
+    fn key(&self, key: u64) -> Connect {
+        let rest = self.clone();
+        Connect { key, ..rest }
+    }
+
+    fn data(&self, data: &[u8]) -> Connect {
+        let (data, rest) = (data.to_vec(), self.clone());
+        Connect { data, ..rest }
+    }
+
+    fn no_wait(&self) -> Connect {
+        let (no_wait, rest) = (true, self.clone());
+        Connect { no_wait, ..rest }
+    }
+}
+
+/// Runs the peers until `look` finds something.
+#[track_caller]
+pub fn find<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(start.elapsed() < PATIENCE, "waited in vain for {what}");
+        peer::run_all();
+    }
+}
+
+#[track_caller]
+pub fn wait(what: &str, mut holds: impl FnMut() -> bool) {
+    find(what, || holds().then_some(()));
+}
+
+/// How much one of the module's counters has grown in this case.
+pub fn counted(counter: fn(Counters) -> u64) -> i64 {
+    let now = ibaccord::query().unwrap().counters;
+    counter(now) as i64 - counter(BEFORE.get()) as i64
+}
+
+/// Waits until the module holds `sides` connections, with one CM id each.
+#[track_caller]
+pub fn expect_held(sides: usize) {
+    wait(&format!("{sides} connections and CM ids"), || {
+        counted(|it| it.conns) == sides as i64 && counted(|it| it.cm_ids) == sides as i64
+    });
+}
+
+/// Asserts that these are the two ends of one connection.
+#[track_caller]
+pub fn assert_joined(a: &Info, b: &Info) {
+    assert_ne!(a.role, b.role);
+    assert_eq!((&a.local_qpns, &a.peer_qpns), (&b.peer_qpns, &b.local_qpns));
+    assert_eq!((a.local_guid, a.peer_guid), (b.peer_guid, b.local_guid));
+    assert_eq!((a.local.port, a.peer.port), (b.peer.port, b.local.port));
+    assert_eq!((a.qp.sgid, a.qp.dgid), (b.qp.dgid, b.qp.sgid));
+    assert_eq!((a.qp.rq_psn, a.qp.sq_psn), (b.qp.sq_psn, b.qp.rq_psn));
+    assert_eq!((a.key, a.crossed), (b.key, b.crossed));
+}
+
+/// The kinds of last event that have a cause.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum End {
+    Down,
+    Rejected,
+    Failed,
+}
+
+#[track_caller]
+pub fn assert_end(event: Event, end: End, cause: Cause) -> Info {
+    match (event, end) {
+        (Event::Down(info), End::Down)
+        | (Event::Rejected(info), End::Rejected)
+        | (Event::Failed(info), End::Failed)
+            if info.cause == Some(cause) =>
+        {
+            info
+        }
+        (event, _) => panic!("expected {end:?} {cause:?}, got {}", peer::brief(&event)),
+    }
+}
+
+/// Connects a client to a server that accepts by itself, and gives both ends.
+#[track_caller]
+pub fn join(client: &Peer, server: &Peer, options: &Connect) -> (Info, Info) {
+    let ours = client.up(client.connect(server.addr(), options));
+    let theirs = server.up_with(&ours);
+    assert_joined(&ours, &theirs);
+    assert_eq!(ours.role, Role::Active);
+    (ours, theirs)
+}
+
+/// Has two peers' calls cross: the first REQ arrives first, but after the second has left.
+///
+/// Both peers are left paused, with their REQs in flight. No fault stays in force.
+pub fn launch(sides: [(&Peer, ibaccord::Addr, &Connect); 2]) -> [ibaccord::Conn; 2] {
+    // Opening a device and finding a neighbour or path would eat into the time of flight.
+    for (peer, to, _) in sides {
+        peer.warm_up(to.host);
+    }
+    wire::restart_capture();
+    for (peer, ..) in sides {
+        wire::fault(peer.node, &format!("delay ms={FLIGHT_MS} attr=req count=1"));
+        peer.pause();
+    }
+    let conns = sides.map(|(peer, to, options)| peer.connect(to, options));
+    for ((peer, ..), conn) in sides.into_iter().zip(conns) {
+        peer.resume();
+        peer.offered(conn);
+        peer.pause();
+    }
+    wire::expect(Kind::Req, 2);
+    wire::heal();
+    conns
+}
+
+/// Sends a message each way on every lane, and has the other side echo it.
+#[track_caller]
+pub fn assert_echo(a: (&Peer, &Info), b: (&Peer, &Info)) {
+    for ((from, ours), (to, theirs)) in [(a, b), (b, a)] {
+        for lane in 0..ours.lanes() {
+            let mut random = fastrand::Rng::with_seed(ours.local_qpns[lane].0.into());
+            // More than one packet, on either fabric.
+            let message: Vec<_> = (0..3000).map(|_| random.u8(..)).collect();
+            from.send(ours.conn, lane, &message);
+            to.send(theirs.conn, lane, &to.message(theirs.conn, lane));
+            assert!(from.message(ours.conn, lane) == message, "a bad echo");
+        }
+    }
+}
+
+/// Runs a case. Then closes its connections, which must leave nothing while the files are open.
+pub fn around(case: &dyn Fn()) {
+    BEFORE.set(ibaccord::query().unwrap().counters);
+    wire::restart_capture();
+    case();
+    wire::heal();
+    peer::close_all();
+    expect_held(0);
+    peer::drop_all();
+    wait("the files and endpoints to go", || {
+        counted(|it| it.files) == 0 && counted(|it| it.endpoints) == 0
+    });
+}
+
+/// The end of what has happened in this case.
+pub fn story() -> String {
+    fn tail(lines: Vec<String>) -> String {
+        lines[lines.len().saturating_sub(30)..].join("\n")
+    }
+    let mads = wire::capture().iter().map(Mad::to_string).collect();
+    let counters = ibaccord::query().map(|status| status.counters);
+    format!("{}\n{}\n{counters:?}", tail(peer::log()), tail(mads))
+}
+
+/// Undoes what a case has left, however it ended.
+pub fn reset() {
+    wire::heal();
+    peer::drop_all();
+    peer::clear_log();
+    wire::drain();
+}
+
+/// Runs a function when it is dropped.
+pub struct Undo<F: FnMut()>(pub F);
+
+impl<F: FnMut()> Drop for Undo<F> {
+    fn drop(&mut self) {
+        // A panic in the course of another would end the run.
+        let undone = std::panic::catch_unwind(std::panic::AssertUnwindSafe(&mut self.0));
+        assert!(undone.is_ok() || std::thread::panicking(), "cannot undo");
+    }
+}

@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Selftests of connections, on RoCE and on InfiniBand. They need root, and an idle module.
+//!
+//! `LAB_FABRIC` names the lab's fabric. Without it, the tests make rxe devices of their own.
+//! `KTAP_ONLY` picks cases by a regular expression, and `KTAP_VERBOSE` shows their events.
+
+mod fixture;
+mod ktap;
+
+mod crossing;
+mod ending;
+mod faults;
+mod infiniband;
+mod lookup;
+mod options;
+mod reject;
+mod restart;
+mod rfc4755;
+mod server;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let args: Vec<_> = std::env::args().skip(1).collect();
+    if !args.is_empty() {
+        return fixture::process::main(&args);
+    }
+    let mut topics = vec![
+        crossing::cases(),
+        ending::cases(),
+        server::cases(),
+        reject::cases(),
+        options::cases(),
+        lookup::cases(),
+        faults::cases(),
+        restart::cases(),
+        rfc4755::cases(),
+    ];
+    if fixture::is_ib() {
+        topics.push(infiniband::cases());
+    }
+    ktap::run(topics.into_iter().flatten())
+}
