@@ -84,6 +84,14 @@ causes! {
     NoNeighbour = CAUSE_NO_NEIGHBOUR,
     /// The subnet administrator gave no path.
     NoPath = CAUSE_NO_PATH,
+    /// The interface does not exist, or has left the namespace.
+    NoInterface = CAUSE_NO_INTERFACE,
+    /// The host itself needs the group.
+    HostGroup = CAUSE_HOST_GROUP,
+    /// The terms need `CAP_NET_ADMIN`.
+    NeedsAdmin = CAUSE_NEEDS_ADMIN,
+    /// The join names more sources than the IP stack allows.
+    TooManySources = CAUSE_TOO_MANY_SOURCES,
     /// The peer did not answer before the deadline.
     NoAnswer = CAUSE_NO_ANSWER,
     /// Nobody listened or called at the peer before the deadline.
@@ -108,6 +116,18 @@ causes! {
     DeviceRemoved = CAUSE_DEVICE_REMOVED,
     /// The local CM could not send a message.
     SendFailed = CAUSE_SEND_FAILED,
+    /// The local address has another GID, GID index or device now.
+    GidChanged = CAUSE_GID_CHANGED,
+    /// The next hop has another link-layer address now.
+    NeighbourChanged = CAUSE_NEIGHBOUR_CHANGED,
+    /// The route has another interface, source, gateway or MTU now.
+    RouteChanged = CAUSE_ROUTE_CHANGED,
+    /// The subnet manager has restarted, or has changed a LID or a P_Key.
+    FabricChanged = CAUSE_FABRIC_CHANGED,
+    /// The subnet administrator did not answer, or IPoIB has not joined its broadcast group.
+    NoSa = CAUSE_NO_SA,
+    /// The subnet administrator refused the join.
+    SaRefused = CAUSE_SA_REFUSED,
 }
 
 impl Cause {

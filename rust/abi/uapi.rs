@@ -13,6 +13,8 @@ pub const MAX_LANES: usize = 16;
 pub const MAX_DATA: usize = 196;
 pub const MAX_BACKLOG: usize = 65536;
 pub const MAX_OBJECTS: usize = 262144;
+pub const MAX_SOURCES: usize = 64;
+pub const MAX_UNREAD: usize = 4096;
 pub const MAX_EVENT: usize = 1024;
 pub const IOCTL_TYPE: u32 = 27;
 pub const IOCTL_NR: u32 = 172;
@@ -64,6 +66,7 @@ pub const OBJECT_CONN: u16 = 3;
 pub const OBJECT_GROUP: u16 = 4;
 pub const OBJECT_ROUTE: u16 = 5;
 pub const MODULE_QUERY: u16 = 1;
+pub const MODULE_MONITOR: u16 = 2;
 pub const ENDPOINT_BIND: u16 = 1;
 pub const ENDPOINT_LISTEN: u16 = 2;
 pub const ENDPOINT_CONNECT: u16 = 3;
@@ -74,6 +77,11 @@ pub const CONN_READY: u16 = 3;
 pub const CONN_REJECT: u16 = 4;
 pub const CONN_NOTIFY: u16 = 5;
 pub const CONN_CLOSE: u16 = 6;
+pub const GROUP_JOIN: u16 = 1;
+pub const GROUP_LEAVE: u16 = 2;
+pub const GROUP_QUERY: u16 = 3;
+pub const ROUTE_RESOLVE: u16 = 1;
+pub const ROUTE_CLOSE: u16 = 2;
 pub const ATTR_LOCAL: u16 = 1;
 pub const ATTR_PEER: u16 = 2;
 pub const ATTR_DATA: u16 = 3;
@@ -104,6 +112,13 @@ pub const ATTR_OUT_PORTS: u16 = 27;
 pub const ATTR_OUT_COUNTERS: u16 = 28;
 pub const ATTR_OUT_PORT: u16 = 29;
 pub const ATTR_OUT_EXISTING: u16 = 30;
+pub const ATTR_ROUTE: u16 = 31;
+pub const ATTR_GROUP: u16 = 32;
+pub const ATTR_IFINDEX: u16 = 33;
+pub const ATTR_TERMS: u16 = 34;
+pub const ATTR_SOURCES: u16 = 35;
+pub const ATTR_OUT_IPOIB: u16 = 36;
+pub const ATTR_OUT_OBJECTS: u16 = 37;
 pub const PROFILE_NATIVE: u32 = 0;
 pub const PROFILE_RFC4755: u32 = 1;
 pub const PROFILE_RFC4755_LINUX: u32 = 2;
@@ -111,6 +126,19 @@ pub const PROFILE_RDMA_CM: u32 = 3;
 pub const BIND_DATAGRAM: u32 = 1;
 pub const CONNECT_NO_WAIT: u32 = 1;
 pub const QP_SRQ: u32 = 1;
+pub const JOIN_SEND_ONLY: u32 = 1;
+pub const JOIN_NO_ANNOUNCE: u32 = 2;
+pub const JOIN_RDMA_UDP: u32 = 4;
+pub const TERMS_BYPASS: u8 = 0;
+pub const TERMS_SHARE: u8 = 1;
+pub const TERMS_EXCLUSIVE: u8 = 2;
+pub const IPOIB_ATTACHED: u32 = 1;
+pub const IPOIB_SHARED: u32 = 2;
+pub const IPOIB_EXCLUDED: u32 = 4;
+pub const IPOIB_SOCKET: u32 = 8;
+pub const IPOIB_ALIAS: u32 = 16;
+pub const IPOIB_UMCAST: u32 = 32;
+pub const RESOLVE_ROCE_V1: u32 = 1;
 pub const FAMILY_ANY: u16 = 0;
 pub const FAMILY_IP: u16 = 1;
 pub const FAMILY_GID: u16 = 2;
@@ -155,6 +183,58 @@ pub const COUNTER_RETRIES: u32 = 6;
 pub const COUNTER_REJECTS: u32 = 7;
 pub const COUNTER_TIMEOUTS: u32 = 8;
 pub const COUNTER_PATH_QUERIES: u32 = 9;
+pub const COUNTER_GROUPS: u32 = 10;
+pub const COUNTER_ROUTES: u32 = 11;
+pub const COUNTER_REJOINS: u32 = 12;
+pub const STATE_ENDED: u16 = 0;
+pub const STATE_BOUND: u16 = 1;
+pub const STATE_LISTENING: u16 = 2;
+pub const STATE_RESOLVING: u16 = 3;
+pub const STATE_AWAITING_QP: u16 = 4;
+pub const STATE_REQUESTING: u16 = 5;
+pub const STATE_REFUSED: u16 = 6;
+pub const STATE_REPLIED: u16 = 7;
+pub const STATE_REQUESTED: u16 = 8;
+pub const STATE_ACCEPTED: u16 = 9;
+pub const STATE_UP: u16 = 10;
+pub const STATE_CLOSING: u16 = 11;
+pub const STATE_RESOLVED: u16 = 12;
+pub const STATE_JOINING: u16 = 13;
+pub const STATE_JOINED: u16 = 14;
+pub const STATE_REJOINING: u16 = 15;
+
+#[repr(C, align(8))]
+#[derive(
+    Clone, Copy, Debug, Default, Eq, PartialEq, FromBytes, Immutable, IntoBytes, KnownLayout,
+)]
+pub struct ib_accord_info {
+    pub handle: u64,
+    pub key: u64,
+    pub local: ib_accord_addr,
+    pub peer: ib_accord_addr,
+    pub dgid: [u8; 16usize],
+    pub command: [u8; 16usize],
+    pub file: u32,
+    pub uid: u32,
+    pub pid: u32,
+    pub device: u32,
+    pub port_num: u32,
+    pub ifindex: u32,
+    pub local_qpn: u32,
+    pub peer_qpn: u32,
+    pub flags: u32,
+    pub ipoib: u32,
+    pub backlog: u32,
+    pub object: u16,
+    pub state: u16,
+    pub cause: u16,
+    pub mlid: u16,
+    pub profile: u8,
+    pub terms: u8,
+    pub lanes: u8,
+    pub reserved: [u8; 9usize],
+}
+
 pub const CAUSE_NONE: u16 = 0;
 pub const CAUSE_BAD_POINTER: u16 = 1;
 pub const CAUSE_RESERVED: u16 = 2;
@@ -185,6 +265,10 @@ pub const CAUSE_NO_GID: u16 = 39;
 pub const CAUSE_PORT_DOWN: u16 = 40;
 pub const CAUSE_NO_NEIGHBOUR: u16 = 41;
 pub const CAUSE_NO_PATH: u16 = 42;
+pub const CAUSE_NO_INTERFACE: u16 = 43;
+pub const CAUSE_HOST_GROUP: u16 = 44;
+pub const CAUSE_NEEDS_ADMIN: u16 = 45;
+pub const CAUSE_TOO_MANY_SOURCES: u16 = 46;
 pub const CAUSE_NO_ANSWER: u16 = 64;
 pub const CAUSE_NO_LISTENER: u16 = 65;
 pub const CAUSE_PEER_BUSY: u16 = 66;
@@ -197,6 +281,12 @@ pub const CAUSE_CLOSED: u16 = 72;
 pub const CAUSE_UNANSWERED: u16 = 73;
 pub const CAUSE_DEVICE_REMOVED: u16 = 74;
 pub const CAUSE_SEND_FAILED: u16 = 75;
+pub const CAUSE_GID_CHANGED: u16 = 76;
+pub const CAUSE_NEIGHBOUR_CHANGED: u16 = 77;
+pub const CAUSE_ROUTE_CHANGED: u16 = 78;
+pub const CAUSE_FABRIC_CHANGED: u16 = 79;
+pub const CAUSE_NO_SA: u16 = 80;
+pub const CAUSE_SA_REFUSED: u16 = 81;
 pub const EVENT_NEED_QP: u16 = 1;
 pub const EVENT_REPLIED: u16 = 2;
 pub const EVENT_CALLED: u16 = 3;
@@ -207,6 +297,13 @@ pub const EVENT_FAILED: u16 = 7;
 pub const EVENT_DOWN: u16 = 8;
 pub const EVENT_MERGED: u16 = 9;
 pub const EVENT_FOUND: u16 = 10;
+pub const EVENT_CHANGED: u16 = 11;
+pub const EVENT_RESOLVED: u16 = 12;
+pub const EVENT_JOINED: u16 = 13;
+pub const EVENT_LOST: u16 = 14;
+pub const EVENT_REJOINED: u16 = 15;
+pub const EVENT_IPOIB: u16 = 16;
+pub const EVENT_STATE: u16 = 17;
 
 #[repr(C, align(8))]
 #[derive(
@@ -281,4 +378,76 @@ pub struct ib_accord_conn_event {
     pub qpns_offset: u16,
     pub data_offset: u16,
     pub reserved: u32,
+}
+
+#[repr(C)]
+#[derive(
+    Clone, Copy, Debug, Default, Eq, PartialEq, FromBytes, Immutable, IntoBytes, KnownLayout,
+)]
+pub struct ib_accord_endpoint_event {
+    pub hdr: ib_accord_event,
+    pub local: ib_accord_addr,
+    pub cause: u16,
+    pub reserved: [u16; 3usize],
+}
+
+#[repr(C)]
+#[derive(
+    Clone, Copy, Debug, Default, Eq, PartialEq, FromBytes, Immutable, IntoBytes, KnownLayout,
+)]
+pub struct ib_accord_group_event {
+    pub hdr: ib_accord_event,
+    pub group: ib_accord_addr,
+    pub local: ib_accord_addr,
+    pub qp: ib_accord_qp_attr,
+    pub device: u32,
+    pub port_num: u32,
+    pub ifindex: u32,
+    pub ipoib: u32,
+    pub cause: u16,
+    pub link: u8,
+    pub reserved: [u8; 5usize],
+}
+
+pub const GID_TYPE_INFINIBAND: u8 = 1;
+pub const GID_TYPE_ROCE_V1: u8 = 2;
+pub const GID_TYPE_ROCE_V2: u8 = 3;
+pub const ROUTE_F_LOCAL: u32 = 1;
+pub const ROUTE_F_VLAN: u32 = 2;
+pub const ROUTE_F_DEVICE: u32 = 4;
+
+#[repr(C)]
+#[derive(
+    Clone, Copy, Debug, Default, Eq, PartialEq, FromBytes, Immutable, IntoBytes, KnownLayout,
+)]
+pub struct ib_accord_route_event {
+    pub hdr: ib_accord_event,
+    pub local: ib_accord_addr,
+    pub peer: ib_accord_addr,
+    pub next_hop: ib_accord_addr,
+    pub qp: ib_accord_qp_attr,
+    pub device: u32,
+    pub port_num: u32,
+    pub ifindex: u32,
+    pub flags: u32,
+    pub cause: u16,
+    pub vlan: u16,
+    pub pkey: u16,
+    pub slid: u16,
+    pub smac: [u8; 6usize],
+    pub dmac: [u8; 6usize],
+    pub gid_type: u8,
+    pub reserved: [u8; 3usize],
+}
+
+#[repr(C, align(8))]
+#[derive(
+    Clone, Copy, Debug, Default, Eq, PartialEq, FromBytes, Immutable, IntoBytes, KnownLayout,
+)]
+pub struct ib_accord_state_event {
+    pub hdr: ib_accord_event,
+    pub time_ms: u64,
+    pub missed: u32,
+    pub reserved: u32,
+    pub info: ib_accord_info,
 }

@@ -27,12 +27,14 @@ pub(crate) fn of(cause: Cause) -> Error {
         NotLocal | NoGid => EADDRNOTAVAIL,
         ToSelf => ELOOP,
         NoRoute => ENETUNREACH,
-        NoDevice => ENODEV,
+        NoDevice | NoInterface => ENODEV,
+        HostGroup | NeedsAdmin => EPERM,
+        TooManySources => ENOBUFS,
         PortDown => ENETDOWN,
-        // These end connections, and never calls.
+        // These come in events, and never end calls.
         NoNeighbour | NoPath | NoAnswer | NoListener | PeerBusy | PeerApplication | PeerStack
         | PeerClosed | PeerRestarted | PeerGaveUp | Closed | Unanswered | DeviceRemoved
-        | SendFailed => EIO,
+        | SendFailed | GidChanged | NeighbourChanged | RouteChanged | FabricChanged | NoSa | SaRefused => EIO,
     }
 }
 

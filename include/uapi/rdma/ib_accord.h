@@ -19,6 +19,8 @@
 #define IB_ACCORD_MAX_DATA	196	/* bytes of private data, in the roomiest message */
 #define IB_ACCORD_MAX_BACKLOG	65536
 #define IB_ACCORD_MAX_OBJECTS	262144	/* in a file */
+#define IB_ACCORD_MAX_SOURCES	64	/* in a source-specific join */
+#define IB_ACCORD_MAX_UNREAD	4096	/* state changes that wait for a monitor */
 #define IB_ACCORD_MAX_EVENT	1024	/* a read of this size always has room for an event */
 
 /* Calls */
@@ -67,12 +69,13 @@ enum ib_accord_object {
 	IB_ACCORD_OBJECT_MODULE		= 1,
 	IB_ACCORD_OBJECT_ENDPOINT	= 2,
 	IB_ACCORD_OBJECT_CONN		= 3,
-	IB_ACCORD_OBJECT_GROUP		= 4,	/* multicast memberships; no methods yet */
-	IB_ACCORD_OBJECT_ROUTE		= 5,	/* resolved addresses; no methods yet */
+	IB_ACCORD_OBJECT_GROUP		= 4,	/* a multicast membership */
+	IB_ACCORD_OBJECT_ROUTE		= 5,	/* a resolved address */
 };
 
 enum ib_accord_module_method {
 	IB_ACCORD_MODULE_QUERY		= 1,
+	IB_ACCORD_MODULE_MONITOR	= 2,	/* get STATE events from now on */
 };
 
 enum ib_accord_endpoint_method {
@@ -89,6 +92,17 @@ enum ib_accord_conn_method {
 	IB_ACCORD_CONN_REJECT		= 4,	/* answers REQUEST, CALLED or REPLIED */
 	IB_ACCORD_CONN_NOTIFY		= 5,	/* data has arrived on the QP */
 	IB_ACCORD_CONN_CLOSE		= 6,
+};
+
+enum ib_accord_group_method {
+	IB_ACCORD_GROUP_JOIN		= 1,
+	IB_ACCORD_GROUP_LEAVE		= 2,
+	IB_ACCORD_GROUP_QUERY		= 3,
+};
+
+enum ib_accord_route_method {
+	IB_ACCORD_ROUTE_RESOLVE		= 1,
+	IB_ACCORD_ROUTE_CLOSE		= 2,
 };
 
 /* An id means the same in every method. All are numbers, except where a buffer is named. */
@@ -123,6 +137,13 @@ enum ib_accord_attr_id {
 	IB_ACCORD_ATTR_OUT_COUNTERS	= 28,	/* __u64[], by enum ib_accord_counter */
 	IB_ACCORD_ATTR_OUT_PORT		= 29,
 	IB_ACCORD_ATTR_OUT_EXISTING	= 30,
+	IB_ACCORD_ATTR_ROUTE		= 31,
+	IB_ACCORD_ATTR_GROUP		= 32,	/* struct ib_accord_addr */
+	IB_ACCORD_ATTR_IFINDEX		= 33,
+	IB_ACCORD_ATTR_TERMS		= 34,
+	IB_ACCORD_ATTR_SOURCES		= 35,	/* __u8[][16], each as an IP address's @addr */
+	IB_ACCORD_ATTR_OUT_IPOIB	= 36,
+	IB_ACCORD_ATTR_OUT_OBJECTS	= 37,	/* struct ib_accord_info[] */
 };
 
 enum ib_accord_profile {
@@ -142,6 +163,33 @@ enum ib_accord_connect_flags {
 
 enum ib_accord_qp_flags {
 	IB_ACCORD_QP_SRQ		= 1 << 0,
+};
+
+enum ib_accord_join_flags {
+	IB_ACCORD_JOIN_SEND_ONLY	= 1 << 0,
+	IB_ACCORD_JOIN_NO_ANNOUNCE	= 1 << 1,	/* no IGMP or MLD */
+	IB_ACCORD_JOIN_RDMA_UDP		= 1 << 2,	/* the MGID and Q_Key of RDMA_PS_UDP */
+};
+
+/* When IPoIB's QP is attached to a group. The highest of an interface's claims counts. */
+enum ib_accord_terms {
+	IB_ACCORD_TERMS_BYPASS		= 0,	/* while an ordinary socket is a member */
+	IB_ACCORD_TERMS_SHARE		= 1,	/* always */
+	IB_ACCORD_TERMS_EXCLUSIVE	= 2,	/* never */
+};
+
+/* Whether IPoIB's QP is attached to a group, and why. */
+enum ib_accord_ipoib_flags {
+	IB_ACCORD_IPOIB_ATTACHED	= 1 << 0,
+	IB_ACCORD_IPOIB_SHARED		= 1 << 1,	/* a claim has TERMS_SHARE */
+	IB_ACCORD_IPOIB_EXCLUDED	= 1 << 2,	/* a claim has TERMS_EXCLUSIVE */
+	IB_ACCORD_IPOIB_SOCKET		= 1 << 3,	/* an ordinary socket is a member */
+	IB_ACCORD_IPOIB_ALIAS		= 1 << 4,	/* something else has the same MGID listed */
+	IB_ACCORD_IPOIB_UMCAST		= 1 << 5,	/* umcast is set, so ATTACHED may be wrong */
+};
+
+enum ib_accord_resolve_flags {
+	IB_ACCORD_RESOLVE_ROCE_V1	= 1 << 0,
 };
 
 enum ib_accord_family {
@@ -177,7 +225,7 @@ struct ib_accord_port {
 	__aligned_u64 reserved;
 };
 
-/* Over all users of the module. The first four count what exists now. */
+/* Over all users of the module. Those named after an object count what exists now. */
 enum ib_accord_counter {
 	IB_ACCORD_COUNTER_FILES		= 0,
 	IB_ACCORD_COUNTER_ENDPOINTS	= 1,
@@ -189,6 +237,60 @@ enum ib_accord_counter {
 	IB_ACCORD_COUNTER_REJECTS	= 7,	/* REJECTED events */
 	IB_ACCORD_COUNTER_TIMEOUTS	= 8,	/* deadlines that passed */
 	IB_ACCORD_COUNTER_PATH_QUERIES	= 9,	/* sent to the SA */
+	IB_ACCORD_COUNTER_GROUPS	= 10,
+	IB_ACCORD_COUNTER_ROUTES	= 11,
+	IB_ACCORD_COUNTER_REJOINS	= 12,
+};
+
+enum ib_accord_state {
+	IB_ACCORD_STATE_ENDED		= 0,
+
+	IB_ACCORD_STATE_BOUND		= 1,	/* endpoints */
+	IB_ACCORD_STATE_LISTENING	= 2,
+
+	IB_ACCORD_STATE_RESOLVING	= 3,	/* connections and routes */
+	IB_ACCORD_STATE_AWAITING_QP	= 4,
+	IB_ACCORD_STATE_REQUESTING	= 5,
+	IB_ACCORD_STATE_REFUSED		= 6,	/* for now; the request will go again */
+	IB_ACCORD_STATE_REPLIED		= 7,
+	IB_ACCORD_STATE_REQUESTED	= 8,
+	IB_ACCORD_STATE_ACCEPTED	= 9,
+	IB_ACCORD_STATE_UP		= 10,
+	IB_ACCORD_STATE_CLOSING		= 11,
+	IB_ACCORD_STATE_RESOLVED	= 12,
+
+	IB_ACCORD_STATE_JOINING		= 13,	/* groups */
+	IB_ACCORD_STATE_JOINED		= 14,
+	IB_ACCORD_STATE_REJOINING	= 15,
+};
+
+/* An object of any file. Fields that its type lacks, or that are not known yet, are zero. */
+struct ib_accord_info {
+	__aligned_u64 handle;
+	__aligned_u64 key;
+	struct ib_accord_addr local;
+	struct ib_accord_addr peer;	/* or the group */
+	__u8 dgid[16];			/* or the MGID */
+	__u8 command[16];		/* of the task that opened the file, NUL-terminated */
+	__u32 file;			/* tells one open file from another */
+	__u32 uid;			/* as the caller's namespaces number them */
+	__u32 pid;
+	__u32 device;
+	__u32 port_num;
+	__u32 ifindex;			/* of a group or a route */
+	__u32 local_qpn;		/* of the first lane */
+	__u32 peer_qpn;
+	__u32 flags;			/* of BIND or JOIN, or enum ib_accord_conn_flags */
+	__u32 ipoib;
+	__u32 backlog;
+	__u16 object;
+	__u16 state;
+	__u16 cause;			/* why it ended, or what is wrong with it */
+	__u16 mlid;
+	__u8 profile;
+	__u8 terms;
+	__u8 lanes;
+	__u8 reserved[9];
 };
 
 /* Why a call failed or a connection ended. Documentation/abi.md has the errno of each. */
@@ -225,6 +327,10 @@ enum ib_accord_cause {
 	IB_ACCORD_CAUSE_PORT_DOWN	= 40,
 	IB_ACCORD_CAUSE_NO_NEIGHBOUR	= 41,
 	IB_ACCORD_CAUSE_NO_PATH		= 42,
+	IB_ACCORD_CAUSE_NO_INTERFACE	= 43,
+	IB_ACCORD_CAUSE_HOST_GROUP	= 44,
+	IB_ACCORD_CAUSE_NEEDS_ADMIN	= 45,
+	IB_ACCORD_CAUSE_TOO_MANY_SOURCES = 46,
 
 	IB_ACCORD_CAUSE_NO_ANSWER	= 64,
 	IB_ACCORD_CAUSE_NO_LISTENER	= 65,
@@ -238,6 +344,12 @@ enum ib_accord_cause {
 	IB_ACCORD_CAUSE_UNANSWERED	= 73,
 	IB_ACCORD_CAUSE_DEVICE_REMOVED	= 74,
 	IB_ACCORD_CAUSE_SEND_FAILED	= 75,
+	IB_ACCORD_CAUSE_GID_CHANGED	= 76,
+	IB_ACCORD_CAUSE_NEIGHBOUR_CHANGED = 77,
+	IB_ACCORD_CAUSE_ROUTE_CHANGED	= 78,
+	IB_ACCORD_CAUSE_FABRIC_CHANGED	= 79,
+	IB_ACCORD_CAUSE_NO_SA		= 80,
+	IB_ACCORD_CAUSE_SA_REFUSED	= 81,
 };
 
 /* Events */
@@ -257,6 +369,14 @@ enum ib_accord_event_type {
 	IB_ACCORD_EVENT_DOWN		= 8,
 	IB_ACCORD_EVENT_MERGED		= 9,	/* the connection exists already, as @other */
 	IB_ACCORD_EVENT_FOUND		= 10,	/* a UD service lookup was answered */
+
+	IB_ACCORD_EVENT_CHANGED		= 11,	/* under an endpoint or a connection */
+	IB_ACCORD_EVENT_RESOLVED	= 12,
+	IB_ACCORD_EVENT_JOINED		= 13,
+	IB_ACCORD_EVENT_LOST		= 14,	/* datagrams are being missed */
+	IB_ACCORD_EVENT_REJOINED	= 15,	/* perhaps with another MLID */
+	IB_ACCORD_EVENT_IPOIB		= 16,	/* @ipoib has changed */
+	IB_ACCORD_EVENT_STATE		= 17,	/* for a monitor */
 };
 
 /* Every event opens with this. Skip an event whose object or type you do not know. */
@@ -328,6 +448,71 @@ struct ib_accord_conn_event {
 	__u16 qpns_offset;		/* __u32[2][lanes]: ours, then the peer's */
 	__u16 data_offset;
 	__u32 reserved;
+};
+
+/* An event of IB_ACCORD_OBJECT_ENDPOINT. */
+struct ib_accord_endpoint_event {
+	struct ib_accord_event hdr;
+	struct ib_accord_addr local;
+	__u16 cause;
+	__u16 reserved[3];
+};
+
+/* An event of IB_ACCORD_OBJECT_GROUP. */
+struct ib_accord_group_event {
+	struct ib_accord_event hdr;
+	struct ib_accord_addr group;
+	struct ib_accord_addr local;	/* the interface's address of the group's family, if any */
+	struct ib_accord_qp_attr qp;	/* for a UD QP and its AH: dgid is the MGID, dlid the MLID */
+	__u32 device;
+	__u32 port_num;
+	__u32 ifindex;
+	__u32 ipoib;
+	__u16 cause;
+	__u8 link;
+	__u8 reserved[5];
+};
+
+enum ib_accord_gid_type {
+	IB_ACCORD_GID_TYPE_INFINIBAND	= 1,
+	IB_ACCORD_GID_TYPE_ROCE_V1	= 2,
+	IB_ACCORD_GID_TYPE_ROCE_V2	= 3,
+};
+
+enum ib_accord_route_flags {
+	IB_ACCORD_ROUTE_F_LOCAL		= 1 << 0,	/* the peer is in this namespace */
+	IB_ACCORD_ROUTE_F_VLAN		= 1 << 1,	/* @vlan is valid */
+	IB_ACCORD_ROUTE_F_DEVICE	= 1 << 2,	/* @device and @port_num are valid */
+};
+
+/* An event of IB_ACCORD_OBJECT_ROUTE. FAILED has what the stages before the failure found. */
+struct ib_accord_route_event {
+	struct ib_accord_event hdr;
+	struct ib_accord_addr local;
+	struct ib_accord_addr peer;
+	struct ib_accord_addr next_hop;	/* the gateway, or else the peer */
+	struct ib_accord_qp_attr qp;	/* the address attributes, path_mtu and timeout */
+	__u32 device;
+	__u32 port_num;
+	__u32 ifindex;
+	__u32 flags;
+	__u16 cause;
+	__u16 vlan;
+	__u16 pkey;
+	__u16 slid;
+	__u8 smac[6];
+	__u8 dmac[6];
+	__u8 gid_type;
+	__u8 reserved[3];
+};
+
+/* An event of IB_ACCORD_OBJECT_MODULE, whose handle is 0: an object has changed its state. */
+struct ib_accord_state_event {
+	struct ib_accord_event hdr;
+	__aligned_u64 time_ms;		/* CLOCK_MONOTONIC */
+	__u32 missed;			/* changes before this one that found no room */
+	__u32 reserved;
+	struct ib_accord_info info;
 };
 
 #endif /* _UAPI_RDMA_IB_ACCORD_H */

@@ -173,6 +173,28 @@ fn explain(cause: Cause) -> (&'static str, &'static str) {
     const OLD: &str = "install an ib_accord module as new as the library";
 
     match cause {
+        Cause::NoInterface => ("the interface does not exist in this namespace", "check `ip link`"),
+        Cause::HostGroup => ("the host itself needs this group", "choose another group"),
+        Cause::NeedsAdmin => ("exclusive terms need CAP_NET_ADMIN", "use bypass, or get the capability"),
+        Cause::TooManySources => (
+            "the join names more sources than the IP stack allows",
+            "raise net.ipv4.igmp_max_msf or net.ipv6.mld_max_msf; the module allows 64",
+        ),
+        Cause::GidChanged => ("the local address has another GID index or device now", "bind, resolve or connect again"),
+        Cause::NeighbourChanged => ("the next hop has another link-layer address now", "resolve or connect again"),
+        Cause::RouteChanged => ("the route to the peer has changed", "resolve or connect again"),
+        Cause::FabricChanged => (
+            "the subnet manager has restarted, or has changed a LID or a P_Key",
+            "resolve or connect again; groups are rejoined by themselves",
+        ),
+        Cause::NoSa => (
+            "the subnet administrator did not answer, or IPoIB has not joined its broadcast group",
+            "check `sminfo`, and that the interface is up with a carrier",
+        ),
+        Cause::SaRefused => (
+            "the subnet administrator refused the join",
+            "the fabric may be out of multicast LIDs (`saquery -g`), or the group may exist with another Q_Key",
+        ),
         Cause::BadPointer => ("the call had a bad pointer", BUG),
         Cause::Reserved => ("the module does not know a flag or field", OLD),
         Cause::UnknownMethod => ("the module does not know this call", OLD),

@@ -47,8 +47,14 @@ fn forced(host: fn(u8) -> Host, winner_first: bool) {
     assert_joined(&active, &passive);
     assert!(active.local_guid > passive.local_guid);
     assert_eq!((active.role, active.crossed), (Role::Active, true));
-    assert_eq!((&active.data[..], &passive.data[..]), (&b"low"[..], &b"high"[..]));
-    assert_eq!((active.peer, passive.peer), (Addr::new(host(1), port), Addr::new(host(2), port)));
+    assert_eq!(
+        (&active.data[..], &passive.data[..]),
+        (&b"low"[..], &b"high"[..])
+    );
+    assert_eq!(
+        (active.peer, passive.peer),
+        (Addr::new(host(1), port), Addr::new(host(2), port))
+    );
     wire::drain();
     assert_echo((&winner, &active), (&loser, &passive));
     expect_held(2);
@@ -63,8 +69,14 @@ fn forced(host: fn(u8) -> Host, winner_first: bool) {
     assert_eq!([lost.from, won.from, rep.from, rtu.from], [1, 2, 1, 2]);
     assert_eq!(lost.service_id(), won.service_id());
     assert_eq!(won.field(16, 0, 64), active.local_guid.0);
-    assert_eq!((rep.remote_id(), rtu.local_id()), (won.local_id(), won.local_id()));
-    assert_eq!((won.qpn(), rep.qpn()), (active.local_qpns[0].0, passive.local_qpns[0].0));
+    assert_eq!(
+        (rep.remote_id(), rtu.local_id()),
+        (won.local_id(), won.local_id())
+    );
+    assert_eq!(
+        (won.qpn(), rep.qpn()),
+        (active.local_qpns[0].0, passive.local_qpns[0].0)
+    );
     assert_ne!(rep.qpn(), lost.qpn(), "the loser has used its QP again");
     assert!(wire::sent(Kind::Rej).iter().all(|rej| rej.reason() != 10));
     assert!(wire::sent(Kind::Dreq).is_empty());
@@ -74,7 +86,9 @@ fn late_starter(winner_first: bool) {
     let (port, nodes) = (port(), if winner_first { [2, 1] } else { [1, 2] });
     let early = Peer::new(nodes[0], Qps::real(), port);
     let first = early.connect(Addr::new(ipv4(nodes[1]), port), &patient().data(b"early"));
-    assert!(wire::expect(Kind::Rej, 3).iter().all(|rej| rej.reason() == 8));
+    assert!(wire::expect(Kind::Rej, 3)
+        .iter()
+        .all(|rej| rej.reason() == 8));
 
     let late = Peer::new(nodes[1], Qps::real(), port);
     let second = late.connect(early.addr(), &patient().data(b"late"));
@@ -87,7 +101,11 @@ fn late_starter(winner_first: bool) {
 
 fn two_processes_on_one_device(winner_first: bool) {
     let (low, high) = (qpns(16), qpns(16));
-    let (theirs, ours) = if winner_first { (high, low) } else { (low, high) };
+    let (theirs, ours) = if winner_first {
+        (high, low)
+    } else {
+        (low, high)
+    };
     let (their_port, our_port) = (port(), port());
     let us = Peer::new(1, Qps::Numbers(NoQp::new(ours..)), our_port);
     let them = Process::start(1, their_port, theirs, Some(us.addr()));
@@ -140,7 +158,10 @@ fn race(
     let peer = Peer::new(1, Qps::Numbers(NoQp::new(numbers)), ports[side]);
     let conns = peer.connect_keys(Addr::new(ipv4(1), ports[1 - side]), &patient(), 0..keys);
     barrier.wait();
-    let ups: Vec<_> = conns.iter().map(|&conn| (peer.up(conn), peer.try_offered(conn))).collect();
+    let ups: Vec<_> = conns
+        .iter()
+        .map(|&conn| (peer.up(conn), peer.try_offered(conn)))
+        .collect();
     barrier.wait();
     peer.close_file();
     barrier.wait();
@@ -152,7 +173,10 @@ fn calling_oneself_is_refused() {
     for host in [ipv4(1), ipv6(1)] {
         let own = Addr::new(host, peer.endpoint.port());
         let error = peer.try_connect(own, &Connect::default()).unwrap_err();
-        assert_eq!((error.cause(), error.errno()), (Some(Cause::ToSelf), Some(libc::ELOOP)));
+        assert_eq!(
+            (error.cause(), error.errno()),
+            (Some(Cause::ToSelf), Some(libc::ELOOP))
+        );
     }
     assert_eq!(counted(|it| it.conns), 0);
     assert!(wire::capture().is_empty());
@@ -196,7 +220,9 @@ fn seeded_skew() {
 fn mesh_of_eight() {
     nodes::need(8);
     let port = port();
-    let peers: Vec<_> = (1..=8).map(|node| Peer::new(node, Qps::real(), port)).collect();
+    let peers: Vec<_> = (1..=8)
+        .map(|node| Peer::new(node, Qps::real(), port))
+        .collect();
     let mut links = Vec::new();
     for (index, a) in peers.iter().enumerate() {
         for b in &peers[..index] {

@@ -52,7 +52,10 @@ fn both_disconnect_at_once() {
 fn disconnect_from_a_silent_peer() {
     let (client, server) = Peer::pair(Qps::numbers);
     server.serve();
-    let options = Connect { cm_retries: Some(5), ..hasty() };
+    let options = Connect {
+        cm_retries: Some(5),
+        ..hasty()
+    };
     let (ours, theirs) = join(&client, &server, &options);
     wire::fault(1, "drop class=cm");
     client.close(ours.conn);
@@ -96,16 +99,29 @@ fn unbinding_ends_connections_and_frees_the_port() {
     assert_end(client.last(ours.conn), End::Down, Cause::Closed);
     assert_end(client.last(calling), End::Failed, Cause::Closed);
     assert_end(server.last(theirs.conn), End::Down, Cause::PeerClosed);
-    join(&Peer::new(1, Qps::numbers(), client.endpoint.port()), &server, &patient());
+    join(
+        &Peer::new(1, Qps::numbers(), client.endpoint.port()),
+        &server,
+        &patient(),
+    );
 }
 
 fn a_deadline_names_what_was_in_the_way() {
     let deadline = ms(2500);
-    let options = Connect { deadline: Some(deadline), ..patient() };
+    let options = Connect {
+        deadline: Some(deadline),
+        ..patient()
+    };
     let [client, idle] = [port(), port()].map(|port| Peer::new(1, Qps::numbers(), port));
     let [slow, strict] = [port(), port()].map(|port| Peer::new(2, Qps::numbers(), port));
-    slow.listen(&Listen { backlog: Some(1), ..Listen::default() });
-    strict.listen(&Listen { deadline: Some(deadline), ..Listen::default() });
+    slow.listen(&Listen {
+        backlog: Some(1),
+        ..Listen::default()
+    });
+    strict.listen(&Listen {
+        deadline: Some(deadline),
+        ..Listen::default()
+    });
     client.warm_up(ipv4(2));
 
     let start = Instant::now();
@@ -127,7 +143,11 @@ fn a_deadline_names_what_was_in_the_way() {
         assert_end(client.last(conn), End::Failed, cause);
         assert!(start.elapsed() >= deadline - ms(1));
     }
-    assert_end(strict.last(strict.request().conn), End::Failed, Cause::Unanswered);
+    assert_end(
+        strict.last(strict.request().conn),
+        End::Failed,
+        Cause::Unanswered,
+    );
     assert!(matches!(client.last(ignored), Event::Rejected(_)));
     wait("six timeouts", || counted(|it| it.timeouts) == 6);
     idle.resume();

@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! x
-pub fn cases() -> Vec<crate::ktap::Case> { vec![] }
+pub fn cases() -> Vec<crate::ktap::Case> {
+    vec![]
+}

@@ -34,7 +34,10 @@ fn listening() -> (Peer, Peer) {
 }
 
 fn accept(profile: Profile) {
-    let bind = Bind { profile, ..Bind::default() };
+    let bind = Bind {
+        profile,
+        ..Bind::default()
+    };
     let client = Peer::open(1, Qps::real(), Addr::any(0), &bind);
     let server = Peer::open(2, Qps::real(), Addr::any(port()), &bind);
     assert_ne!(client.endpoint.port(), 0);
@@ -44,9 +47,14 @@ fn accept(profile: Profile) {
     assert!(request.data.starts_with(b"question"));
     assert_eq!(request.peer.port, client.endpoint.port());
     if !is_ib() || profile == Profile::RdmaCm {
-        assert_eq!((request.local, request.peer), (server.addr(), client.addr()));
+        assert_eq!(
+            (request.local, request.peer),
+            (server.addr(), client.addr())
+        );
     }
-    server.accept(request.conn, &Accept::with_data("answer")).unwrap();
+    server
+        .accept(request.conn, &Accept::with_data("answer"))
+        .unwrap();
     let (ours, theirs) = (client.up(conn), server.up(request.conn));
     assert_joined(&ours, &theirs);
     assert!(ours.data.starts_with(b"answer"));
@@ -72,7 +80,10 @@ fn private_data_keeps_its_length() {
         let request = server.request();
         assert_eq!(request.data, data(asked));
         let accept = |length| server.accept(request.conn, &Accept::with_data(data(length)));
-        assert_eq!(accept(room.accept + 1).unwrap_err().cause(), Some(Cause::DataTooLong));
+        assert_eq!(
+            accept(room.accept + 1).unwrap_err().cause(),
+            Some(Cause::DataTooLong)
+        );
         accept(answered).unwrap();
         assert_eq!(client.up(conn).data, data(answered));
         assert_eq!(server.up(request.conn).data, data(asked));
@@ -81,26 +92,43 @@ fn private_data_keeps_its_length() {
 
 /// In the profile whose requests name an IP address on both fabrics.
 fn a_bound_address_takes_only_its_own() {
-    let (port, bind) = (port(), Bind { profile: Profile::RdmaCm, ..Bind::default() });
+    let (port, bind) = (
+        port(),
+        Bind {
+            profile: Profile::RdmaCm,
+            ..Bind::default()
+        },
+    );
     let client = Peer::open(1, Qps::numbers(), Addr::any(0), &bind);
     let server = Peer::open(2, Qps::numbers(), Addr::new(ipv6(2), port), &bind);
     server.serve();
     let up = client.up(client.connect(Addr::new(ipv6(2), port), &patient()));
     assert_eq!(server.up_with(&up).peer.host, ipv6(1));
     let astray = client.connect(Addr::new(ipv4(2), port), &patient().no_wait());
-    assert_eq!(assert_end(client.last(astray), End::Rejected, Cause::PeerStack).reason, 8);
+    assert_eq!(
+        assert_end(client.last(astray), End::Rejected, Cause::PeerStack).reason,
+        8
+    );
 }
 
 fn backlog() {
     let (client, server) = Peer::pair(Qps::numbers);
-    server.listen(&Listen { backlog: Some(2), ..Listen::default() });
+    server.listen(&Listen {
+        backlog: Some(2),
+        ..Listen::default()
+    });
     client.connect_keys(server.addr(), &patient(), 0..2);
     let held = [server.request(), server.request()];
 
     let impatient = client.connect(server.addr(), &patient().key(2).no_wait());
-    assert_eq!(assert_end(client.last(impatient), End::Rejected, Cause::PeerStack).reason, 3);
+    assert_eq!(
+        assert_end(client.last(impatient), End::Rejected, Cause::PeerStack).reason,
+        3
+    );
     let waiting = client.connect(server.addr(), &patient().key(3));
-    assert!(wire::expect(Kind::Rej, 3).iter().all(|rej| rej.reason() == 3));
+    assert!(wire::expect(Kind::Rej, 3)
+        .iter()
+        .all(|rej| rej.reason() == 3));
     assert_eq!(server.handles(), 2);
 
     server.accept(held[0].conn, &Accept::default()).unwrap();
@@ -114,9 +142,15 @@ fn backlog_zero_stops_listening() {
     let (client, server) = Peer::pair(Qps::numbers);
     server.serve();
     let (_, theirs) = join(&client, &server, &patient());
-    server.listen(&Listen { backlog: Some(0), ..Listen::default() });
+    server.listen(&Listen {
+        backlog: Some(0),
+        ..Listen::default()
+    });
     let late = client.connect(server.addr(), &patient().key(1).no_wait());
-    assert_eq!(assert_end(client.last(late), End::Rejected, Cause::PeerStack).reason, 8);
+    assert_eq!(
+        assert_end(client.last(late), End::Rejected, Cause::PeerStack).reason,
+        8
+    );
     assert!(server.is_up(theirs.conn));
 }
 
@@ -150,14 +184,22 @@ fn a_request_withdrawn_unread_is_never_seen() {
 
 fn cancelling_a_connect_is_no_refusal() {
     let (a, b) = Peer::pair(Qps::numbers);
-    let first = a.connect(b.addr(), &Connect { confirm: true, ..patient() });
+    let first = a.connect(
+        b.addr(),
+        &Connect {
+            confirm: true,
+            ..patient()
+        },
+    );
     a.offered(first);
     let theirs = b.connect(a.addr(), &patient());
     assert_eq!(a.request().conn, first);
     a.close(first);
     assert_end(a.last(first), End::Failed, Cause::Closed);
     wire::restart_capture();
-    wait("the peer to ask again", || !wire::sent(Kind::Rej).is_empty());
+    wait("the peer to ask again", || {
+        !wire::sent(Kind::Rej).is_empty()
+    });
 
     let second = a.connect(b.addr(), &patient());
     assert_joined(&a.up(second), &b.up(theirs));
@@ -192,7 +234,9 @@ fn connect_returns_the_existing_connection() {
 
 /// Of two connects to one peer, the one that came up, and the one that the other names.
 fn merged(peer: &Peer, conns: [ibaccord::Conn; 2]) -> (ibaccord::Info, ibaccord::Conn) {
-    let ended = find("a merge", || conns.iter().position(|&conn| peer.has_ended(conn)));
+    let ended = find("a merge", || {
+        conns.iter().position(|&conn| peer.has_ended(conn))
+    });
     match peer.last(conns[ended]) {
         Event::Merged(info) => (peer.up(conns[1 - ended]), info.other.unwrap()),
         other => panic!("expected Merged, got {other:?}"),
@@ -204,7 +248,9 @@ fn connect_takes_over_a_waiting_request() {
     server.warm_up(ipv4(1));
     let conn = client.connect(server.addr(), &patient());
     let request = server.request();
-    let taken = server.try_connect(client.addr(), &patient().data(b"mine")).unwrap();
+    let taken = server
+        .try_connect(client.addr(), &patient().data(b"mine"))
+        .unwrap();
     assert_eq!((taken.conn, taken.existing), (request.conn, true));
     let ours = client.up(conn);
     assert_joined(&ours, &server.up(taken.conn));
@@ -214,11 +260,17 @@ fn connect_takes_over_a_waiting_request() {
 fn a_slow_acceptor_is_covered_by_mra() {
     let (client, server) = listening();
     // Without an MRA, the client would give up after four times 280 ms.
-    let options = Connect { cm_timeout: Some(16), cm_retries: Some(3), ..hasty().no_wait() };
+    let options = Connect {
+        cm_timeout: Some(16),
+        cm_retries: Some(3),
+        ..hasty().no_wait()
+    };
     let conn = client.connect(server.addr(), &options);
     let (request, start) = (server.request(), Instant::now());
     assert_eq!(wire::expect(Kind::Mra, 1)[0].from, server.node);
-    wait("the client's own patience to pass", || start.elapsed() > ms(1600));
+    wait("the client's own patience to pass", || {
+        start.elapsed() > ms(1600)
+    });
     server.accept(request.conn, &Accept::default()).unwrap();
     assert_joined(&client.up(conn), &server.up(request.conn));
     assert_eq!((counted(|it| it.retries), server.handles()), (0, 1));
