@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
 
-# lose rep|rtu: until the test ends, drops every REP of node2's, or every RTU of node1's.
+# lose rep|drep|rtu: until the test ends, drops every REP or DREP of node2's, or every RTU of node1's.
 lose() {
 	local node=1 attr=0x14
 
 	[[ $1 == rtu ]] || node=2 attr=0x13
+	[[ $1 != drep ]] || attr=0x16
 	defer lose_nothing
 	if [[ $LAB_FABRIC == ib ]]; then
 		echo "drop class=cm attr=$1" >"/sys/kernel/config/ibdevsim/sim$node/faults"

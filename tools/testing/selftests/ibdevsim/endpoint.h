@@ -6,7 +6,7 @@
 #include <infiniband/verbs.h>
 #include <poll.h>
 
-#include "harness.h"
+#include "../harness.h"
 
 #define BUFFER 32768
 #define GRH 40

@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# Runs commands in the lab's nodes, as an ordinary user, and checks what they print.
+
+NOBODY=(setpriv --reuid=65534 --regid=65534 --clear-groups)
+declare -A pids
+
+# start NAME NODE COMMAND...: its output goes to $TMP/NAME and $TMP/NAME.err.
+start() {
+	: >"$TMP/$1"
+	ip netns exec "node$2" "${NOBODY[@]}" "${@:3}" >"$TMP/$1" 2>"$TMP/$1.err" &
+	pids[$1]=$!
+	defer tail -n 20 "$TMP/$1" "$TMP/$1.err"
+}
+
+has_ended() {
+	! kill -0 "${pids[$1]}" 2>/dev/null
+}
+
+# ends NAME STATUS
+ends() {
+	local status=0
+
+	wait_until 120 has_ended "$1"
+	wait "${pids[$1]}" || status=$?
+	expect_eq "$status" "$2" "the exit status of $1"
+}
+
+has_printed() {
+	[[ $(<"$TMP/$1") == *"$2"* ]]
+}
+
+# awaits NAME EVENT
+awaits() {
+	wait_until 60 has_printed "$1" "\"event\":\"$2\""
+}
+
+# connect NAME NODE ADDR OPTION...
+connect() {
+	start "$1" "$2" ibaccord connect --json --port 7471 "${@:3}"
+}
+
+# listen NAME NODE OPTION...
+listen() {
+	start "$1" "$2" ibaccord listen --json --verbose --port 7471 "${@:3}"
+	awaits "$1" listening
+}
+
+# shows NAME EVENT FILTER EXPECTED: there is one such event, and jq's FILTER gives this.
+shows() {
+	expect_eq "$(jq -c "select(.event == \"$2\") | [$3]" "$TMP/$1")" "[$4]" "$1's $2: $3"
+}
+
+complains() {
+	expect_match "$(<"$TMP/$1.err")" "$2" "$1's error"
+}
+
+# refuses STATUS REGEX ARGUMENT...
+refuses() {
+	start cli 1 ibaccord "${@:3}"
+	ends cli "$1"
+	complains cli "$2"
+}
