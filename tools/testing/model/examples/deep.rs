@@ -34,7 +34,15 @@ fn run(args: &[&str]) -> Result<(), String> {
             _ => return Err(USAGE.into()),
         };
         let coverage = coverage.map_err(|run| format!("{run:?}"))?;
-        println!("{:<18} {coverage:?} {:.1?}", setup.name, start.elapsed());
+        println!(
+            "{:<18} {:>9} states, {:>7} at rest, {:>7} crossed, {:>7} stale, {:.1?}",
+            setup.name,
+            coverage.states,
+            coverage.at_rest,
+            coverage.crossed,
+            coverage.stale,
+            start.elapsed()
+        );
     }
     Ok(())
 }

@@ -12,7 +12,7 @@ use crate::{
 use accord_proto::{conn::SendFailed, wire::Reason};
 use CmState::*;
 
-const STALE: u16 = Reason::STALE_CONNECTION.0;
+pub const STALE: u16 = Reason::STALE_CONNECTION.0;
 pub const GAVE_UP: u16 = Reason::TIMEOUT.0;
 
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]

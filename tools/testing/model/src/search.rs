@@ -3,16 +3,19 @@
 //! The searches: through every state within a number of faults, and along random runs.
 
 use crate::{
+    cm::STALE,
+    packet::Kind,
     property::{Checked, Property, Violation, CYCLE, ENDLESS, MAX_STEPS},
     setup::{Faults, Pace, Setup},
     step::{Act, Step},
     world::World,
 };
+use accord_proto::conn::{End, State};
 use foldhash::{quality::FixedState, HashSet};
 use std::{fmt, hash::BuildHasher};
 
 /// How much a search has seen.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Coverage {
     /// States; only [`exhaust`] counts each once.
     pub states: usize,
@@ -20,6 +23,10 @@ pub struct Coverage {
     pub at_rest: usize,
     /// Those at rest with a connection that won a crossing.
     pub crossed: usize,
+    /// Those in which ib_cm has found a QPN stale, and its REJ is on its way.
+    pub stale: usize,
+    /// The ways in which connections ended. Only at the loose pace does each show.
+    pub ends: HashSet<End>,
 }
 
 impl Coverage {
@@ -27,6 +34,13 @@ impl Coverage {
     fn visit(&mut self, setup: &Setup, world: &World) -> Checked<Vec<Step>> {
         let steps = world.steps(setup);
         self.states += 1;
+        let mut packets = world.peers.iter().flat_map(|peer| &peer.inbox);
+        self.stale += usize::from(packets.any(|packet| matches!(packet.kind, Kind::Rej(_, STALE))));
+        for slot in world.peers.iter().flat_map(|peer| &peer.host.slots) {
+            if let State::Ended(end) = slot.conn.state() {
+                self.ends.insert(end);
+            }
+        }
         if steps.iter().all(|step| step.act.is_optional()) {
             self.at_rest += 1;
             let last = world.peers[1].host.up().last();

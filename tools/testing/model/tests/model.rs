@@ -3,6 +3,7 @@
 //! The searches that are quick enough for every run of the tests.
 
 use accord_model::{exhaust, wander, Bug, Faults, Pace, Property, Setup, SETUPS};
+use accord_proto::conn::{End, Refuser, Why};
 
 fn named(name: &str) -> Setup {
     Setup::named(name).unwrap()
@@ -56,6 +57,27 @@ fn holds_in_random_runs_of_twenty_faults() {
     for setup in &SETUPS {
         let coverage = wander(setup, 20, 0..4000).unwrap();
         assert!(coverage.at_rest >= 4000, "{}: {coverage:?}", setup.name);
+    }
+}
+
+/// A fault that the model could never strike with would leave every property true.
+#[test]
+fn the_faults_have_their_effects() {
+    let coverage = wander(&named("on-demand"), 20, 0..4000).unwrap();
+    assert!(coverage.stale > 0, "no QPN was ever stale");
+    for end in [
+        End::Rejected(Refuser::Application),
+        End::Failed(Why::Closed),
+        End::Failed(Why::NoAnswer),
+        End::Failed(Why::PeerGaveUp),
+        End::Failed(Why::PeerRestarted),
+        End::Failed(Why::Unanswered),
+        End::Down(Why::Closed),
+        End::Down(Why::PeerClosed),
+        End::Down(Why::PeerGaveUp),
+        End::Down(Why::PeerRestarted),
+    ] {
+        assert!(coverage.ends.contains(&end), "nothing ended in {end:?}");
     }
 }
 
