@@ -80,6 +80,9 @@ impl World {
             require(holders.count() <= 1, OneConnection, "two hold the pair")?;
             let one = self.rough || peer.host.up().count() <= expected(setup);
             require(one, OneConnection, "one connection too many is up")?;
+            // The rest of spent QPs is counted from `UP`, so their REQ must stop by then.
+            let quiet = peer.host.up().all(|slot| slot.held.parked == 0);
+            require(quiet, NothingLeft, "a lost request outlives the crossing")?;
         }
         for slot in self.peers[0].host.up() {
             match self.partner(0, slot) {
