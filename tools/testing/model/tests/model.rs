@@ -15,6 +15,10 @@ fn check(setup: &Setup, pace: Pace, faults: Faults) {
     let can_cross = !setup.calls.contains(&0);
     assert!(coverage.at_rest > 0, "{}: {coverage:?}", setup.name);
     assert_eq!(coverage.crossed > 0, can_cross, "{}", setup.name);
+    // A QPN is in one exchange only, so nothing that the network does makes one stale.
+    if matches!(faults, Faults::Network(_)) {
+        assert_eq!(coverage.stale, 0, "{}", setup.name);
+    }
 }
 
 #[test]
