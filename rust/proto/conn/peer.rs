@@ -89,7 +89,7 @@ pub enum Message {
 impl Conn {
     /// Never 0, and different in each exchange, so that a late echo cannot end a later one.
     fn nonce(&self) -> u64 {
-        (self.seed ^ u64::from(self.exchange)) | 1 << 63
+        (self.seed ^ u64::from(self.exchange)) | (1 << 63)
     }
 
     /// Judges a request from the peer for which this connection [holds the pair](Self::holds_pair).

@@ -14,11 +14,11 @@ pub struct Names(u64);
 impl Names {
     /// Only the low six bits count, so a QPN can carry its rank above them.
     pub fn add(&mut self, name: Name) {
-        self.0 |= 1 << (name % 64) & !1;
+        self.0 |= (1 << (name % 64)) & !1;
     }
 
     pub fn has(self, name: Name) -> bool {
-        self.0 & 1 << name != 0
+        self.0 & (1 << name) != 0
     }
 
     pub fn keep(&mut self, others: Self) {
