@@ -2,12 +2,18 @@
 
 //! The command line.
 
+mod diagnosis;
+mod groups;
+
+pub use diagnosis::{MonitorArgs, Part, ResolveArgs, ShowArgs};
+pub use groups::{JoinArgs, SendArgs};
+
 use crate::ping::{MAX_SIZE, MIN_SIZE};
 use clap::{value_parser, Args, Parser, Subcommand, ValueEnum};
 use ibaccord::Profile;
 use std::{ffi::OsString, time::Duration};
 
-/// Try and diagnose RDMA connections that either side, or both, may open.
+/// Try and diagnose RDMA connections, multicast groups and routes.
 #[derive(Parser)]
 #[command(name = "ibaccord", version)]
 pub struct Cli {
@@ -27,8 +33,16 @@ pub enum Command {
     Connect(ConnectArgs),
     /// Accept connections, and echo what they send
     Listen(ListenArgs),
-    /// List the RDMA ports and the module's counters
-    Show,
+    /// Join multicast groups, and print what comes
+    Join(JoinArgs),
+    /// Send datagrams to a multicast group
+    Send(SendArgs),
+    /// Show the way to an address, step by step
+    Resolve(ResolveArgs),
+    /// List ports, GIDs, endpoints, connections, groups, routes and counters
+    Show(ShowArgs),
+    /// Follow the changes of endpoints, connections, groups and routes
+    Monitor(MonitorArgs),
 }
 
 #[derive(Args)]

@@ -6,12 +6,18 @@
 
 mod args;
 mod connect;
+mod join;
 mod listen;
+mod member;
+mod monitor;
 mod peer;
 mod ping;
 mod report;
+mod resolve;
+mod send;
 mod session;
 mod show;
+mod wait;
 
 use args::{Cli, Command};
 use clap::Parser;
@@ -27,13 +33,17 @@ fn main() -> ExitCode {
         profile: match &cli.command {
             Command::Connect(args) => args.common.wire.into(),
             Command::Listen(args) => args.common.wire.into(),
-            Command::Show => Profile::Native,
+            _ => Profile::Native,
         },
     };
     let done = match &cli.command {
         Command::Connect(args) => connect::run(args, report),
         Command::Listen(args) => listen::run(args, report),
-        Command::Show => show::run(report),
+        Command::Join(args) => join::run(args, report),
+        Command::Send(args) => send::run(args, report),
+        Command::Resolve(args) => resolve::run(args, report),
+        Command::Show(args) => show::run(args, report),
+        Command::Monitor(args) => monitor::run(args, report),
     };
     match done.inspect_err(|error| report.error(error)) {
         Ok(true) => ExitCode::SUCCESS,

@@ -2,6 +2,10 @@
 
 //! All output: for people, or as one JSON object a line.
 
+pub mod group;
+pub mod object;
+pub mod route;
+
 use crate::peer::Peer;
 use ibaccord::{Addr, Answer, Cause, Error, Info, Port, Profile, Prompt, Qpn, Role, Step};
 use serde_json::{json, Value};
@@ -41,7 +45,14 @@ fn qps(qpns: &[Qpn]) -> String {
     format!("{noun} {}", list.join(","))
 }
 
-fn merge(mut object: Value, more: Value) -> Value {
+fn hex(data: &[u8]) -> String {
+    let digits = data.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    digits
+        .filter_map(|digit| char::from_digit(digit.into(), 16))
+        .collect()
+}
+
+pub fn merge(mut object: Value, more: Value) -> Value {
     if let (Some(object), Value::Object(more)) = (object.as_object_mut(), more) {
         object.extend(more);
     }
@@ -49,10 +60,11 @@ fn merge(mut object: Value, more: Value) -> Value {
 }
 
 fn trouble(error: &Error) -> Value {
-    json!({"cause": error.cause().map(name), "error": error.to_string()})
+    let cause = error.cause();
+    json!({"cause": cause.map(name), "stage": route::stage(cause), "error": error.to_string()})
 }
 
-fn complain(text: &str) {
+pub fn complain(text: &str) {
     // There is nowhere left to report that this failed.
     let _ = writeln!(io::stderr(), "ibaccord: {text}");
 }
@@ -71,7 +83,7 @@ impl Report {
         }
     }
 
-    fn event(self, event: &str, fields: Value, text: &str) {
+    pub fn event(self, event: &str, fields: Value, text: &str) {
         let time = SystemTime::now().duration_since(UNIX_EPOCH);
         let head = json!({"event": event, "time": time.unwrap_or_default().as_secs_f64()});
         self.print(merge(head, fields), text);
@@ -101,8 +113,7 @@ impl Report {
     }
 
     fn data(self, data: &[u8]) -> Value {
-        let hex: Vec<_> = data.iter().map(|byte| format!("{byte:02x}")).collect();
-        json!({"data": self.text(data), "data_hex": hex.concat()})
+        json!({"data": self.text(data), "data_hex": hex(data)})
     }
 
     fn names(info: &Info) -> Value {
@@ -194,6 +205,20 @@ impl Report {
         if let Some(failure) = failure {
             complain(&format!("{}: {failure}", info.peer));
         }
+    }
+
+    /// Something under a connection, or with no `info` under the endpoint, has changed.
+    pub fn changed(self, local: Addr, info: Option<&Info>, cause: Option<Cause>) {
+        let what = cause.map_or("all is as it was".into(), |cause| {
+            Error::from(cause).to_string()
+        });
+        let text = format!("changed: {}: {what}", info.map_or(local, |info| info.peer));
+        let names = info.map_or(json!({"local": local.to_string()}), Self::names);
+        self.event(
+            "changed",
+            merge(names, json!({"cause": cause.map(name)})),
+            &text,
+        );
     }
 
     pub fn rejected(self, info: &Info) {

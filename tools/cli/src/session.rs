@@ -56,6 +56,7 @@ impl Session {
             // Room for a window of pings and one of echoes, so that no send finds the queue empty.
             depth: 2 * WINDOW,
             srq: args.srq.then_some(SRQ_DEPTH),
+            ..VerbsConfig::default()
         })?)?;
         accord.observe(move |step| report.step(step));
         let options = Bind {
@@ -154,6 +155,8 @@ impl Session {
                 peer.acknowledged();
                 peer.send(&mut self.accord);
             }
+            Event::Changed(info) => self.report.changed(info.local, Some(&info), info.cause),
+            Event::EndpointChanged { local, cause, .. } => self.report.changed(local, None, cause),
             _ => {}
         }
         None

@@ -2,54 +2,171 @@
 
 //! `ibaccord show`.
 
-use crate::report::Report;
-use ibaccord::{Link, Result};
+use crate::args::{Part, ShowArgs};
+use crate::report::{complain, object::Seen, route::gid_type, Report};
+use ibaccord::{Accord, Counters, Link, NoQp, Port, Result};
 use serde_json::{json, Value};
+use std::collections::BTreeMap;
 
-fn row([name, port, link, state, mtu, guid, netdev]: [&str; 7]) -> String {
-    format!("{name:<12} {port:>4}  {link:<10}  {state:<6} {mtu:>5}  {guid:<19}  {netdev}")
+/// Prints each row's object, or else all their cells in columns. An empty table prints nothing.
+fn table<const N: usize>(report: Report, heads: [&str; N], rows: Vec<(Value, [String; N])>) {
+    if report.json || rows.is_empty() {
+        let objects = rows.into_iter().map(|row| row.0).filter(Value::is_object);
+        return objects.for_each(|object| report.print(object, ""));
+    }
+    let heads = heads.map(String::from);
+    let lines = || [&heads].into_iter().chain(rows.iter().map(|row| &row.1));
+    let width = |column: usize| lines().map(move |cells| cells[column].chars().count());
+    let widths: Vec<_> = (0..N)
+        .map(|column| width(column).max().unwrap_or(0))
+        .collect();
+    let mut text = String::new();
+    for cells in lines() {
+        let padded = cells
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{cell:<width$}"));
+        text += "\n";
+        text += padded.collect::<Vec<_>>().join("  ").trim_end();
+    }
+    report.print(Value::Null, &text);
 }
 
-pub fn run(report: Report) -> Result<bool> {
-    let status = ibaccord::query()?;
-    let mut heading = format!("ib_accord, ABI {}\n", status.version);
-    if !status.ports.is_empty() {
-        heading += "\n";
-        heading += &row(["DEVICE", "PORT", "LINK", "STATE", "MTU", "GUID", "NETDEV"]);
-    }
-    report.print(json!({"type": "module", "abi": status.version}), &heading);
-
-    for port in &status.ports {
+fn ports(report: Report, ports: &[Port]) {
+    let row = |port: &Port| {
         let link = match port.link {
             Link::InfiniBand => "infiniband",
             Link::Ethernet => "ethernet",
         };
         let (state, guid, netdev) = (port.state_name(), port.guid.to_string(), port.netdev());
-        let text = row([
-            &port.name,
-            &port.port_num.to_string(),
-            link,
-            state,
-            &port.mtu.to_string(),
-            &guid,
-            netdev.as_deref().unwrap_or("-"),
-        ]);
         let object = json!({
             "type": "port", "device": port.name, "port": port.port_num, "link": link,
             "state": state, "mtu": port.mtu, "guid": guid, "netdev": netdev,
         });
-        report.print(object, &text);
-    }
-    if status.ports.is_empty() {
+        let (number, mtu) = (port.port_num.to_string(), port.mtu.to_string());
+        let netdev = netdev.as_deref().unwrap_or("-");
+        let cells = [&port.name, &number, link, state, &mtu, &guid, netdev];
+        (object, cells.map(String::from))
+    };
+    let heads = ["DEVICE", "PORT", "LINK", "STATE", "MTU", "GUID", "NETDEV"];
+    table(report, heads, ports.iter().map(row).collect());
+    if ports.is_empty() {
         report.no_device();
     }
+}
 
+/// A device that cannot be opened is named, and does not keep the rest from being shown.
+fn gids(report: Report, ports: &[Port]) {
+    let mut rows = Vec::new();
+    for port in ports {
+        let entries = port
+            .gids()
+            .inspect_err(|error| complain(&error.to_string()));
+        for entry in entries.unwrap_or_default() {
+            let object = json!({
+                "type": "gid", "device": port.name, "port": port.port_num, "index": entry.index,
+                "gid": entry.gid.to_string(), "gid_type": gid_type(entry.gid_type),
+                "netdev": entry.netdev,
+            });
+            let cells = [
+                format!("{}/{}", port.name, port.port_num),
+                entry.index.to_string(),
+                entry.gid.to_string(),
+                entry.gid_type.to_string(),
+                entry.netdev.unwrap_or("-".into()),
+            ];
+            rows.push((object, cells));
+        }
+    }
+    table(report, ["PORT", "INDEX", "GID", "TYPE", "NETDEV"], rows);
+}
+
+fn objects(report: Report, kind: &str, all: &[Seen<'_>]) {
+    let row = |seen: &Seen<'_>| {
+        let cells = [
+            seen.title(),
+            seen.state(),
+            seen.place(),
+            seen.owner(),
+            seen.notes(),
+        ];
+        (seen.fields(), cells)
+    };
+    let rows = all.iter().filter(|seen| seen.kind() == kind).map(row);
+    let heads = [&kind.to_uppercase(), "STATE", "ON", "OWNER", "NOTES"];
+    table(report, heads, rows.collect());
+}
+
+/// Each group of each interface, with its members under it.
+fn groups(report: Report, all: &[Seen<'_>]) {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for seen in all.iter().filter(|seen| seen.kind() == "group") {
+        let key = (seen.object.ifindex, seen.object.dgid.0, seen.title());
+        groups.entry(key).or_default().push(*seen);
+    }
+    let mut rows = Vec::new();
+    for members in groups.values() {
+        // A member that is still joining knows the least.
+        let joined = members
+            .iter()
+            .find(|seen| seen.object.state == ibaccord::State::Joined);
+        let group = joined.unwrap_or(&members[0]);
+        let mut object = group.common_fields();
+        object["members"] = members.iter().map(|seen| seen.own_fields()).collect();
+        rows.push((object, [group.title(), group.place(), group.group_notes()]));
+        for seen in members {
+            let cells = [format!("  {}", seen.owner()), seen.state(), seen.notes()];
+            rows.push((Value::Null, cells));
+        }
+    }
+    table(report, ["GROUP AND MEMBERS", "ON, STATE", "NOTES"], rows);
+}
+
+fn counters(report: Report, counters: &Counters) {
     let mut object = json!({"type": "counters"});
     let mut text = String::new();
-    for (name, value) in status.counters.named() {
+    for (name, value) in counters.named() {
         object[name] = Value::from(value);
         text += &format!("\n{:<12} {value:>10}", name.replace('_', " "));
     }
     report.print(object, &text);
+}
+
+pub fn run(args: &ShowArgs, report: Report) -> Result<bool> {
+    let wants = |part| args.parts.is_empty() || args.parts.contains(&part);
+    let accord = Accord::open(NoQp::new([]))?;
+    let status = accord.query()?;
+    let kinds = [
+        Part::Endpoints,
+        Part::Connections,
+        Part::Groups,
+        Part::Routes,
+    ];
+    let all = kinds.into_iter().any(wants).then(|| accord.objects());
+    let mut all = all.transpose()?.unwrap_or_default();
+    all.sort_by_key(|object| (object.file, object.handle));
+    let all = all.iter().map(|object| {
+        let is_its = |port: &&Port| object.port == Some((port.device, port.port_num));
+        let port = status.ports.iter().find(is_its);
+        Seen { object, port }
+    });
+    let all: Vec<_> = all.collect();
+
+    if args.parts.is_empty() {
+        let heading = format!("ib_accord, ABI {}", status.version);
+        report.print(json!({"type": "module", "abi": status.version}), &heading);
+    }
+    for &part in <Part as clap::ValueEnum>::value_variants() {
+        match part {
+            _ if !wants(part) => {}
+            Part::Ports => ports(report, &status.ports),
+            Part::Gids => gids(report, &status.ports),
+            Part::Endpoints => objects(report, "endpoint", &all),
+            Part::Connections => objects(report, "connection", &all),
+            Part::Groups => groups(report, &all),
+            Part::Routes => objects(report, "route", &all),
+            Part::Counters => counters(report, &status.counters),
+        }
+    }
     Ok(true)
 }

@@ -95,7 +95,7 @@ fn messages_come_between_up_and_down() {
     let small = VerbsConfig {
         message_size: 8,
         depth: 3,
-        srq: None,
+        ..VerbsConfig::default()
     };
     let [client, server] = [small; 2].map(|config| Verbs::with(config).unwrap());
     let mut pair = Pair::new(client, server, &Bind::default(), &accept_all());

@@ -3,14 +3,20 @@
 //! The calls that users make.
 
 mod answer;
+mod attach;
 mod drive;
+mod groups;
+mod routes;
 mod stock;
 
 use crate::file::{Call, File};
 use crate::poll::{Alarm, Poller};
 use crate::{uapi, Accept, Addr, Answer, Bind, Cause, Conn, Connect, Destination, Endpoint};
 use crate::{Error, Event, Info, Listen, Port, Prompt, Qpn, Result, Status, Step, Supplier};
+use crate::{Group, Object, Route};
 use answer::Pending;
+use attach::Uds;
+use groups::GroupState;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
@@ -85,7 +91,7 @@ enum Timer<Q> {
     Probe(Conn, Duration),
 }
 
-/// An open `/dev/infiniband/accord`, with its endpoints, connections and their QPs.
+/// An open `/dev/infiniband/accord`, with its endpoints, connections, groups, routes and QPs.
 ///
 /// Connections advance only inside [`wait`](Self::wait), [`wait_for`](Self::wait_for) and
 /// [`try_next`](Self::try_next). Dropping it closes them all, and tells the peers.
@@ -102,6 +108,10 @@ pub struct Accord<S: Supplier> {
     file: File,
     endpoints: HashMap<u64, EndpointState<S::Qp>>,
     conns: HashMap<Conn, ConnState<S::Qp>>,
+    groups: HashMap<Group, GroupState>,
+    uds: Uds<S::Qp>,
+    /// Whether the module has freed the handle, with the caller yet to see the last event.
+    routes: HashMap<Route, bool>,
     /// The number keeps timers of one instant apart.
     timers: BTreeMap<(Instant, u64), Timer<S::Qp>>,
     timers_made: u64,
@@ -129,6 +139,9 @@ impl<S: Supplier> Accord<S> {
             file,
             endpoints: HashMap::new(),
             conns: HashMap::new(),
+            groups: HashMap::new(),
+            uds: Uds::new(),
+            routes: HashMap::new(),
             timers: BTreeMap::new(),
             timers_made: 0,
             answers: Vec::new(),
@@ -149,9 +162,26 @@ impl<S: Supplier> Accord<S> {
         self.file.query()
     }
 
+    /// Our user's objects in this network namespace, of all files; with `CAP_NET_ADMIN`, everyone's.
+    pub fn objects(&self) -> Result<Vec<Object>> {
+        self.file.objects()
+    }
+
+    /// Asks for an [`Event::State`] at each change of those [`objects`](Self::objects).
+    pub fn monitor(&mut self) -> Result<()> {
+        let mut call = Call::new(uapi::OBJECT_MODULE, uapi::MODULE_MONITOR, 0);
+        let done = self.file.call(&mut call).map(drop);
+        done.map_err(|error| error.context("cannot monitor"))
+    }
+
+    /// The port that a group, a route or an object names.
+    pub fn port_at(&mut self, device: u32, port_num: u8) -> Result<Port> {
+        self.stock.port(&self.file, device, port_num)
+    }
+
     /// The port that a connection uses.
     pub fn port(&mut self, info: &Info) -> Result<Port> {
-        self.stock.port(&self.file, info.device, info.port_num)
+        self.port_at(info.device, info.port_num)
     }
 
     /// The supplier.

@@ -40,6 +40,14 @@ pub enum Host {
 }
 
 impl Host {
+    /// The IP address, if it is one.
+    pub fn ip(self) -> Option<IpAddr> {
+        match self {
+            Self::Ip { addr, .. } => Some(addr),
+            Self::Any | Self::Gid { .. } => None,
+        }
+    }
+
     /// Every address that `text` stands for, best first, and at least one.
     ///
     /// A host name goes to the system's resolver, which may block.
@@ -132,7 +140,13 @@ fn zone_index(zone: &str) -> Result<u32, String> {
     .ok_or_else(|| format!("there is no interface {zone:?}; `ip link` lists them"))
 }
 
-pub(crate) fn interface_name(index: u32) -> Option<String> {
+/// The index of the interface with this name or number, in this network namespace.
+pub fn interface_index(name: &str) -> Result<u32> {
+    zone_index(name.trim()).map_err(|why| Error::new(ErrorKind::Address, why))
+}
+
+/// The name of the interface with this index, in this network namespace.
+pub fn interface_name(index: u32) -> Option<String> {
     let mut name = [0u8; libc::IF_NAMESIZE];
     // SAFETY: The call writes at most `IF_NAMESIZE` bytes.
     if unsafe { libc::if_indextoname(index, name.as_mut_ptr().cast()) }.is_null() {

@@ -95,9 +95,31 @@ impl Error {
         Self::from(io::Error::last_os_error()).context(what)
     }
 
+    /// What an event stands for: a fault of the library's own finding, or else the module's cause.
+    pub(crate) fn of_event(fault: Option<&Self>, cause: Option<Cause>) -> Self {
+        match (fault, cause) {
+            (Some(fault), _) => fault.clone(),
+            (None, Some(cause)) => cause.into(),
+            (None, None) => Self::new(ErrorKind::Other, "the module gave no known cause"),
+        }
+    }
+
     pub(crate) fn refused(cause: u16, attr: u16, os: io::Error) -> Self {
         let errno = os.raw_os_error();
         let mut error = Cause::from_raw(cause).map_or_else(|| os.into(), Self::from);
+        let cure = match (error.cause(), attr) {
+            (Some(Cause::BadValue), uapi::ATTR_TERMS) => {
+                "share needs a join that is announced, and exclusive a full member of an IP group"
+            }
+            (Some(Cause::BadValue), uapi::ATTR_SOURCES) => {
+                "they must be hosts of the group's IP version, in a join that is announced"
+            }
+            (Some(Cause::MissingAttr), uapi::ATTR_IFINDEX) => "an MGID has no route, so name one",
+            _ => "",
+        };
+        if !cure.is_empty() {
+            error = error.with_cure(cure);
+        }
         if let Some(attr) = attr_name(attr) {
             error = error.context(attr);
         }
@@ -163,6 +185,11 @@ fn attr_name(attr: u16) -> Option<&'static str> {
         uapi::ATTR_MTU => "MTU (256, 512, 1024, 2048 or 4096)",
         uapi::ATTR_ECE_VENDOR => "ECE vendor (24 bits)",
         uapi::ATTR_QKEY => "Q_Key",
+        uapi::ATTR_ROUTE => "route",
+        uapi::ATTR_GROUP => "group (a multicast address, or on InfiniBand an MGID)",
+        uapi::ATTR_IFINDEX => "interface",
+        uapi::ATTR_TERMS => "IPoIB terms",
+        uapi::ATTR_SOURCES => "sources",
         _ => return None,
     })
 }
@@ -210,12 +237,12 @@ fn explain(cause: Cause) -> (&'static str, &'static str) {
             "shorten it, or send it once the connection is up",
         ),
         Cause::BadHandle => (
-            "there is no such endpoint or connection",
+            "there is no such endpoint, connection, group, route or QP",
             "a handle is void after its last event, and in any other Accord",
         ),
         Cause::WrongState => (
-            "the connection is not in a state for that",
-            "answer a request once, and send only when it is up",
+            "it is not in a state for that",
+            "answer a request once, send only when it is up, and use a route once it is resolved",
         ),
         Cause::Superseded => ("the prompt was overtaken", "wait for the next event"),
         Cause::NotInProfile => (
@@ -231,7 +258,7 @@ fn explain(cause: Cause) -> (&'static str, &'static str) {
             "free some, or raise the cgroup's limit",
         ),
         Cause::TooManyObjects => (
-            "the file has 262144 endpoints and connections",
+            "the file has 262144 objects",
             "close some, or open another Accord",
         ),
         Cause::PortInUse => (

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! What happens to connections.
+//! Events, and what they tell of connections.
 
-use crate::{ffi, qp, uapi, Addr, Cause, Ece, Error, ErrorKind, Guid, QpAttr, Qpn};
+use crate::{ffi, qp, uapi, Addr, Cause, Ece, Error, Guid, QpAttr, Qpn};
+use crate::{Change, Group, Membership, Packet, Path, UdQp};
 use accord_abi::event::ConnEvent;
 use std::time::Duration;
 
@@ -35,6 +36,15 @@ pub enum Role {
     Active,
     /// The peer's.
     Passive,
+}
+
+impl Role {
+    pub(crate) fn from_flags(flags: u32) -> Self {
+        match flags & uapi::CONN_F_ACTIVE {
+            0 => Self::Passive,
+            _ => Self::Active,
+        }
+    }
 }
 
 /// A connection as it was at an event. What is not known yet is zero or empty.
@@ -77,7 +87,7 @@ pub struct Info {
     pub peer_ece: Option<Ece>,
     /// The receive MTU of an RFC 4755 peer.
     pub peer_recv_mtu: u32,
-    /// Why it ended.
+    /// Why it ended, or what has changed.
     pub cause: Option<Cause>,
     /// The reason in the last REJ, or the status of a lookup's answer.
     pub reason: u16,
@@ -100,10 +110,7 @@ impl Info {
             local: Addr::from_raw(raw.local),
             peer: Addr::from_raw(raw.peer),
             key: raw.key,
-            role: match flag(uapi::CONN_F_ACTIVE) {
-                true => Role::Active,
-                false => Role::Passive,
-            },
+            role: Role::from_flags(raw.flags),
             crossed: flag(uapi::CONN_F_CROSSED),
             data: event.data.to_vec(),
             local_qpns: event.local_qpns().map(Qpn).collect(),
@@ -135,11 +142,7 @@ impl Info {
 
     /// Why it was rejected, failed or went down, with what to check.
     pub fn error(&self) -> Error {
-        match (&self.fault, self.cause) {
-            (Some(fault), _) => fault.clone(),
-            (None, Some(cause)) => cause.into(),
-            (None, None) => Error::new(ErrorKind::Other, "the module gave no known cause"),
-        }
+        Error::of_event(self.fault.as_ref(), self.cause)
     }
 
     /// In [`Event::Found`] on the asking side, the service that answered.
@@ -177,7 +180,7 @@ impl Destination {
     }
 }
 
-/// Something that the caller should know. Each [`Conn`] has exactly one last event.
+/// Something that the caller should know. Each connection, group and route has one last event.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Event {
@@ -186,6 +189,9 @@ pub enum Event {
     Request(Info),
     /// Send now.
     Up(Info),
+    /// The address, GID index, neighbour or port under a connection has changed. With no
+    /// [`Info::cause`], all is as it was again.
+    Changed(Info),
     /// Last: it was up, and has ended.
     Down(Info),
     /// Last: the peer's application or stack refused.
@@ -219,26 +225,74 @@ pub enum Event {
         /// The payload.
         data: Vec<u8>,
     },
+    /// As [`Event::Changed`], for an endpoint that is bound to one address.
+    EndpointChanged {
+        /// The endpoint.
+        endpoint: Endpoint,
+        /// Its address.
+        local: Addr,
+        /// What has changed.
+        cause: Option<Cause>,
+    },
+    /// Send to the group, and attach QPs to it.
+    Joined(Membership),
+    /// The group's datagrams are being missed. The module is rejoining.
+    Lost(Membership),
+    /// The gap is over. The library has reattached its QPs, but your address handles may be stale.
+    Rejoined(Membership),
+    /// [`Membership::ipoib`] has changed.
+    Ipoib(Membership),
+    /// Last: the group ended before it was joined.
+    JoinFailed(Membership),
+    /// Last: it was joined, and has ended, by our own leave or for [`Membership::error`].
+    Left(Membership),
+    /// [`Verbs`](crate::Verbs) received a datagram for a group. Each attached QP gets a copy.
+    Multicast {
+        /// The group.
+        group: Group,
+        /// The QP.
+        qp: UdQp,
+        /// The datagram.
+        packet: Packet,
+    },
+    /// The oldest datagram that this QP had to send has left.
+    MulticastSent {
+        /// The QP.
+        qp: UdQp,
+    },
+    /// The way is known, and holds until [`Event::Stale`].
+    Resolved(Path),
+    /// Last: a stage of the resolution failed, or we closed it.
+    Unresolved(Path),
+    /// Last: the route has changed, or we closed it.
+    Stale(Path),
+    /// For a [monitor](crate::Accord::monitor).
+    State(Change),
 }
 
 impl Event {
-    /// The state of the connection, unless the event is one of data.
+    /// The state of the connection, if the event is about one and not about its data.
     pub fn info(&self) -> Option<&Info> {
         match self {
             Self::Request(info)
             | Self::Up(info)
+            | Self::Changed(info)
             | Self::Down(info)
             | Self::Rejected(info)
             | Self::Failed(info)
             | Self::Merged(info)
             | Self::Found(info) => Some(info),
-            Self::Message { .. } | Self::Sent { .. } | Self::Datagram { .. } => None,
+            _ => None,
         }
     }
 
-    /// Whether this ends its [`Conn`].
+    /// Whether this ends its connection, group or route.
     pub fn is_last(&self) -> bool {
-        self.info().is_some() && !matches!(self, Self::Request(_) | Self::Up(_))
+        match self {
+            Self::Request(_) | Self::Up(_) | Self::Changed(_) => false,
+            Self::JoinFailed(_) | Self::Left(_) | Self::Unresolved(_) | Self::Stale(_) => true,
+            _ => self.info().is_some(),
+        }
     }
 }
 

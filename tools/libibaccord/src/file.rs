@@ -3,7 +3,7 @@
 //! The device file: calls go in, and events come out.
 
 use crate::uapi::{self, ib_accord_attr, ib_accord_batch, ib_accord_call};
-use crate::{Addr, Error, ErrorKind, Result};
+use crate::{Addr, Cause, Error, ErrorKind, Host, Result};
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::OpenOptionsExt;
@@ -68,6 +68,14 @@ impl Call {
         self.buffer(id, addr.to_raw().as_bytes())
     }
 
+    /// The source address, unless that is left to the route.
+    pub(crate) fn source(self, from: Option<Host>) -> Self {
+        match from.filter(|&from| from != Host::Any) {
+            Some(from) => self.addr(uapi::ATTR_LOCAL, Addr::new(from, 0)),
+            None => self,
+        }
+    }
+
     /// The handle that the call made, once it has run.
     pub(crate) fn result(&self) -> Result<u64> {
         self.error.clone().map_or(Ok(self.raw.result), Err)
@@ -103,6 +111,22 @@ impl File {
     pub(crate) fn call(&self, call: &mut Call) -> Result<u64> {
         self.run(slice::from_mut(call));
         call.result()
+    }
+
+    /// Runs a call with the output buffer `id`, which grows from `room` bytes until all fits.
+    pub(crate) fn list(&self, id: u16, mut room: usize, make: impl Fn() -> Call) -> Result<Call> {
+        loop {
+            let mut call = make().buffer(id, vec![0; room]);
+            match self.call(&mut call) {
+                Ok(_) => return Ok(call),
+                Err(error) if error.cause() != Some(Cause::BufferTooShort) => return Err(error),
+                Err(_) => {
+                    // The list may grow meanwhile.
+                    let needed = call.attrs.last().map_or(0, |attr| attr.len as usize);
+                    room = needed.max(room) / 4 * 5;
+                }
+            }
+        }
     }
 
     /// Runs every call, in as few ioctls as their failures allow.

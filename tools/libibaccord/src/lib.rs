@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! RDMA connections that either side, or both, may open: the user-space half of ib_accord.
+//! RDMA connections that either side, or both, may open, multicast and address resolution: the
+//! user-space half of ib_accord.
 //!
-//! An [`Accord`] holds endpoints and connections, takes QPs from a [`Supplier`], and drives them
-//! through their states. It starts no thread, and works while you ask it for events.
+//! An [`Accord`] holds endpoints, connections, groups and routes. It takes QPs from a
+//! [`Supplier`], and drives them through their states.
+//! It starts no thread, and works while you ask it for events.
 //!
 //! ```no_run
 //! use ibaccord::{Accord, Addr, Bind, Connect, Event, Verbs};
@@ -28,22 +30,31 @@ mod addr;
 mod error;
 mod event;
 mod file;
+mod gid;
+mod group;
+mod object;
 mod options;
 mod poll;
 mod qp;
 mod query;
+mod route;
 mod supplier;
+pub mod udp;
 mod verbs;
 
 pub use accord::{Accord, Connecting};
 pub use accord_abi::{uapi, Cause};
-pub use addr::{Addr, Gid, Host};
+pub use addr::{interface_index, interface_name, Addr, Gid, Host};
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Answer, Conn, Destination, Endpoint, Event, Info, Prompt, Role, Step};
+pub use gid::{GidEntry, GidType};
+pub use group::{Group, Ipoib, Join, Membership, Packet, Terms, UdQp, MULTICAST_QPN};
+pub use object::{Change, Detail, Object, State};
 pub use options::{Accept, Bind, Connect, Listen, Profile, Room};
 pub use qp::{Ece, QpAttr, QpRef, Qpn};
 pub use query::{query, Counters, Guid, Link, Port, Status};
 /// The binding of libibverbs whose types this crate takes and gives.
 pub use rdma_mummy_sys as ffi;
+pub use route::{Mac, Path, Resolve, Route};
 pub use supplier::{Activity, Need, NoQp, Owner, Supplier};
 pub use verbs::{Verbs, VerbsConfig, VerbsQp};

@@ -2,7 +2,7 @@
 
 //! The options of each call. `None` leaves the choice to the module: see `Documentation/abi.md`.
 
-use crate::{file::Call, uapi::*, Addr, Endpoint, Host};
+use crate::{file::Call, uapi::*, Addr, Endpoint, Host, Route};
 use accord_proto::wire::{Format, Kind};
 use std::time::Duration;
 
@@ -98,6 +98,8 @@ impl Listen {
 pub struct Connect {
     /// The source address, on a wildcard endpoint.
     pub from: Option<Host>,
+    /// A resolved route, which gives both addresses. The peer is then [`Addr::any`] with its port.
+    pub route: Option<Route>,
     /// Keeps several connections between one pair apart.
     pub key: u64,
     /// Private data. The peer gets it whichever side's request is used.
@@ -136,13 +138,12 @@ pub struct Connect {
 impl Connect {
     pub(crate) fn call(&self, endpoint: Endpoint, peer: Addr) -> Call {
         let mut call = Call::new(OBJECT_ENDPOINT, ENDPOINT_CONNECT, endpoint.0);
-        if let Some(from) = self.from.filter(|&from| from != Host::Any) {
-            call = call.addr(ATTR_LOCAL, Addr::new(from, 0));
-        }
         if !self.data.is_empty() {
             call = call.buffer(ATTR_DATA, &*self.data);
         }
         call.addr(ATTR_PEER, peer)
+            .source(self.from)
+            .optional(ATTR_ROUTE, self.route.map(Route::id))
             .optional(ATTR_KEY, Some(self.key).filter(|&key| key != 0))
             .optional(ATTR_LANES, self.lanes.filter(|&lanes| lanes != 1))
             .optional(ATTR_FLAGS, self.no_wait.then_some(CONNECT_NO_WAIT))
@@ -193,7 +194,7 @@ impl Accept {
     }
 }
 
-fn millis(duration: Duration) -> u64 {
+pub(crate) fn millis(duration: Duration) -> u64 {
     let millis = duration.as_nanos().div_ceil(1_000_000);
     millis.try_into().unwrap_or(u64::MAX)
 }

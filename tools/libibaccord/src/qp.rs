@@ -2,7 +2,7 @@
 
 //! Moving a QP through its states.
 
-use crate::{ffi, uapi, Error, Result};
+use crate::{ffi, uapi, Error, Gid, Result};
 use ffi::{ibv_qp_attr_mask as Mask, ibv_qp_state as State};
 use std::{fmt, io, marker::PhantomData, mem, ptr::NonNull};
 
@@ -145,6 +145,23 @@ impl QpRef<'_> {
         self.modify((State::IBV_QPS_RTS, "RTS"), |_| Mask::IBV_QP_SQ_PSN)
     }
 
+    pub(crate) fn attach(self, mgid: Gid, mlid: u16) -> Result<()> {
+        let Some(qp) = self.raw else { return Ok(()) };
+        let gid = ffi::ibv_gid { raw: mgid.0 };
+        // SAFETY: `qp` is valid by the invariant, and `gid` outlives the call.
+        check(unsafe { ffi::ibv_attach_mcast(qp.as_ptr(), &gid, mlid) }).map_err(|error| {
+            let error = error.context(format_args!("cannot attach QP {} to {mgid}", self.qpn));
+            error.with_cure("check the device's max_mcast_* limits in `ibv_devinfo -v`")
+        })
+    }
+
+    pub(crate) fn detach(self, mgid: Gid, mlid: u16) {
+        let Some(qp) = self.raw else { return };
+        // This fails only if the device is gone, and its attachments with it.
+        // SAFETY: `qp` is valid by the invariant, and the GID outlives the call.
+        unsafe { ffi::ibv_detach_mcast(qp.as_ptr(), &ffi::ibv_gid { raw: mgid.0 }, mlid) };
+    }
+
     /// Moves it to the error state, which flushes its work requests.
     pub(crate) fn stop(self) {
         // This fails only if the device is gone, which has stopped the QP too.
@@ -197,6 +214,14 @@ pub(crate) fn check(errno: i32) -> Result<()> {
     match errno {
         0 => Ok(()),
         _ => Err(Error::from(io::Error::from_raw_os_error(errno.abs()))),
+    }
+}
+
+/// `path_mtu` in bytes, or 0 if it is not known.
+pub(crate) fn mtu(given: &QpAttr) -> usize {
+    match given.path_mtu {
+        code @ 1..=5 => 128 << code,
+        _ => 0,
     }
 }
 

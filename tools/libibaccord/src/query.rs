@@ -4,7 +4,7 @@
 
 use crate::file::{Call, File};
 use crate::uapi::{self, ib_accord_port};
-use crate::{addr, Cause, Error, ErrorKind, Result};
+use crate::{addr, Error, ErrorKind, Result};
 use std::{ffi::CStr, fmt};
 use zerocopy::FromBytes;
 
@@ -26,6 +26,15 @@ pub enum Link {
     InfiniBand,
     /// RoCE.
     Ethernet,
+}
+
+impl Link {
+    pub(crate) fn from_raw(raw: u8) -> Self {
+        match raw {
+            uapi::LINK_INFINIBAND => Self::InfiniBand,
+            _ => Self::Ethernet,
+        }
+    }
 }
 
 /// A port of an RDMA device.
@@ -74,10 +83,7 @@ impl Port {
             device: raw.device,
             port_num: raw.port_num as u8,
             guid: Guid(raw.node_guid),
-            link: match raw.link {
-                uapi::LINK_INFINIBAND => Link::InfiniBand,
-                _ => Link::Ethernet,
-            },
+            link: Link::from_raw(raw.link),
             state: raw.state,
             mtu: raw.mtu,
             ifindex: raw.ifindex,
@@ -130,6 +136,12 @@ counters! {
     timeouts = COUNTER_TIMEOUTS,
     /// Path queries sent to the subnet administrator.
     path_queries = COUNTER_PATH_QUERIES,
+    /// Memberships that exist now.
+    groups = COUNTER_GROUPS,
+    /// Routes that exist now.
+    routes = COUNTER_ROUTES,
+    /// Groups that were joined again after a loss.
+    rejoins = COUNTER_REJOINS,
 }
 
 /// What the module has.
@@ -149,25 +161,23 @@ pub fn query() -> Result<Status> {
     File::open()?.query()
 }
 
-fn array<'a, T: FromBytes + 'a>(bytes: &'a [u8]) -> impl Iterator<Item = T> + 'a {
+pub(crate) fn array<'a, T: FromBytes + 'a>(bytes: &'a [u8]) -> impl Iterator<Item = T> + 'a {
     let items = bytes.chunks_exact(size_of::<T>());
     items.filter_map(|item| T::read_from_bytes(item).ok())
 }
 
 impl File {
     pub(crate) fn query(&self) -> Result<Status> {
-        let mut room = 64 * size_of::<ib_accord_port>();
-        let call = loop {
-            let mut call = Call::new(uapi::OBJECT_MODULE, uapi::MODULE_QUERY, 0)
-                .number(uapi::ATTR_OUT_VERSION, 0u8)
-                .buffer(uapi::ATTR_OUT_PORTS, vec![0; room])
-                .buffer(uapi::ATTR_OUT_COUNTERS, [0; 8 * Counters::COUNT]);
-            match self.call(&mut call) {
-                Ok(_) => break call,
-                Err(error) if error.cause() == Some(Cause::BufferTooShort) => room *= 4,
-                Err(error) => return Err(error.context("cannot query the module")),
-            }
-        };
+        let call = self.list(
+            uapi::ATTR_OUT_PORTS,
+            64 * size_of::<ib_accord_port>(),
+            || {
+                Call::new(uapi::OBJECT_MODULE, uapi::MODULE_QUERY, 0)
+                    .number(uapi::ATTR_OUT_VERSION, 0u8)
+                    .buffer(uapi::ATTR_OUT_COUNTERS, [0; 8 * Counters::COUNT])
+            },
+        );
+        let call = call.map_err(|error| error.context("cannot query the module"))?;
         let version = call.out_number(uapi::ATTR_OUT_VERSION) as u32;
         if version != uapi::ABI_VERSION {
             let ours = uapi::ABI_VERSION;

@@ -2,7 +2,8 @@
 
 //! Where QPs come from.
 
-use crate::{Conn, Destination, Ece, Endpoint, Error, ErrorKind, Info, Port, QpRef, Qpn, Result};
+use crate::{Conn, Destination, Ece, Endpoint, Error, ErrorKind, Info, Packet, Port, QpRef, Qpn};
+use crate::{Result, UdQp};
 use std::os::fd::BorrowedFd;
 
 /// What a QP is for.
@@ -12,6 +13,8 @@ pub enum Owner {
     Lane(Conn, usize),
     /// The UD QP of a datagram endpoint, on one port and partition.
     Endpoint(Endpoint),
+    /// A UD QP for multicast.
+    Multicast(UdQp),
 }
 
 /// The library's request for one QP.
@@ -40,9 +43,11 @@ pub enum Activity {
     Received(Vec<u8>),
     /// A datagram, to become an [`Event::Datagram`](crate::Event::Datagram).
     Datagram(Destination, Vec<u8>),
+    /// A datagram on a QP for multicast, to become an [`Event::Multicast`](crate::Event::Multicast).
+    Multicast(Packet),
     /// A send is complete.
     Sent,
-    /// The QP has failed, so its connection is to be closed.
+    /// The QP has failed, so its connection is to be closed, or its groups left.
     Broken(Error),
 }
 

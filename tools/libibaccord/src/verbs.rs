@@ -2,12 +2,14 @@
 
 //! The ready-made supplier, with simple send and receive.
 
+mod datagram;
 mod device;
-mod raw;
+pub(crate) mod raw;
 
 use crate::poll::Poller;
 use crate::{ffi, Accord, Activity, Cause, Conn, Destination, Error, ErrorKind, Need, Owner};
-use crate::{QpRef, Qpn, Result, Supplier};
+use crate::{Group, QpRef, Qpn, Result, Supplier, MULTICAST_QPN};
+use datagram::Target;
 use device::Device;
 use std::collections::{hash_map::Entry, HashMap};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -22,6 +24,9 @@ pub struct VerbsConfig {
     pub message_size: usize,
     /// How many sends, and receives, a QP may have outstanding: 1 to 4,096.
     pub depth: usize,
+    /// How many receives a QP for multicast posts, of 4,136 bytes each: 1 to 65,536. Datagrams that
+    /// find none are lost. It is halved until the device and `ulimit -l` allow it.
+    pub multicast_depth: usize,
     /// Has the RC QPs of a device share a receive queue of this depth, up to 16,384.
     pub srq: Option<usize>,
 }
@@ -31,6 +36,7 @@ impl Default for VerbsConfig {
         Self {
             message_size: 4096,
             depth: 16,
+            multicast_depth: 256,
             srq: None,
         }
     }
@@ -38,7 +44,7 @@ impl Default for VerbsConfig {
 
 /// A supplier that opens the devices, and owns PDs, CQs, QPs and buffers.
 ///
-/// It copies each message, and gives [`Accord`] its `send` and `send_to`.
+/// It copies each message, and gives [`Accord`] its `send`, `send_to` and `multicast`.
 pub struct Verbs {
     config: VerbsConfig,
     poller: Poller,
@@ -52,6 +58,13 @@ pub struct VerbsQp {
     qpn: Qpn,
 }
 
+impl VerbsQp {
+    /// Its number.
+    pub fn qpn(&self) -> Qpn {
+        self.qpn
+    }
+}
+
 impl Verbs {
     /// With the default sizes. A device is opened when its first QP is needed.
     pub fn new() -> Result<Self> {
@@ -63,6 +76,7 @@ impl Verbs {
         for (name, value, max) in [
             ("message_size", config.message_size, 16 << 20),
             ("depth", config.depth, 4096),
+            ("multicast_depth", config.multicast_depth, 65536),
             ("srq", config.srq.unwrap_or(1), 16384),
         ] {
             if !(1..=max).contains(&value) {
@@ -161,10 +175,32 @@ impl Accord<Verbs> {
     /// No event follows. After [`ErrorKind::Full`], [`Accord::try_next`] frees the finished sends.
     pub fn send_to(&mut self, to: &Destination, data: &[u8]) -> Result<()> {
         let &VerbsQp { device, qpn } = self.datagram_qp(to)?;
-        let sent = self
-            .supplier_mut()
-            .device(device)?
-            .send(qpn, data, Some(to));
+        let target = Target {
+            path: to.path,
+            port_num: to.port_num,
+            qpn: to.qpn,
+        };
+        let device = self.supplier_mut().device(device)?;
+        let sent = device.send(qpn, data, Some(target));
         sent.map_err(|error| error.context("cannot send a datagram"))
+    }
+
+    /// Sends a datagram to a group, from its [`group_qp`](Self::group_qp).
+    /// [`Event::MulticastSent`](crate::Event) follows.
+    ///
+    /// It must fit the group's MTU. IP sockets on InfiniBand need it [framed](crate::udp::frame).
+    /// Fails with [`ErrorKind::Full`] while [`VerbsConfig::depth`] sends are outstanding.
+    pub fn multicast(&mut self, group: Group, data: &[u8]) -> Result<()> {
+        let failed = |error: Error| error.context("cannot send to the group");
+        let qp = self.group_qp(group).map_err(failed)?;
+        let found = self.ud_qp(qp).zip(self.membership(group));
+        let (&VerbsQp { device, qpn }, membership) = found.ok_or(Cause::BadHandle)?;
+        let target = Target {
+            path: membership.qp,
+            port_num: membership.port_num,
+            qpn: MULTICAST_QPN,
+        };
+        let device = self.supplier_mut().device(device)?;
+        device.send(qpn, data, Some(target)).map_err(failed)
     }
 }

@@ -4,12 +4,48 @@
 
 use super::{answer, Accord, Phase, Set, Timer, FILE};
 use crate::{uapi, Accept, Activity, Answer, Conn, Event, Info, Owner, Prompt, Qpn, Result, Role};
-use crate::{Step, Supplier};
+use crate::{Addr, Cause, Change, Endpoint, Membership, Path, Step, Supplier};
 use accord_abi::event::{self, ConnEvent};
 use std::mem;
 use std::time::{Duration, Instant};
+use zerocopy::FromBytes;
 
 const LONGEST_PROBE: Duration = Duration::from_secs(2);
+
+/// An event of the module's, with its type where that is yet to be acted on.
+enum News {
+    Conn(u16, Info),
+    Group(u16, Membership),
+    Route(u16, Path),
+    Ready(Event),
+}
+
+fn fixed<T: FromBytes>(bytes: &[u8]) -> Option<T> {
+    Some(T::read_from_prefix(bytes).ok()?.0)
+}
+
+impl News {
+    /// Gives `None` for an event of a later release.
+    fn decode(header: uapi::ib_accord_event, bytes: &[u8]) -> Option<Self> {
+        Some(match (header.object, header.type_) {
+            (uapi::OBJECT_CONN, kind) => Self::Conn(kind, Info::decode(&ConnEvent::decode(bytes)?)),
+            (uapi::OBJECT_GROUP, kind) => Self::Group(kind, Membership::decode(&fixed(bytes)?)),
+            (uapi::OBJECT_ROUTE, kind) => Self::Route(kind, Path::decode(&fixed(bytes)?)),
+            (uapi::OBJECT_ENDPOINT, uapi::EVENT_CHANGED) => {
+                let raw: uapi::ib_accord_endpoint_event = fixed(bytes)?;
+                Self::Ready(Event::EndpointChanged {
+                    endpoint: Endpoint(header.handle, raw.local.port),
+                    local: Addr::from_raw(raw.local),
+                    cause: Cause::from_raw(raw.cause),
+                })
+            }
+            (uapi::OBJECT_MODULE, uapi::EVENT_STATE) => {
+                Self::Ready(Event::State(Change::decode(&fixed(bytes)?)?))
+            }
+            _ => return None,
+        })
+    }
+}
 
 impl<S: Supplier> Accord<S> {
     /// Returns whether there was anything to do.
@@ -29,8 +65,13 @@ impl<S: Supplier> Accord<S> {
         for (owner, qpn, what) in seen {
             self.on_activity(owner, qpn, what);
         }
-        for (kind, info) in news {
-            self.on_event(kind, info);
+        for news in news {
+            match news {
+                News::Conn(kind, info) => self.on_event(kind, info),
+                News::Group(kind, membership) => self.on_group(kind, membership),
+                News::Route(kind, path) => self.on_route(kind, path),
+                News::Ready(event) => self.events.push_back(event),
+            }
         }
         self.run_timers();
         self.flush();
@@ -38,17 +79,17 @@ impl<S: Supplier> Accord<S> {
         polled.map(|()| true)
     }
 
-    fn read(&mut self) -> Result<Vec<(u16, Info)>> {
+    fn read(&mut self) -> Result<Vec<News>> {
         let mut stream = self.file.read(&mut self.buffer)?;
         let mut news = Vec::new();
         while let Some((header, bytes, rest)) = event::split(stream) {
             stream = rest;
-            news.extend(ConnEvent::decode(bytes).map(|event| (header.type_, Info::decode(&event))));
+            news.extend(News::decode(header, bytes));
         }
         Ok(news)
     }
 
-    /// Takes the next event. A connection keeps its QPs until the caller sees its last.
+    /// Takes the next event. A connection or a group keeps its QPs until the caller sees its last.
     pub(super) fn pop(&mut self) -> Option<Event> {
         let event = self.events.pop_front()?;
         if let Some(info) = event.info().filter(|_| event.is_last()) {
@@ -57,6 +98,14 @@ impl<S: Supplier> Accord<S> {
                 // If this fails, the next turn tries again and reports it.
                 let _ = self.set_alarm();
             }
+        }
+        match &event {
+            Event::JoinFailed(last) | Event::Left(last) => {
+                self.release_shared(last.group);
+                self.groups.remove(&last.group);
+            }
+            Event::Unresolved(last) | Event::Stale(last) => drop(self.routes.remove(&last.route)),
+            _ => {}
         }
         Some(event)
     }
@@ -68,6 +117,7 @@ impl<S: Supplier> Accord<S> {
             uapi::EVENT_CALLED => self.on_prompt(Prompt::Called, info),
             uapi::EVENT_REQUEST => self.on_prompt(Prompt::Request, info),
             uapi::EVENT_UP => self.on_up(info),
+            uapi::EVENT_CHANGED => self.events.push_back(Event::Changed(info)),
             uapi::EVENT_REJECTED => self.on_last(Event::Rejected, info),
             uapi::EVENT_FAILED => self.on_last(Event::Failed, info),
             uapi::EVENT_DOWN => self.on_last(Event::Down, info),
@@ -137,6 +187,7 @@ impl<S: Supplier> Accord<S> {
 
     fn on_activity(&mut self, owner: Owner, qpn: Qpn, what: Activity) {
         let (conn, lane, what) = match (owner, what) {
+            (Owner::Multicast(qp), what) => return self.on_ud_activity(qp, what),
             (_, Activity::Datagram(from, data)) => {
                 return self.events.push_back(Event::Datagram { from, data });
             }
@@ -153,7 +204,7 @@ impl<S: Supplier> Accord<S> {
             Activity::Broken(error) => return self.abandon(conn, error),
             Activity::Received(data) => Some(Event::Message { conn, lane, data }),
             Activity::Sent => Some(Event::Sent { conn, lane }),
-            Activity::Arrived | Activity::Datagram(..) => None,
+            Activity::Arrived | Activity::Datagram(..) | Activity::Multicast(_) => None,
         };
         match state.phase {
             Phase::Up => self.events.extend(event),

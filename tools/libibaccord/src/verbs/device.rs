@@ -2,19 +2,19 @@
 
 //! One open device of the ready-made supplier.
 
+use super::datagram::{self, Target, GRH};
 use super::raw::{self, Owned, Slots};
 use super::VerbsConfig;
 use crate::poll::{self, Poller};
 use crate::{ffi, qp::check, Activity, Cause, Destination, Error, ErrorKind, Need, Owner, Port};
-use crate::{QpAttr, Qpn, Result};
+use crate::{qp, Link, QpAttr, Qpn, Result, MULTICAST_QPN};
+use libc::{EINVAL, ENOMEM};
 use std::collections::{HashMap, VecDeque};
 use std::ffi::CStr;
 use std::mem::{self, MaybeUninit};
 use std::os::fd::BorrowedFd;
-use std::{io, ptr};
+use std::{io, ptr, sync::Arc};
 
-/// A datagram's buffer opens with room for its global route header.
-const GRH: usize = 40;
 /// Completions that a CQ holds, the SRQ's aside. More QPs get more CQs.
 const CQ_SIZE: usize = 2048;
 
@@ -32,9 +32,18 @@ struct Queue {
     buffers: Option<Buffers>,
     owner: Owner,
     cq: usize,
-    /// Of a UD QP: what its datagrams' senders have in common.
-    home: Option<Destination>,
+    /// How many of the CQ's entries are its own.
+    completions: usize,
+    kind: Kind,
     mtu: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Connected,
+    /// With what its datagrams' senders have in common.
+    Unicast(Destination),
+    Multicast(Link),
 }
 
 struct Buffers {
@@ -42,13 +51,15 @@ struct Buffers {
     receives: Option<Slots>,
     sends: Slots,
     /// The outstanding sends, oldest first, with the address handles of datagrams.
-    sending: VecDeque<Option<Owned<ffi::ibv_ah>>>,
+    sending: VecDeque<Option<Arc<Owned<ffi::ibv_ah>>>>,
+    /// The group that was sent to last. A peer's handle is not kept, since its MAC may change.
+    group: Option<(Target, Arc<Owned<ffi::ibv_ah>>)>,
     next_send: usize,
 }
 
 struct Cq {
     cq: Owned<ffi::ibv_cq>,
-    users: usize,
+    free: usize,
 }
 
 pub(super) struct Device {
@@ -126,13 +137,12 @@ impl Device {
     }
 
     /// A CQ with room for all the completions of one more QP.
-    fn roomy_cq(&mut self) -> Result<usize> {
-        let each = 2 * self.config.depth;
-        let size = CQ_SIZE.max(each);
-        if let Some(index) = self.cqs.iter().position(|cq| (cq.users + 1) * each <= size) {
+    fn roomy_cq(&mut self, completions: usize) -> Result<usize> {
+        if let Some(index) = self.cqs.iter().position(|cq| cq.free >= completions) {
             return Ok(index);
         }
-        let size = (size + self.config.srq.unwrap_or(0)) as i32;
+        let free = CQ_SIZE.max(completions);
+        let size = (free + self.config.srq.unwrap_or(0)) as i32;
         let (context, channel) = (self.context.as_ptr(), self.channel.as_ptr());
         // SAFETY: The context and the channel are valid.
         let cq = unsafe {
@@ -141,15 +151,31 @@ impl Device {
         }?;
         // SAFETY: The CQ is valid.
         check(unsafe { ffi::ibv_req_notify_cq(cq.as_ptr(), 0) })?;
-        self.cqs.push(Cq { cq, users: 0 });
+        self.cqs.push(Cq { cq, free });
         Ok(self.cqs.len() - 1)
     }
 
     pub(super) fn create(&mut self, need: &Need<'_>) -> Result<Qpn> {
+        let Owner::Multicast(_) = need.owner else {
+            return self.create_with(need, self.config.depth);
+        };
+        let mut receives = self.config.multicast_depth;
+        loop {
+            match self.create_with(need, receives) {
+                Err(error) if receives > 1 && matches!(error.errno(), Some(ENOMEM | EINVAL)) => {
+                    receives /= 2;
+                }
+                result => return result,
+            }
+        }
+    }
+
+    fn create_with(&mut self, need: &Need<'_>, receive_depth: usize) -> Result<Qpn> {
         let (depth, size) = (self.config.depth, self.config.message_size);
-        let home = match need.owner {
-            Owner::Lane(..) => None,
-            Owner::Endpoint(endpoint) => Some(Destination {
+        let kind = match need.owner {
+            Owner::Lane(..) => Kind::Connected,
+            Owner::Multicast(_) => Kind::Multicast(need.port.link),
+            Owner::Endpoint(endpoint) => Kind::Unicast(Destination {
                 endpoint,
                 device: self.index,
                 port_num: need.port.port_num,
@@ -161,33 +187,32 @@ impl Device {
                 },
             }),
         };
-        let cq = self.roomy_cq()?;
-        let srq = self.srq.as_ref().filter(|_| home.is_none());
-        let mtu = usize::from(need.port.mtu);
-        // A datagram that overran its buffer would stop the QP, and anybody can send one.
-        let receive_size = home.map_or(size, |_| GRH + 4096);
-        let receives = srq
-            .is_none()
-            .then(|| Slots::new(&self.pd, depth, receive_size));
+        let (qp_type, receive_size, shared) = match kind {
+            Kind::Connected => (ffi::ibv_qp_type::IBV_QPT_RC, size, self.srq.is_some()),
+            // A datagram that overran its buffer would stop the QP, and anybody can send one.
+            _ => (ffi::ibv_qp_type::IBV_QPT_UD, GRH + 4096, false),
+        };
+        let receives = (!shared).then(|| Slots::new(&self.pd, receive_depth, receive_size));
         let buffers = Buffers {
             receives: receives.transpose()?,
             sends: Slots::new(&self.pd, depth, size)?,
             sending: VecDeque::new(),
+            group: None,
             next_send: 0,
         };
+        let completions = depth + receive_depth;
+        let cq = self.roomy_cq(completions)?;
 
         // SAFETY: The structure holds only numbers and raw pointers.
         let mut init: ffi::ibv_qp_init_attr = unsafe { mem::zeroed() };
-        init.qp_type = home.map_or(ffi::ibv_qp_type::IBV_QPT_RC, |_| {
-            ffi::ibv_qp_type::IBV_QPT_UD
-        });
+        init.qp_type = qp_type;
         init.send_cq = self.cqs[cq].cq.as_ptr();
         init.recv_cq = init.send_cq;
         init.sq_sig_all = 1;
         (init.cap.max_send_wr, init.cap.max_send_sge) = (depth as u32, 1);
-        match srq {
+        match self.srq.as_ref().filter(|_| shared) {
             Some((srq, _)) => init.srq = srq.as_ptr(),
-            None => (init.cap.max_recv_wr, init.cap.max_recv_sge) = (depth as u32, 1),
+            None => (init.cap.max_recv_wr, init.cap.max_recv_sge) = (receive_depth as u32, 1),
         }
         // SAFETY: The PD and all that `init` names are valid, and so is the QP once it is owned.
         let (qpn, qp) = unsafe {
@@ -195,14 +220,15 @@ impl Device {
             let qp = Owned::new(qp, ffi::ibv_destroy_qp, "ibv_create_qp")?;
             (Qpn((*qp.as_ptr()).qp_num), qp)
         };
-        self.cqs[cq].users += 1;
+        self.cqs[cq].free -= completions;
         let queue = Queue {
             qp,
             buffers: Some(buffers),
             owner: need.owner,
             cq,
-            home,
-            mtu,
+            completions,
+            kind,
+            mtu: need.port.mtu.into(),
         };
         self.queues.insert(qpn, queue);
         Ok(qpn)
@@ -229,7 +255,7 @@ impl Device {
 
     pub(super) fn destroy(&mut self, qpn: Qpn) {
         if let Some(queue) = self.queues.remove(&qpn) {
-            self.cqs[queue.cq].users -= 1;
+            self.cqs[queue.cq].free += queue.completions;
         }
     }
 
@@ -237,10 +263,14 @@ impl Device {
         self.removed && self.queues.is_empty()
     }
 
-    pub(super) fn send(&mut self, qpn: Qpn, data: &[u8], to: Option<&Destination>) -> Result<()> {
+    pub(super) fn send(&mut self, qpn: Qpn, data: &[u8], to: Option<Target>) -> Result<()> {
         let queue = self.queues.get_mut(&qpn).ok_or(Cause::BadHandle)?;
         let buffers = queue.buffers.as_mut().ok_or(Cause::WrongState)?;
-        let limit = buffers.sends.size.min(to.map_or(usize::MAX, |_| queue.mtu));
+        let mtu = to.map_or(usize::MAX, |to| match qp::mtu(&to.path) {
+            0 => queue.mtu,
+            mtu => mtu,
+        });
+        let limit = buffers.sends.size.min(mtu);
         if data.len() > limit {
             let message = format!("it has {} bytes, and the limit is {limit}", data.len());
             return Err(Error::new(ErrorKind::Cause(Cause::DataTooLong), message));
@@ -249,14 +279,12 @@ impl Device {
             let error = Error::new(ErrorKind::Full, "the send queue is full");
             return Err(error.with_cure("take some events first, or raise the supplier's depth"));
         }
-        let ah = to.map(|to| {
-            // SAFETY: The PD is valid, and the attributes outlive the call.
-            unsafe {
-                let ah = ffi::ibv_create_ah(self.pd.as_ptr(), &mut to.ah_attr());
-                Owned::new(ah, ffi::ibv_destroy_ah, "ibv_create_ah")
-            }
+        let ah = to.map(|to| match &buffers.group {
+            Some((last, ah)) if *last == to => Ok(ah.clone()),
+            _ => to.create_ah(&self.pd).map(Arc::new),
         });
         let ah = ah.transpose()?;
+        buffers.group = to.filter(|to| to.qpn == MULTICAST_QPN).zip(ah.clone());
         let ud = ah.as_ref().zip(to).map(|(ah, to)| ffi::ud_t {
             ah: ah.as_ptr(),
             remote_qpn: to.qpn.0,
@@ -395,9 +423,10 @@ impl Device {
         };
         let data = slots.read(slot, len);
         post_own(&queue.qp, slots, slot)?;
-        Ok(match queue.home {
-            Some(home) => datagram(&self.context, home, wc, &data),
-            None => Some(Activity::Received(data)),
+        Ok(match queue.kind {
+            Kind::Connected => Some(Activity::Received(data)),
+            Kind::Unicast(home) => datagram::unicast(&self.context, home, wc, &data),
+            Kind::Multicast(link) => datagram::multicast(link, wc, data),
         })
     }
 }
@@ -434,36 +463,4 @@ fn failure(wc: &ffi::ibv_wc) -> Error {
         }
         _ => error,
     }
-}
-
-/// Splits a datagram into its sender and payload. One with no way back is dropped.
-fn datagram(
-    context: &Owned<ffi::ibv_context>,
-    mut from: Destination,
-    wc: &mut ffi::ibv_wc,
-    bytes: &[u8],
-) -> Option<Activity> {
-    let (header, payload) = bytes.split_first_chunk::<GRH>()?;
-    // SAFETY: A GRH is 40 bytes of plain numbers, and so are the attributes. All outlive the call.
-    let (ah, dgid) = unsafe {
-        let mut grh: ffi::ibv_grh = mem::transmute(*header);
-        let mut ah: ffi::ibv_ah_attr = mem::zeroed();
-        let errno =
-            ffi::ibv_init_ah_from_wc(context.as_ptr(), from.port_num, wc, &mut grh, &mut ah);
-        (errno == 0).then_some((ah, ah.grh.dgid.raw))
-    }?;
-    from.qpn = Qpn(wc.src_qp);
-    from.path = QpAttr {
-        dgid,
-        flow_label: ah.grh.flow_label,
-        sgid_index: ah.grh.sgid_index.into(),
-        hop_limit: ah.grh.hop_limit,
-        traffic_class: ah.grh.traffic_class,
-        dlid: ah.dlid,
-        sl: ah.sl,
-        src_path_bits: ah.src_path_bits,
-        is_global: ah.is_global,
-        ..from.path
-    };
-    Some(Activity::Datagram(from, payload.to_vec()))
 }

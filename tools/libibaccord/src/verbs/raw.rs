@@ -9,13 +9,15 @@ use std::ffi::{c_int, CStr};
 use std::{mem, ptr, ptr::NonNull, slice};
 
 /// Invariant: `ptr` is valid until `destroy`, which only `drop` calls.
-pub(super) struct Owned<T> {
+pub(crate) struct Owned<T> {
     ptr: NonNull<T>,
     destroy: unsafe extern "C" fn(*mut T) -> c_int,
 }
 
 // SAFETY: libibverbs' objects are not tied to a thread.
 unsafe impl<T> Send for Owned<T> {}
+// SAFETY: A shared reference gives only the pointer.
+unsafe impl<T> Sync for Owned<T> {}
 
 impl<T> Owned<T> {
     /// # Safety
@@ -38,7 +40,7 @@ impl<T> Owned<T> {
         Ok(Self { ptr, destroy })
     }
 
-    pub(super) fn as_ptr(&self) -> *mut T {
+    pub(crate) fn as_ptr(&self) -> *mut T {
         self.ptr.as_ptr()
     }
 }
@@ -50,7 +52,7 @@ impl<T> Drop for Owned<T> {
     }
 }
 
-pub(super) fn open(name: &str) -> Result<Owned<ffi::ibv_context>> {
+pub(crate) fn open(name: &str) -> Result<Owned<ffi::ibv_context>> {
     let missing = || {
         Error::new(ErrorKind::Other, "libibverbs does not list the device").with_cure(
             "install libibverbs and its providers (ibverbs-providers), run `modprobe ib_uverbs`, \

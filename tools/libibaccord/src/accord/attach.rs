@@ -1,0 +1,310 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! UD QPs for multicast, and which of them is attached to what.
+
+use super::groups::{cannot_receive, GroupState};
+use super::{Accord, Set};
+use crate::{Cause, Error, ErrorKind, Gid, Group, Membership, Need, Owner, QpRef, Result};
+use crate::{Supplier, UdQp};
+use std::collections::HashMap;
+use std::{iter, mem};
+
+/// What a UD QP must have in common with its groups.
+#[derive(Clone, Copy, Eq, Hash, PartialEq)]
+struct Home {
+    device: u32,
+    port_num: u8,
+    pkey_index: u16,
+    qkey: u32,
+}
+
+impl From<&Membership> for Home {
+    fn from(membership: &Membership) -> Self {
+        Self {
+            device: membership.device,
+            port_num: membership.port_num,
+            pkey_index: membership.qp.pkey_index,
+            qkey: membership.qp.qkey,
+        }
+    }
+}
+
+/// A device knows one attachment for each QP and MGID, however many joins lead to it.
+#[derive(Default)]
+struct Attachment {
+    /// What the device was given, while it has the QP attached.
+    mlid: Option<u16>,
+    groups: Vec<Group>,
+}
+
+struct Ud<Q> {
+    set: Set<Q>,
+    home: Home,
+    attachments: HashMap<Gid, Attachment>,
+    /// How many groups have it as their shared QP. `None` if it is from `new_qp`.
+    sharers: Option<usize>,
+}
+
+pub(super) struct Uds<Q> {
+    all: HashMap<UdQp, Ud<Q>>,
+    shared: HashMap<Home, UdQp>,
+    made: u64,
+}
+
+impl<Q> Uds<Q> {
+    pub(super) fn new() -> Self {
+        Self {
+            all: HashMap::new(),
+            shared: HashMap::new(),
+            made: 0,
+        }
+    }
+
+    pub(super) fn receivers(&self, qp: UdQp, mgid: Gid) -> &[Group] {
+        let attachment = self.all.get(&qp).and_then(|ud| ud.attachments.get(&mgid));
+        attachment.map_or(&[], |attachment| &attachment.groups)
+    }
+
+    /// Keeps later groups off this QP.
+    pub(super) fn unshare(&mut self, qp: UdQp) {
+        self.shared.retain(|_, shared| *shared != qp);
+    }
+
+    fn get(&mut self, qp: UdQp) -> Result<&mut Ud<Q>> {
+        Ok(self.all.get_mut(&qp).ok_or(Cause::BadHandle)?)
+    }
+}
+
+impl Attachment {
+    /// Some devices tell attachments apart by MGID alone, so the old one must go first.
+    fn set(&mut self, qp: QpRef<'_>, mgid: Gid, mlid: Option<u16>) -> Result<()> {
+        if self.mlid != mlid {
+            if let Some(old) = self.mlid.take() {
+                qp.detach(mgid, old);
+            }
+            mlid.map_or(Ok(()), |mlid| qp.attach(mgid, mlid))?;
+            self.mlid = mlid;
+        }
+        Ok(())
+    }
+}
+
+impl<S: Supplier> Accord<S> {
+    /// The QP that the group shares with our others of the same port, partition and Q_Key.
+    ///
+    /// The first call asks the supplier for it, and it goes back after the last of those groups.
+    /// It is ready to send. This does not attach it.
+    pub fn group_qp(&mut self, group: Group) -> Result<UdQp> {
+        let (state, membership) = self.joined(group)?;
+        if let Some(qp) = state.shared {
+            return Ok(qp);
+        }
+        let home = Home::from(&membership);
+        let qp = match self.uds.shared.get(&home) {
+            Some(&qp) => qp,
+            None => self.new_qp(group)?,
+        };
+        self.uds.shared.insert(home, qp);
+        *self.uds.get(qp)?.sharers.get_or_insert(0) += 1;
+        self.joined(group)?.0.shared = Some(qp);
+        Ok(qp)
+    }
+
+    /// Another QP from the supplier, for any groups of this one's port, partition and Q_Key.
+    ///
+    /// It is ready to send, is not attached, and lives until [`free_qp`](Self::free_qp).
+    pub fn new_qp(&mut self, group: Group) -> Result<UdQp> {
+        let home = Home::from(&self.joined(group)?.1);
+        self.uds.made += 1;
+        let qp = UdQp(self.uds.made);
+        let ud = Ud {
+            set: self.supply_ud(qp, home)?,
+            home,
+            attachments: HashMap::new(),
+            sharers: None,
+        };
+        self.uds.all.insert(qp, ud);
+        Ok(qp)
+    }
+
+    /// Detaches a QP of [`new_qp`](Self::new_qp) from all groups, and gives it to the supplier.
+    pub fn free_qp(&mut self, qp: UdQp) -> Result<()> {
+        if self.uds.get(qp)?.sharers.is_some() {
+            let kind = ErrorKind::Cause(Cause::BadValue);
+            return Err(Error::new(kind, "a shared QP goes with its last group"));
+        }
+        self.discard(qp)
+    }
+
+    /// The supplier's handle on a QP. Ask again after [`Event::Rejoined`](crate::Event), since a
+    /// QP is replaced if its P_Key has moved or the group's Q_Key is new.
+    pub fn ud_qp(&self, qp: UdQp) -> Option<&S::Qp> {
+        self.uds.all.get(&qp)?.set.qps.first()
+    }
+
+    /// The QPs that are attached to a group.
+    pub fn attached(&self, group: Group) -> &[UdQp] {
+        self.groups.get(&group).map_or(&[], |state| &state.attached)
+    }
+
+    /// Has `qp` receive the group, also after each rejoin. A second call changes nothing.
+    pub fn attach(&mut self, group: Group, qp: UdQp) -> Result<()> {
+        let (state, membership) = self.joined(group)?;
+        if state.send_only {
+            return Err(cannot_receive());
+        }
+        let home = Home::from(&membership);
+        if self.uds.shared.get(&home) == Some(&qp) {
+            // So that the QP lives as long as this group, too.
+            self.group_qp(group)?;
+        }
+        let ud = self.uds.get(qp)?;
+        if ud.home != home {
+            let message = "the QP has another port, partition or Q_Key than the group";
+            let error = Error::new(ErrorKind::Cause(Cause::BadValue), message);
+            return Err(error.with_cure("make one for this group"));
+        }
+        let (lent, mgid) = (self.stock.supplier.lend(&ud.set.qps[0]), membership.mgid());
+        let attachment = ud.attachments.entry(mgid).or_default();
+        let attached = attachment.set(lent, mgid, Some(membership.mlid()));
+        if attached.is_ok() && !attachment.groups.contains(&group) {
+            attachment.groups.push(group);
+            self.joined(group)?.0.attached.push(qp);
+        } else if attachment.groups.is_empty() {
+            ud.attachments.remove(&mgid);
+        }
+        attached
+    }
+
+    /// Has `qp` no longer receive the group, if it did. The membership stays.
+    pub fn detach(&mut self, group: Group, qp: UdQp) -> Result<()> {
+        let state = self.groups.get_mut(&group).ok_or(Cause::BadHandle)?;
+        let ud = self.uds.get(qp)?;
+        state.attached.retain(|&other| other != qp);
+        let Some(mgid) = state.membership.as_ref().map(Membership::mgid) else {
+            return Ok(());
+        };
+        if let Some(attachment) = ud.attachments.get_mut(&mgid) {
+            attachment.groups.retain(|&other| other != group);
+            if attachment.groups.is_empty() {
+                attachment.set(self.stock.supplier.lend(&ud.set.qps[0]), mgid, None)?;
+                ud.attachments.remove(&mgid);
+            }
+        }
+        Ok(())
+    }
+
+    fn joined(&mut self, group: Group) -> Result<(&mut GroupState, Membership)> {
+        let state = self.groups.get_mut(&group).ok_or(Cause::BadHandle)?;
+        match state.membership.clone().filter(|_| !state.leaving) {
+            Some(membership) => Ok((state, membership)),
+            None => {
+                let kind = ErrorKind::Cause(Cause::WrongState);
+                Err(Error::new(kind, "the group is not joined yet, or any more"))
+            }
+        }
+    }
+
+    fn supply_ud(&mut self, qp: UdQp, home: Home) -> Result<Set<S::Qp>> {
+        let need = Need {
+            owner: Owner::Multicast(qp),
+            port: &self.stock.port(&self.file, home.device, home.port_num)?,
+            pkey_index: home.pkey_index,
+            qkey: Some(home.qkey),
+            info: None,
+        };
+        let finish = |qp: QpRef<'_>, _| qp.ready_for_datagrams();
+        self.stock.take(iter::once(need), finish)
+    }
+
+    fn discard(&mut self, qp: UdQp) -> Result<()> {
+        let groups = self
+            .uds
+            .get(qp)?
+            .attachments
+            .values()
+            .flat_map(|a| &a.groups);
+        for group in groups.copied().collect::<Vec<_>>() {
+            self.detach(group, qp)?;
+        }
+        self.uds.unshare(qp);
+        if let Some(ud) = self.uds.all.remove(&qp) {
+            self.stock.give_back(ud.set);
+        }
+        Ok(())
+    }
+
+    /// Follows a group that has rejoined to its new MLID, P_Key index and Q_Key.
+    pub(super) fn reattach(&mut self, group: Group) -> Result<()> {
+        let (state, membership) = self.joined(group)?;
+        let (home, qps) = (Home::from(&membership), state.attached.clone());
+        let shared = state.shared;
+        for mut qp in qps.iter().copied() {
+            let ud = self.uds.get(qp)?;
+            if ud.home != home && ud.sharers.is_none() {
+                self.replace(qp, home)?;
+            } else if ud.home != home {
+                // Its other groups may have stayed behind, so this one moves alone.
+                self.detach(group, qp)?;
+                self.release_shared(group);
+                qp = self.group_qp(group)?;
+            }
+            self.attach(group, qp)?;
+        }
+        let moved = |qp| self.uds.all.get(&qp).is_some_and(|ud| ud.home != home);
+        if shared.is_some_and(moved) && self.joined(group)?.0.shared == shared {
+            self.release_shared(group);
+        }
+        Ok(())
+    }
+
+    /// A QP in RTS cannot change its P_Key index, so another takes its place and its groups.
+    fn replace(&mut self, qp: UdQp, home: Home) -> Result<()> {
+        let new = self.supply_ud(qp, home)?;
+        let ud = self.uds.get(qp)?;
+        let old = mem::replace(&mut ud.set, new);
+        ud.home = home;
+        let mut moved = Ok(());
+        for (&mgid, attachment) in &mut ud.attachments {
+            let [from, to] = [&old, &ud.set].map(|set| self.stock.supplier.lend(&set.qps[0]));
+            let mlid = attachment.mlid;
+            let detached = attachment.set(from, mgid, None);
+            moved = moved.and(detached).and(attachment.set(to, mgid, mlid));
+        }
+        self.stock.give_back(old);
+        moved
+    }
+
+    /// Also keeps the group from taking more QPs.
+    pub(super) fn detach_all(&mut self, group: Group) {
+        let Some(state) = self.groups.get_mut(&group) else {
+            return;
+        };
+        state.leaving = true;
+        for qp in mem::take(&mut state.attached) {
+            // Both handles are good, and nothing else can fail.
+            let _ = self.detach(group, qp);
+        }
+    }
+
+    pub(super) fn release_shared(&mut self, group: Group) {
+        let Some(qp) = self.groups.get_mut(&group).and_then(|s| s.shared.take()) else {
+            return;
+        };
+        let Ok(ud) = self.uds.get(qp) else { return };
+        ud.sharers = ud.sharers.map(|sharers| sharers - 1);
+        if ud.sharers == Some(0) {
+            // Its handle and those of its groups are good.
+            let _ = self.discard(qp);
+        }
+    }
+}
+
+/// A QP that is attached cannot be destroyed.
+impl<S: Supplier> Drop for Accord<S> {
+    fn drop(&mut self) {
+        for group in self.groups.keys().copied().collect::<Vec<_>>() {
+            self.detach_all(group);
+        }
+    }
+}

@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Address resolution: from an IP address to a device, GIDs and link-layer addresses.
+
+use crate::file::Call;
+use crate::options::millis;
+use crate::{ffi, qp, uapi::*, Addr, Cause, Error, Gid, GidType, Host, QpAttr};
+use std::{fmt, time::Duration};
+
+/// An address that is resolved or being resolved, valid until its last event has been returned.
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct Route(pub(crate) u64);
+
+impl Route {
+    /// The module's handle, for logs.
+    pub fn id(self) -> u64 {
+        self.0
+    }
+}
+
+/// An Ethernet address.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub struct Mac(pub [u8; 6]);
+
+impl fmt::Display for Mac {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0.map(|byte| format!("{byte:02x}")).join(":"))
+    }
+}
+
+/// The options of [`Accord::resolve`](crate::Accord::resolve).
+#[derive(Clone, Debug, Default)]
+pub struct Resolve {
+    /// The source address. The default is the routing table's choice.
+    pub from: Option<Host>,
+    /// Takes a RoCE v1 GID in place of a RoCE v2 one.
+    pub roce_v1: bool,
+    /// The type of service, or traffic class.
+    pub tos: Option<u8>,
+    /// From the call until it is resolved.
+    pub deadline: Option<Duration>,
+}
+
+impl Resolve {
+    pub(crate) fn call(&self, peer: Host) -> Call {
+        Call::new(OBJECT_ROUTE, ROUTE_RESOLVE, 0)
+            .addr(ATTR_PEER, Addr::new(peer, 0))
+            .source(self.from)
+            .optional(ATTR_FLAGS, self.roce_v1.then_some(RESOLVE_ROCE_V1))
+            .optional(ATTR_TOS, self.tos)
+            .optional(ATTR_DEADLINE_MS, self.deadline.map(millis))
+    }
+}
+
+/// The way to a peer. After a failure, it has what the stages before that found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Path {
+    /// The handle.
+    pub route: Route,
+    /// The source address.
+    pub local: Host,
+    /// The peer.
+    pub peer: Host,
+    /// The gateway, or else the peer.
+    pub next_hop: Host,
+    /// Whether the peer's address is in this namespace.
+    pub is_local: bool,
+    /// The interface, or 0.
+    pub ifindex: u32,
+    /// The [device](crate::Port::device) and its port.
+    pub port: Option<(u32, u8)>,
+    /// The type of the source GID, once one is found.
+    pub gid_type: Option<GidType>,
+    /// The address attributes, `pkey_index`, `path_mtu` and `timeout`.
+    pub qp: QpAttr,
+    /// The interface's Ethernet address.
+    pub smac: Option<Mac>,
+    /// The next hop's.
+    pub dmac: Option<Mac>,
+    /// The VLAN id.
+    pub vlan: Option<u16>,
+    /// The partition.
+    pub pkey: u16,
+    /// Our LID, on InfiniBand.
+    pub slid: u16,
+    /// The stage that failed, or what has changed.
+    pub cause: Option<Cause>,
+}
+
+impl Path {
+    pub(crate) fn decode(raw: &ib_accord_route_event) -> Self {
+        let flag = |flag| raw.flags & flag != 0;
+        let mac = |mac| (mac != [0; 6]).then_some(Mac(mac));
+        Self {
+            route: Route(raw.hdr.handle),
+            local: Addr::from_raw(raw.local).host,
+            peer: Addr::from_raw(raw.peer).host,
+            next_hop: Addr::from_raw(raw.next_hop).host,
+            is_local: flag(ROUTE_F_LOCAL),
+            ifindex: raw.ifindex,
+            port: flag(ROUTE_F_DEVICE).then_some((raw.device, raw.port_num as u8)),
+            gid_type: match raw.gid_type {
+                GID_TYPE_INFINIBAND => Some(GidType::InfiniBand),
+                GID_TYPE_ROCE_V1 => Some(GidType::RoceV1),
+                GID_TYPE_ROCE_V2 => Some(GidType::RoceV2),
+                _ => None,
+            },
+            qp: raw.qp,
+            smac: mac(raw.smac),
+            dmac: mac(raw.dmac),
+            vlan: flag(ROUTE_F_VLAN).then_some(raw.vlan),
+            pkey: raw.pkey,
+            slid: raw.slid,
+            cause: Cause::from_raw(raw.cause),
+        }
+    }
+
+    /// Our GID. Its index is `qp.sgid_index`.
+    pub fn sgid(&self) -> Gid {
+        Gid(self.qp.sgid)
+    }
+
+    /// The peer's GID.
+    pub fn dgid(&self) -> Gid {
+        Gid(self.qp.dgid)
+    }
+
+    /// The path MTU, in bytes.
+    pub fn mtu(&self) -> usize {
+        qp::mtu(&self.qp)
+    }
+
+    /// The argument of `ibv_create_ah`, and the `ah_attr` of `ibv_modify_qp`.
+    pub fn ah_attr(&self) -> ffi::ibv_ah_attr {
+        qp::ah_attr(&self.qp, self.port.map_or(0, |(_, port_num)| port_num))
+    }
+
+    /// Why it failed or no longer holds, with what to check.
+    pub fn error(&self) -> Error {
+        Error::of_event(None, self.cause)
+    }
+}
