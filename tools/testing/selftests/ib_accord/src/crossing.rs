@@ -26,9 +26,6 @@ pub fn cases() -> Vec<Case> {
     ]
 }
 
-const WINNER_FIRST: bool = true;
-const LOSER_FIRST: bool = false;
-
 fn forced(host: fn(u8) -> Host, winner_first: bool) {
     let (loser, winner) = Peer::pair(Qps::real);
     let port = loser.endpoint.port();

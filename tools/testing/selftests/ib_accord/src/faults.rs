@@ -1,6 +1,193 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! x
-pub fn cases() -> Vec<crate::ktap::Case> {
-    vec![]
+//! CM messages that are lost, doubled or late: each kind in turn, and then all at once.
+
+use crate::fixture::{nodes::ipv4, *};
+use crate::ktap::{cases, note, Case};
+use crate::lookup::{datagram_pair, found};
+use ibaccord::{Accept, Cause, Conn, Role};
+
+/// Both delays are longer than the pause after which a `hasty` message is repeated.
+const FAULTS: [&str; 3] = ["drop", "duplicate ms=200", "delay ms=300"];
+
+/// Something that sends a kind of message, and calls its argument to put the fault in force.
+type Scene = fn(Kind, &dyn Fn(u8));
+
+pub fn cases() -> Vec<Case> {
+    use Kind::*;
+
+    let scenes: [(&str, Scene, &[Kind]); 5] = [
+        ("connection", connection, &[Req, Rep, Rtu, Dreq, Drep]),
+        ("crossing", crossing, &[Req, Rej, Rep, Rtu]),
+        ("reject", reject, &[Rej]),
+        ("slow accept", slow_accept, &[Mra]),
+        ("lookup", lookup, &[SidrReq, SidrRep]),
+    ];
+    let mut all = Vec::new();
+    for (name, scene, kinds) in scenes {
+        for (&kind, fault) in kinds.iter().flat_map(|kind| FAULTS.map(|it| (kind, it))) {
+            let rule = format!("{fault} attr={} count=1", kind.word());
+            let title = format!("{name} with {rule}");
+            let body = move || scene(kind, &|node| wire::fault(node, &rule));
+            all.push(Case::new(module_path!(), &title, body));
+        }
+    }
+    all.extend(cases![a_thousand_crossings_in_bad_weather()]);
+    all
+}
+
+/// Waits until all that is late has arrived, and a later message has been answered each way.
+fn settle() {
+    wire::drain();
+    for (from, to) in [(1, 2), (2, 1)] {
+        let peer = Peer::new(from, Qps::numbers(), port());
+        peer.warm_up(ipv4(to));
+        peer.close_file();
+    }
+}
+
+/// Asserts that these are one working connection, and that there is no other.
+#[track_caller]
+fn assert_sound([(a, ours), (b, theirs)]: [(&Peer, Conn); 2]) {
+    let (ours, theirs) = (a.up(ours), b.up(theirs));
+    assert_joined(&ours, &theirs);
+    settle();
+    assert_echo((a, &ours), (b, &theirs));
+    expect_held(2);
+    assert_eq!((a.ups().len(), b.ups().len()), (1, 1));
+    assert_eq!(counted(|it| it.established), 2);
+}
+
+fn connection(kind: Kind, disturb: &dyn Fn(u8)) {
+    let (client, server) = Peer::pair(Qps::real);
+    server.serve();
+    let is_farewell = matches!(kind, Kind::Dreq | Kind::Drep);
+    let sender = if matches!(kind, Kind::Rep | Kind::Drep) {
+        2
+    } else {
+        1
+    };
+    disturb(sender);
+    let (ours, theirs) = join(&client, &server, &hasty());
+    if !is_farewell {
+        wire::expect_fault(kind);
+        assert_sound([(&client, ours.conn), (&server, theirs.conn)]);
+    }
+    client.close(ours.conn);
+    assert_end(client.last(ours.conn), End::Down, Cause::Closed);
+    assert_end(server.last(theirs.conn), End::Down, Cause::PeerClosed);
+    if is_farewell {
+        wire::expect_fault(kind);
+        // What is late must not harm the next connection of the pair.
+        let (ours, theirs) = join(&client, &server, &hasty());
+        settle();
+        assert_echo((&client, &ours), (&server, &theirs));
+        assert_eq!(server.handles(), 2);
+    }
+}
+
+/// The loser's REQ arrives first, so that each of the four kinds is sent.
+fn crossing(kind: Kind, disturb: &dyn Fn(u8)) {
+    let (loser, winner) = Peer::pair(Qps::real);
+    let [lost, won] = cross([&loser, &winner], &hasty());
+    for node in [loser.node, winner.node] {
+        wire::heal_node(node);
+        disturb(node);
+        if node == loser.node {
+            // The winner's rule against REQs stays, but lets its REJ meet the fault.
+            disturb(winner.node);
+            wire::expect(Kind::Rej, 1);
+        }
+    }
+    let active = winner.up(won);
+    assert_eq!(active.role, Role::Active);
+    wire::expect_fault(kind);
+    assert_sound([(&winner, won), (&loser, lost)]);
+}
+
+fn reject(kind: Kind, disturb: &dyn Fn(u8)) {
+    let (client, server) = listening();
+    disturb(server.node);
+    let conn = client.connect(server.addr(), &hasty());
+    wait("the reject", || {
+        server.reject_all(b"no");
+        client.has_ended(conn)
+    });
+    let end = assert_end(client.last(conn), End::Rejected, Cause::PeerApplication);
+    assert_eq!(end.data, b"no");
+    wire::expect_fault(kind);
+    settle();
+    wait("the server to hold nothing", || {
+        server.reject_all(b"no") == 0 && holds(0)
+    });
+}
+
+fn slow_accept(kind: Kind, disturb: &dyn Fn(u8)) {
+    let (client, server) = Peer::pair(Qps::real);
+    server.listen(&Default::default());
+    disturb(server.node);
+    let conn = client.connect(server.addr(), &hasty().no_wait());
+    let request = server.request().conn;
+    wire::expect_fault(kind);
+    settle();
+    server.accept(request, &Accept::default()).unwrap();
+    assert_sound([(&client, conn), (&server, request)]);
+    assert_eq!(server.handles(), 1);
+}
+
+fn lookup(kind: Kind, disturb: &dyn Fn(u8)) {
+    let [client, server] = datagram_pair();
+    server.serve();
+    disturb(if kind == Kind::SidrReq { 1 } else { 2 });
+    let answer = found(client.last(client.connect(server.addr(), &hasty().no_wait())));
+    wire::expect_fault(kind);
+    settle();
+    let replies = wire::sent(Kind::SidrRep);
+    assert!(replies.iter().all(|rep| rep.qpn() == answer.peer_qpns[0].0));
+    expect_held(0);
+}
+
+fn bad_weather(node: u8, seed: u64) {
+    wire::heal_node(node);
+    let rules = [
+        "drop percent=20",
+        "duplicate percent=5",
+        "duplicate ms=250 percent=10",
+        "delay ms=20 percent=20",
+        "delay ms=400 percent=5",
+    ];
+    for (number, rule) in (0..).zip(rules) {
+        let seed = seed << 16 | u64::from(node) << 8 | number;
+        wire::fault(node, &format!("{rule} class=cm seed={seed}"));
+    }
+}
+
+fn a_thousand_crossings_in_bad_weather() {
+    /// Fewer than the 128 requests that a port may have out.
+    const BATCH: u64 = 100;
+
+    let (a, b) = Peer::pair(Qps::numbers);
+    let (total, mut crossed) = (scaled(1000), 0);
+    for batch in 0..total as u64 / BATCH {
+        let [ours, theirs] = cross_keys([&a, &b], &hasty(), batch * BATCH..(batch + 1) * BATCH);
+        bad_weather(a.node, batch);
+        bad_weather(b.node, batch);
+        for (ours, theirs) in ours.into_iter().zip(theirs) {
+            let (ours, theirs) = (a.up(ours), b.up(theirs));
+            assert_joined(&ours, &theirs);
+            assert!(!ours.crossed || theirs.role == Role::Active);
+            crossed += usize::from(ours.crossed);
+        }
+    }
+    for kind in [Kind::Rej, Kind::Rep, Kind::Rtu] {
+        wire::expect_fault(kind);
+    }
+    settle();
+    expect_held(2 * total);
+    for peer in [&a, &b] {
+        assert_eq!((peer.ups().len(), peer.handles()), (total, total));
+    }
+    assert_eq!(counted(|it| it.established), 2 * total as i64);
+    note(format_args!("{crossed} of {total} came up as crossed"));
+    assert!(crossed > total / 2);
 }

@@ -12,18 +12,16 @@ mod relay;
 pub mod wire;
 
 pub use mad::{Kind, Mad};
-pub use peer::{Peer, Qps};
+pub use peer::{close_all, Peer, Qps};
 
-use ibaccord::{Cause, Connect, Counters, Event, Info, Role};
-use std::cell::Cell;
+use ibaccord::{Cause, Conn, Connect, Counters, Event, Info, Role};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::{cell::Cell, ops::Range, path::Path, sync::LazyLock};
 
-/// How long anything may take. Only a failing case waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
-
-/// How long the REQs of a forced crossing are under way. Both must have left within this.
-const FLIGHT_MS: u32 = 1000;
+/// Whose REQ arrives first in a crossing.
+pub const WINNER_FIRST: bool = true;
+pub const LOSER_FIRST: bool = false;
 
 thread_local! {
     static BEFORE: Cell<Counters> = Cell::default();
@@ -31,6 +29,50 @@ thread_local! {
 
 pub fn is_ib() -> bool {
     std::env::var("LAB_FABRIC").is_ok_and(|fabric| fabric == "ib")
+}
+
+/// Whether lockdep, and so presumably other checkers, slow the kernel down.
+fn is_debug_kernel() -> bool {
+    static IS: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/lockdep").exists());
+    *IS
+}
+
+/// A heavy case's count, or on a debug kernel a fifth of it.
+pub fn scaled(count: usize) -> usize {
+    if !is_debug_kernel() {
+        return count;
+    }
+    crate::ktap::note(format_args!(
+        "{} of {count}, on this debug kernel",
+        count / 5
+    ));
+    count / 5
+}
+
+/// How long anything may take. Only a failing case waits this long.
+fn patience() -> Duration {
+    Duration::from_secs(if is_debug_kernel() { 180 } else { 30 })
+}
+
+/// How long the REQs of a forced crossing are under way. Both must have left within this.
+pub fn flight_ms() -> u32 {
+    if is_debug_kernel() {
+        2000
+    } else {
+        700
+    }
+}
+
+/// Private data that ends in a zero, which padding would hide.
+pub fn countdown(length: usize) -> Vec<u8> {
+    (0..length as u8).rev().collect()
+}
+
+/// A TOS for which the module has no InfiniBand path yet. It keeps a path for 30 s.
+pub fn unused_tos() -> u8 {
+    static USED: AtomicU32 = AtomicU32::new(0);
+    static FIRST: LazyLock<u64> = LazyLock::new(|| UNIX_EPOCH.elapsed().unwrap().as_secs() * 4);
+    ((*FIRST + u64::from(USED.fetch_add(1, Relaxed))) % 255) as u8 + 1
 }
 
 /// Why no case can run here.
@@ -109,7 +151,7 @@ pub fn find<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
         if let Some(found) = look() {
             return found;
         }
-        assert!(start.elapsed() < PATIENCE, "waited in vain for {what}");
+        assert!(start.elapsed() < patience(), "waited in vain for {what}");
         peer::run_all();
     }
 }
@@ -125,12 +167,14 @@ pub fn counted(counter: fn(Counters) -> u64) -> i64 {
     counter(now) as i64 - counter(BEFORE.get()) as i64
 }
 
-/// Waits until the module holds `sides` connections, with one CM id each.
+/// Whether the module holds `sides` connections, with one CM id each.
+pub fn holds(sides: usize) -> bool {
+    counted(|it| it.conns) == sides as i64 && counted(|it| it.cm_ids) == sides as i64
+}
+
 #[track_caller]
 pub fn expect_held(sides: usize) {
-    wait(&format!("{sides} connections and CM ids"), || {
-        counted(|it| it.conns) == sides as i64 && counted(|it| it.cm_ids) == sides as i64
-    });
+    wait(&format!("{sides} connections and CM ids"), || holds(sides));
 }
 
 /// Asserts that these are the two ends of one connection.
@@ -167,6 +211,13 @@ pub fn assert_end(event: Event, end: End, cause: Cause) -> Info {
     }
 }
 
+/// A client, and a server whose requests wait for a decision.
+pub fn listening() -> (Peer, Peer) {
+    let (client, server) = Peer::pair(Qps::numbers);
+    server.listen(&Default::default());
+    (client, server)
+}
+
 /// Connects a client to a server that accepts by itself, and gives both ends.
 #[track_caller]
 pub fn join(client: &Peer, server: &Peer, options: &Connect) -> (Info, Info) {
@@ -180,14 +231,17 @@ pub fn join(client: &Peer, server: &Peer, options: &Connect) -> (Info, Info) {
 /// Has two peers' calls cross: the first REQ arrives first, but after the second has left.
 ///
 /// Both peers are left paused, with their REQs in flight. No fault stays in force.
-pub fn launch(sides: [(&Peer, ibaccord::Addr, &Connect); 2]) -> [ibaccord::Conn; 2] {
+pub fn launch(sides: [(&Peer, ibaccord::Addr, &Connect); 2]) -> [Conn; 2] {
     // Opening a device and finding a neighbour or path would eat into the time of flight.
     for (peer, to, _) in sides {
         peer.warm_up(to.host);
     }
     wire::restart_capture();
     for (peer, ..) in sides {
-        wire::fault(peer.node, &format!("delay ms={FLIGHT_MS} attr=req count=1"));
+        wire::fault(
+            peer.node,
+            &format!("delay ms={} attr=req count=1", flight_ms()),
+        );
         peer.pause();
     }
     let conns = sides.map(|(peer, to, options)| peer.connect(to, options));
@@ -199,6 +253,25 @@ pub fn launch(sides: [(&Peer, ibaccord::Addr, &Connect); 2]) -> [ibaccord::Conn;
     wire::expect(Kind::Req, 2);
     wire::heal();
     conns
+}
+
+/// Has two peers call each other under each key, and leaves a rule on each that drops all REQs.
+///
+/// Once those are healed, the CM's repetitions cross, however slow the machine is.
+pub fn cross_keys(peers: [&Peer; 2], options: &Connect, keys: Range<u64>) -> [Vec<Conn>; 2] {
+    for peer in peers {
+        wire::heal_node(peer.node);
+        wire::fault(peer.node, "drop attr=req");
+    }
+    let conns = [0, 1].map(|i| peers[i].connect_keys(peers[1 - i].addr(), options, keys.clone()));
+    for (peer, conns) in peers.into_iter().zip(&conns) {
+        conns.iter().for_each(|&conn| _ = peer.offered(conn));
+    }
+    conns
+}
+
+pub fn cross(peers: [&Peer; 2], options: &Connect) -> [Conn; 2] {
+    cross_keys(peers, options, 0..1).map(|conns| conns[0])
 }
 
 /// Sends a message each way on every lane, and has the other side echo it.
@@ -222,7 +295,7 @@ pub fn around(case: &dyn Fn()) {
     wire::restart_capture();
     case();
     wire::heal();
-    peer::close_all();
+    close_all();
     expect_held(0);
     peer::drop_all();
     wait("the files and endpoints to go", || {

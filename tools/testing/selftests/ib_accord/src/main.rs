@@ -8,10 +8,12 @@
 mod fixture;
 mod ktap;
 
+mod binding;
 mod crossing;
 mod ending;
 mod faults;
 mod infiniband;
+mod ipoib;
 mod lookup;
 mod options;
 mod reject;
@@ -30,6 +32,7 @@ fn main() -> ExitCode {
         crossing::cases(),
         ending::cases(),
         server::cases(),
+        binding::cases(),
         reject::cases(),
         options::cases(),
         lookup::cases(),
@@ -38,7 +41,7 @@ fn main() -> ExitCode {
         rfc4755::cases(),
     ];
     if fixture::is_ib() {
-        topics.push(infiniband::cases());
+        topics.extend([ipoib::cases(), infiniband::cases()]);
     }
     ktap::run(topics.into_iter().flatten())
 }

@@ -27,12 +27,6 @@ pub fn cases() -> Vec<Case> {
     ]
 }
 
-fn listening() -> (Peer, Peer) {
-    let (client, server) = Peer::pair(Qps::numbers);
-    server.listen(&Listen::default());
-    (client, server)
-}
-
 fn accept(profile: Profile) {
     let bind = Bind {
         profile,
@@ -69,8 +63,7 @@ fn private_data_keeps_its_length() {
     let (client, server) = listening();
     let room = Profile::Native.room(1);
     assert!(room.connect >= 56);
-    // It ends in a zero, which padding would hide.
-    let data = |length: usize| (0..length as u8).rev().collect::<Vec<_>>();
+    let data = countdown;
     let too_long = patient().data(&data(room.connect + 1));
     let error = client.try_connect(server.addr(), &too_long).unwrap_err();
     assert_eq!(error.cause(), Some(Cause::DataTooLong));
