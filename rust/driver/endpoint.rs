@@ -47,6 +47,16 @@ pub(crate) struct Endpoint {
     _counted: Counted<{ uapi::COUNTER_ENDPOINTS }>,
 }
 
+impl Endpoint {
+    /// Whether it takes a request that names `host`. An IPoIB interface's addresses share one GID.
+    pub(crate) fn has_address(&self, host: Host) -> bool {
+        match (self.host, host) {
+            (Host::Ip { addr: bound, .. }, Host::Ip { addr, .. }) => bound == addr,
+            _ => true,
+        }
+    }
+}
+
 /// Whether an endpoint needs the peers' requests even if it does not listen, to settle crossings.
 fn arbitrates(format: Format) -> bool {
     matches!(format.rules(), Rules::Paired | Rules::Rfc4755)

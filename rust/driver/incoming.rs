@@ -38,7 +38,7 @@ pub(crate) fn deliver(core: &Core, request: Request<'_>) {
     };
     let arrival = match Arrival::decode(&request, format, port) {
         Ok(arrival) => arrival,
-        Err(reason) => return refuse_bare(request, format, port, reason),
+        Err(reason) => return refuse_bare(request, format, nobody(port), reason),
     };
     let key = Key::new(
         request.service_id,
@@ -58,16 +58,17 @@ pub(crate) fn refuse(request: Request<'_>, reason: Reason, data: &[u8]) {
     request.refuse(reason.0, SidrStatus::from(reason).0, data);
 }
 
-fn refuse_bare(request: Request<'_>, format: Format, port: u32, reason: Reason) {
+/// Who answers for a port that has no endpoint.
+fn nobody(port: u32) -> Sender {
+    Sender { port, recv_mtu: 0 }
+}
+
+fn refuse_bare(request: Request<'_>, format: Format, sender: Sender, reason: Reason) {
     // Other programs give up on any REJ, but repeat a request that is ignored, as after a SYN.
     if reason == Reason::NO_RESOURCES && format != Format::Native && !format.is_lookup() {
         return;
     }
-    refuse(
-        request,
-        reason,
-        &format.encode_bare(Sender { port, recv_mtu: 0 }),
-    );
+    refuse(request, reason, &format.encode_bare(sender));
 }
 
 /// The entry of the GID table that an InfiniBand request is for.
@@ -162,6 +163,11 @@ impl Arrival {
 
     /// Refuses in the stack's name.
     pub(crate) fn refuse(&self, request: Request<'_>, reason: Reason) {
-        refuse_bare(request, self.format, self.local.port, reason);
+        self.refuse_as(nobody(self.local.port), request, reason);
+    }
+
+    /// The same, on behalf of an endpoint.
+    pub(crate) fn refuse_as(&self, sender: Sender, request: Request<'_>, reason: Reason) {
+        refuse_bare(request, self.format, sender, reason);
     }
 }

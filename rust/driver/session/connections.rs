@@ -108,13 +108,15 @@ impl State {
         arrival: &Arrival,
         request: cm::Request<'_>,
     ) {
-        let Some(it) = self.endpoints.get(endpoint) else {
+        let bound = self.endpoints.get(endpoint);
+        let Some(it) = bound.filter(|it| it.has_address(arrival.local.host)) else {
             return arrival.refuse(request, Reason::INVALID_SERVICE_ID);
         };
         let Ok(space) = cm::IdSpace::new() else {
             return arrival.refuse(request, Reason::NO_RESOURCES);
         };
         let (backlog, deadline) = (it.backlog, self.now.after(it.request_deadline));
+        let sender = it.sender;
 
         let mut unclaimed = Some((request, space));
         if let Some(holder) = self.pairs.get(&arrival.pair(endpoint)) {
@@ -128,7 +130,7 @@ impl State {
             return;
         };
         if backlog == 0 {
-            return arrival.refuse(request, Reason::INVALID_SERVICE_ID);
+            return arrival.refuse_as(sender, request, Reason::INVALID_SERVICE_ID);
         }
 
         let now = self.now;
