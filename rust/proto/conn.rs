@@ -243,6 +243,13 @@ impl Conn {
         self.abort(Why::DeviceRemoved, link);
     }
 
+    /// Ends a connection that is not up yet, because its local address has gone.
+    pub fn remove_source(&mut self, link: &mut impl Link) {
+        if !matches!(self.state, State::Up | State::Closing) {
+            self.abort(Why::Unresolved, link);
+        }
+    }
+
     fn enter(&mut self, state: State) {
         self.state = state;
         self.timer = None;
