@@ -123,13 +123,18 @@ impl<'a, M: Memory> Call<'a, M> {
         }
     }
 
-    /// Whether `ATTR_FLAGS` has `flag`, the only one that the method knows.
-    pub(crate) fn flag(&self, flag: u32) -> Result<bool, Error> {
+    /// `ATTR_FLAGS`, of a method that knows those in `known`.
+    pub(crate) fn flags(&self, known: u32) -> Result<u32, Error> {
         let flags = self.number(uapi::ATTR_FLAGS, 0..=u64::MAX)?.unwrap_or(0);
-        if flags & !u64::from(flag) != 0 {
+        if flags & !u64::from(known) != 0 {
             return Err(Cause::Reserved.at(uapi::ATTR_FLAGS));
         }
-        Ok(flags != 0)
+        Ok(flags as u32)
+    }
+
+    /// Whether `ATTR_FLAGS` has `flag`, the only one that the method knows.
+    pub(crate) fn flag(&self, flag: u32) -> Result<bool, Error> {
+        Ok(self.flags(flag)? != 0)
     }
 
     /// Copies a buffer, if it was given, to the start of `room`, and returns its length.

@@ -2,7 +2,11 @@
 
 //! The methods and their arguments. What can be checked without the object is checked here.
 
-use crate::{uapi::*, Addr, Call, Cause, Error, Memory};
+mod group;
+
+pub use group::{Join, Sources, Terms};
+
+use crate::{uapi::*, Addr, Call, Cause, Error, Host, Memory};
 use zerocopy::IntoBytes;
 
 /// The largest QPN. 0 and 1 are the management QPs, and all ones means multicast.
@@ -76,6 +80,8 @@ pub struct Options {
 pub struct Connect {
     pub peer: Addr,
     pub local: Option<Addr>,
+    /// A route's handle. If there is one, `peer` is the wildcard and `local` is `None`.
+    pub route: Option<u64>,
     pub key: u64,
     pub data: Option<Data>,
     pub lanes: u8,
@@ -83,6 +89,17 @@ pub struct Connect {
     pub deadline_ms: u32,
     pub resources: Resources,
     pub options: Options,
+}
+
+/// The arguments of `RESOLVE`.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Resolve {
+    pub peer: Host,
+    pub local: Option<Addr>,
+    pub roce_v1: bool,
+    pub tos: Option<u8>,
+    pub deadline_ms: u32,
 }
 
 /// The QPs in `OFFER` and `ACCEPT`.
@@ -116,6 +133,7 @@ pub enum Answer {
 #[allow(missing_docs)]
 pub enum Request {
     Query,
+    Monitor,
     Bind(Bind),
     Listen { backlog: u32, deadline_ms: u32 },
     Connect(Connect),
@@ -123,6 +141,11 @@ pub enum Request {
     Answer { exchange: u32, answer: Answer },
     Notify,
     Close,
+    Join(Join),
+    QueryGroup,
+    Leave,
+    Resolve(Resolve),
+    CloseRoute,
 }
 
 impl Request {
@@ -130,12 +153,19 @@ impl Request {
     pub fn decode<M: Memory>(call: &mut Call<'_, M>) -> Result<Self, Error> {
         let request = match call.method() {
             (OBJECT_MODULE, MODULE_QUERY) => {
-                call.load_attrs(&[ATTR_OUT_VERSION, ATTR_OUT_PORTS, ATTR_OUT_COUNTERS])?;
+                call.load_attrs(&[
+                    ATTR_OUT_VERSION,
+                    ATTR_OUT_PORTS,
+                    ATTR_OUT_COUNTERS,
+                    ATTR_OUT_OBJECTS,
+                ])?;
                 call.prepare_number(ATTR_OUT_VERSION)?;
                 call.prepare_output(ATTR_OUT_PORTS)?;
                 call.prepare_output(ATTR_OUT_COUNTERS)?;
+                call.prepare_output(ATTR_OUT_OBJECTS)?;
                 Self::Query
             }
+            (OBJECT_MODULE, MODULE_MONITOR) => call.load_attrs(&[]).map(|()| Self::Monitor)?,
             (OBJECT_ENDPOINT, ENDPOINT_BIND) => Self::Bind(bind(call)?),
             (OBJECT_ENDPOINT, ENDPOINT_LISTEN) => {
                 call.load_attrs(&[ATTR_BACKLOG, ATTR_DEADLINE_MS])?;
@@ -153,9 +183,22 @@ impl Request {
                 answer: answer(call, method)?,
                 exchange: required(call.number(ATTR_EXCHANGE, 0..=u32::MAX), ATTR_EXCHANGE)?,
             },
+            (OBJECT_GROUP, GROUP_JOIN) => Self::Join(group::join(call)?),
+            (OBJECT_GROUP, GROUP_QUERY) => {
+                call.load_attrs(&[ATTR_OUT_IPOIB])?;
+                call.prepare_number(ATTR_OUT_IPOIB)?;
+                Self::QueryGroup
+            }
+            (OBJECT_GROUP, GROUP_LEAVE) => call.load_attrs(&[]).map(|()| Self::Leave)?,
+            (OBJECT_ROUTE, ROUTE_RESOLVE) => Self::Resolve(resolve(call)?),
+            (OBJECT_ROUTE, ROUTE_CLOSE) => call.load_attrs(&[]).map(|()| Self::CloseRoute)?,
             _ => return Err(Cause::UnknownMethod.into()),
         };
-        if matches!(request, Self::Query | Self::Bind(_)) && call.handle() != 0 {
+        let takes_no_handle = matches!(
+            request,
+            Self::Query | Self::Monitor | Self::Bind(_) | Self::Join(_) | Self::Resolve(_)
+        );
+        if takes_no_handle && call.handle() != 0 {
             return Err(Cause::BadHandle.into());
         }
         Ok(request)
@@ -170,6 +213,14 @@ fn addr<M: Memory>(call: &Call<'_, M>, id: u16) -> Result<Option<Addr>, Error> {
     let raw = call.structure::<ib_accord_addr>(id)?;
     raw.map(|raw| Addr::try_from(raw).map_err(|cause| cause.at(id)))
         .transpose()
+}
+
+/// A source address, which has no port.
+fn source<M: Memory>(call: &Call<'_, M>) -> Result<Option<Addr>, Error> {
+    match addr(call, ATTR_LOCAL)? {
+        Some(local) if local.port != 0 => Err(Cause::BadValue.at(ATTR_LOCAL)),
+        local => Ok(local),
+    }
 }
 
 fn data<M: Memory>(call: &Call<'_, M>) -> Result<Option<Data>, Error> {
@@ -218,6 +269,7 @@ fn connect<M: Memory>(call: &mut Call<'_, M>) -> Result<Connect, Error> {
     call.load_attrs(&[
         ATTR_PEER,
         ATTR_LOCAL,
+        ATTR_ROUTE,
         ATTR_KEY,
         ATTR_DATA,
         ATTR_LANES,
@@ -236,17 +288,23 @@ fn connect<M: Memory>(call: &mut Call<'_, M>) -> Result<Connect, Error> {
         ATTR_OUT_EXISTING,
     ])?;
     call.prepare_number(ATTR_OUT_EXISTING)?;
-    let local = addr(call, ATTR_LOCAL)?;
-    if local.is_some_and(|local| local.port != 0) {
-        return Err(Cause::BadValue.at(ATTR_LOCAL));
-    }
+    let local = source(call)?;
     let mtu = call.number(ATTR_MTU, 256..=4096u16)?;
     if mtu.is_some_and(|mtu| !mtu.is_power_of_two()) {
         return Err(Cause::BadValue.at(ATTR_MTU));
     }
+    let peer = required(addr(call, ATTR_PEER), ATTR_PEER)?;
+    let route = call.number(ATTR_ROUTE, 0..=u64::MAX)?;
+    if route.is_some() && local.is_some() {
+        return Err(Cause::BadValue.at(ATTR_LOCAL));
+    }
+    if route.is_some() && peer.host != Host::Any {
+        return Err(Cause::BadValue.at(ATTR_PEER));
+    }
     Ok(Connect {
-        peer: required(addr(call, ATTR_PEER), ATTR_PEER)?,
+        peer,
         local,
+        route,
         key: call.number(ATTR_KEY, 0..=u64::MAX)?.unwrap_or(0),
         data: data(call)?,
         lanes: call.number(ATTR_LANES, 1..=MAX_LANES as u8)?.unwrap_or(1),
@@ -262,6 +320,23 @@ fn connect<M: Memory>(call: &mut Call<'_, M>) -> Result<Connect, Error> {
             flow_label: call.number(ATTR_FLOW_LABEL, 0..=0xf_ffff)?,
             mtu,
         },
+    })
+}
+
+fn resolve<M: Memory>(call: &mut Call<'_, M>) -> Result<Resolve, Error> {
+    call.load_attrs(&[
+        ATTR_PEER,
+        ATTR_LOCAL,
+        ATTR_FLAGS,
+        ATTR_TOS,
+        ATTR_DEADLINE_MS,
+    ])?;
+    Ok(Resolve {
+        peer: required(addr(call, ATTR_PEER), ATTR_PEER)?.host,
+        local: source(call)?,
+        roce_v1: call.flag(RESOLVE_ROCE_V1)?,
+        tos: call.number(ATTR_TOS, 0..=u8::MAX)?,
+        deadline_ms: deadline_ms(call)?,
     })
 }
 

@@ -2,8 +2,10 @@
 #ifndef ACCORD_BINDINGS_H
 #define ACCORD_BINDINGS_H
 
+#include <linux/compat.h>
 #include <linux/if_arp.h>
 #include <linux/if_vlan.h>
+#include <linux/igmp.h>
 #include <linux/inetdevice.h>
 #include <linux/miscdevice.h>
 #include <linux/netdevice.h>
@@ -11,11 +13,15 @@
 #include <linux/poll.h>
 #include <linux/random.h>
 #include <linux/srcu.h>
+#include <linux/user_namespace.h>
 #include <linux/workqueue.h>
 #include <net/addrconf.h>
+#include <net/arp.h>
 #include <net/ip.h>
 #include <net/ip6_route.h>
+#include <net/netevent.h>
 #include <net/route.h>
+#include <net/rtnetlink.h>
 #include <rdma/ib_addr.h>
 #include <rdma/ib_cache.h>
 #include <rdma/ib_cm.h>

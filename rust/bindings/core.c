@@ -49,3 +49,28 @@ void accord_mod_delayed_work(struct delayed_work *work, unsigned long delay)
 {
 	mod_delayed_work(system_dfl_wq, work, delay);
 }
+
+void accord_queue_delayed_work(struct delayed_work *work, unsigned long delay)
+{
+	queue_delayed_work(system_dfl_wq, work, delay);
+}
+
+struct pid *accord_get_current_tgid(void)
+{
+	return get_task_pid(current, PIDTYPE_TGID);
+}
+
+void accord_get_current_comm(char *buffer)
+{
+	strscpy_pad(buffer, current->comm, TASK_COMM_LEN);
+}
+
+uid_t accord_munged_uid(kuid_t uid)
+{
+	return from_kuid_munged(current_user_ns(), uid);
+}
+
+bool accord_in_compat_syscall(void)
+{
+	return in_compat_syscall();
+}

@@ -38,3 +38,23 @@ ib_sa_comp_mask accord_path_mask_qos_class(void)
 {
 	return IB_SA_PATH_REC_QOS_CLASS;
 }
+
+ib_sa_comp_mask accord_mcmember_mask_join(void)
+{
+	return IB_SA_MCMEMBER_REC_MGID | IB_SA_MCMEMBER_REC_PORT_GID |
+	       IB_SA_MCMEMBER_REC_PKEY | IB_SA_MCMEMBER_REC_JOIN_STATE;
+}
+
+ib_sa_comp_mask accord_mcmember_mask_qkey(void)
+{
+	return IB_SA_MCMEMBER_REC_QKEY;
+}
+
+ib_sa_comp_mask accord_mcmember_mask_create(void)
+{
+	return IB_SA_MCMEMBER_REC_QKEY | IB_SA_MCMEMBER_REC_MTU_SELECTOR |
+	       IB_SA_MCMEMBER_REC_MTU | IB_SA_MCMEMBER_REC_TRAFFIC_CLASS |
+	       IB_SA_MCMEMBER_REC_RATE_SELECTOR | IB_SA_MCMEMBER_REC_RATE |
+	       IB_SA_MCMEMBER_REC_SL | IB_SA_MCMEMBER_REC_FLOW_LABEL |
+	       IB_SA_MCMEMBER_REC_HOP_LIMIT;
+}

@@ -6,6 +6,7 @@ mod answer;
 mod event;
 mod link;
 mod receive;
+mod review;
 mod sides;
 
 pub(crate) use link::Link;
@@ -16,6 +17,7 @@ use crate::{
     counters::{self, Counted},
     incoming::Arrival,
     index::{Entry, Index},
+    object::{Notice, Standing},
     proto::{
         conn::{End, Request, State},
         wire::{Format, Sender},
@@ -25,6 +27,7 @@ use crate::{
     source::{Place, Site},
 };
 use kernel::prelude::KBox;
+use kext::net::Namespace;
 use rdma::{cm, Gid};
 use sides::Ours;
 
@@ -44,6 +47,7 @@ pub(crate) struct Identity {
     /// For its CM ids.
     pub(crate) context: usize,
     pub(crate) endpoint: Handle,
+    pub(crate) namespace: Namespace,
     pub(crate) format: Format,
     pub(crate) sender: Sender,
 }
@@ -51,8 +55,7 @@ pub(crate) struct Identity {
 /// Where a connection is in its session's indexes.
 pub(crate) struct Entries {
     pub(crate) pair: Entry<Pair>,
-    pub(crate) timeout: Entry<(Instant, Handle)>,
-    pub(crate) ready: Entry<u64>,
+    pub(crate) standing: Standing,
     pub(crate) backlogged: bool,
 }
 
@@ -60,8 +63,7 @@ impl Entries {
     pub(crate) fn new() -> Result<Self, Cause> {
         Ok(Self {
             pair: Entry::new()?,
-            timeout: Entry::new()?,
-            ready: Entry::new()?,
+            standing: Standing::new()?,
             backlogged: false,
         })
     }
@@ -138,6 +140,7 @@ pub(crate) struct Connection {
     machine: Conn,
     body: Body,
     pub(crate) entries: Entries,
+    notice: Notice,
     /// Whether its coming up, and its end, are in the counters.
     tallied: (bool, bool),
     _counted: Counted<{ uapi::COUNTER_CONNS }>,
@@ -149,6 +152,7 @@ impl Connection {
             machine,
             body,
             entries,
+            notice: Notice::default(),
             tallied: (false, false),
             _counted: Counted::new(),
         }

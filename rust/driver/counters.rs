@@ -5,7 +5,7 @@
 use crate::abi::uapi;
 use kernel::sync::atomic::{Atomic, Relaxed};
 
-const COUNT: usize = uapi::COUNTER_PATH_QUERIES as usize + 1;
+const COUNT: usize = uapi::COUNTER_REJOINS as usize + 1;
 
 static COUNTERS: [Atomic<u64>; COUNT] = [const { Atomic::new(0) }; COUNT];
 

@@ -2,6 +2,10 @@
 
 //! Endpoints, and their methods.
 
+mod event;
+
+pub(crate) use event::profile_of;
+
 use crate::{
     abi::{
         request::{Bind, Connect, Profile},
@@ -11,20 +15,22 @@ use crate::{
     conn::Outgoing,
     counters::Counted,
     errno::no_memory,
+    object::{Notice, Standing},
     ports::{Config, Key},
     proto::{
         conn::Rules,
         wire::{Format, Kind, Sender},
         Millis,
     },
-    route::Route,
+    route::{Ends, Route, Trail},
     session::Session,
     slab::Handle,
-    source::Source,
+    source::{wild, Site, Source},
     Core,
 };
 use kernel::prelude::{KBox, GFP_KERNEL_ACCOUNT};
 use kext::net::{may_bind_anything, Namespace};
+use rdma::RoceVersion;
 
 const DEFAULT_RECV_MTU: u32 = 2048;
 /// QPs 0 and 1 are for management.
@@ -36,6 +42,10 @@ pub(crate) struct Endpoint {
     key: Key,
     namespace: Namespace,
     host: Host,
+    /// Where `host` was last seen, unless it is the wildcard.
+    site: Option<Site>,
+    notice: Notice,
+    standing: Standing,
     /// How many requests may wait for the application; 0 if it does not listen.
     pub(crate) backlog: u32,
     /// How many do.
@@ -96,14 +106,6 @@ fn check_addr(format: Format, addr: Addr, lowest: u32) -> Result<(), Cause> {
     }
 }
 
-/// Makes `0.0.0.0` and `::` the wildcard.
-fn wild(host: Host) -> Host {
-    match host {
-        Host::Ip { addr, .. } if addr.is_unspecified() => Host::Any,
-        _ => host,
-    }
-}
-
 fn may_bind(namespace: &Namespace, format: Format, port: u32) -> bool {
     match format {
         // These Service IDs are the kernel's own, on devices that namespaces may share.
@@ -149,6 +151,9 @@ pub(crate) fn bind(core: &Core, session: &Session, bind: &Bind) -> Result<(Handl
             key,
             namespace,
             host,
+            site,
+            notice: Notice::default(),
+            standing: Standing::new()?,
             backlog: 0,
             waiting: 0,
             request_deadline: Millis(0),
@@ -170,12 +175,19 @@ pub(crate) fn listen(
     deadline: Millis,
 ) -> Result<(), Cause> {
     let mut config = core.ports.configure(&core.hcas);
-    let (key, format) =
-        session.with(|state| state.endpoint(handle).map(|it| (it.key, it.format)))?;
+    let (key, format, is_unprivileged) = session.with(|state| {
+        let it = state.endpoint(handle)?;
+        Ok((it.key, it.format, it.namespace.is_unprivileged()))
+    })?;
+    // Our listener keeps rdma_cm from the port on the whole device, in every namespace.
+    if backlog > 0 && format.is_rdma_cm() && is_unprivileged && !may_bind_anything() {
+        return Err(Cause::PrivilegedPort);
+    }
     config.want_requests(&key, backlog > 0 || arbitrates(format))?;
     session.with(|state| {
         let endpoint = state.endpoint(handle)?;
         (endpoint.backlog, endpoint.request_deadline) = (backlog, deadline);
+        state.refresh(handle);
         Ok(())
     })
 }
@@ -212,28 +224,44 @@ pub(crate) fn connect(
     core: &Core,
     session: &Session,
     handle: Handle,
-    connect: &Connect,
+    connect: &mut Connect,
 ) -> Result<(Handle, bool), Error> {
     let (namespace, format, bound, port) = session.with(|state| {
         let it = state.endpoint(handle)?;
         Ok::<_, Cause>((it.namespace.clone(), it.format, it.host, it.sender.port))
     })?;
+    let mut asked = connect.local.map_or(Host::Any, |local| wild(local.host));
+    let (mut version, mut blamed) = (RoceVersion::V2, ATTR_LOCAL);
+    if let Some(route) = connect.route {
+        let found = session.with(|state| state.resolved(Handle(route), &namespace));
+        let found = found.map_err(|cause| cause.at(ATTR_ROUTE))?;
+        (asked, connect.peer.host) = (found.ends.local, found.ends.peer);
+        (version, blamed) = (found.ends.version, ATTR_ROUTE);
+        connect.options.tos = connect.options.tos.or(found.tos);
+    }
     check_connect(format, connect)?;
-    let asked = connect.local.map_or(Host::Any, |local| wild(local.host));
     let local = match (bound, asked) {
         (host, Host::Any) | (Host::Any, host) => host,
         _ if bound == asked => bound,
-        _ => return Err(Cause::NotLocal.at(ATTR_LOCAL)),
+        _ => return Err(Cause::NotLocal.at(blamed)),
     };
 
-    let route =
-        Route::find(&core.hcas, namespace, local, connect.peer.host).map_err(
-            |cause| match cause {
-                Cause::NoMemory => cause.into(),
-                Cause::NotLocal if asked != Host::Any => cause.at(ATTR_LOCAL),
-                _ => cause.at(ATTR_PEER),
-            },
-        )?;
+    let peer = connect.peer.host;
+    let route = Route::find(
+        &core.hcas,
+        namespace,
+        Ends {
+            local,
+            peer,
+            version,
+        },
+        &mut Trail::default(),
+    );
+    let route = route.map_err(|cause| match cause {
+        Cause::NoMemory => cause.into(),
+        Cause::NotLocal if asked != Host::Any => cause.at(blamed),
+        _ => cause.at(ATTR_PEER),
+    })?;
     let outgoing = Outgoing::new(route, connect)?;
     let mut outgoing = KBox::new(outgoing, GFP_KERNEL_ACCOUNT).map_err(no_memory)?;
     let route = &mut outgoing.route;

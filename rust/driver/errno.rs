@@ -34,7 +34,8 @@ pub(crate) fn of(cause: Cause) -> Error {
         // These come in events, and never end calls.
         NoNeighbour | NoPath | NoAnswer | NoListener | PeerBusy | PeerApplication | PeerStack
         | PeerClosed | PeerRestarted | PeerGaveUp | Closed | Unanswered | DeviceRemoved
-        | SendFailed | GidChanged | NeighbourChanged | RouteChanged | FabricChanged | NoSa | SaRefused => EIO,
+        | SendFailed | GidChanged | NeighbourChanged | RouteChanged | FabricChanged | NoSa
+        | SaRefused => EIO,
     }
 }
 

@@ -5,9 +5,10 @@
 use crate::{
     abi::{self, event, uapi, Call, Cause, Fault, Memory, Request},
     counters::Counted,
-    endpoint, errno,
+    endpoint, errno, group,
     proto::Millis,
     query::query,
+    resolution,
     session::Session,
     slab::Handle,
     Core,
@@ -78,11 +79,22 @@ impl File {
                 let (made, port) = endpoint::bind(core, session, &bind)?;
                 (made, uapi::ATTR_OUT_PORT, port.into())
             }
-            Request::Connect(connect) => {
-                let (made, existing) = endpoint::connect(core, session, handle, &connect)?;
+            Request::Connect(mut connect) => {
+                let (made, existing) = endpoint::connect(core, session, handle, &mut connect)?;
                 (made, uapi::ATTR_OUT_EXISTING, existing.into())
             }
-            Request::Query => return query(&core.hcas, call).map(|()| 0),
+            Request::QueryGroup => {
+                let flags = session.with(|state| state.ipoib_flags(handle))?;
+                (Handle(0), uapi::ATTR_OUT_IPOIB, flags.into())
+            }
+            Request::Join(join) => return group::join(core, session, call, &join).map(|it| it.0),
+            Request::Resolve(resolve) => {
+                return resolution::resolve(core, session, &resolve).map(|it| it.0);
+            }
+            Request::Query => return query(core, call).map(|()| 0),
+            Request::Monitor => return done(core.monitors.add(session.token())),
+            Request::Leave => return done(session.with(|state| state.leave(&core.hcas, handle))),
+            Request::CloseRoute => return done(session.with(|state| state.close_route(handle))),
             Request::Answer { exchange, answer } => {
                 return session
                     .with(|state| state.answer(handle, exchange, &answer))
@@ -131,7 +143,10 @@ impl File {
                 staging.buffer.resize(room, 0, GFP_KERNEL_ACCOUNT)?;
             }
             let buffer = staging.buffer.get_mut(..room).ok_or(ENOMEM)?;
-            staging.undelivered = 0..self.session.with(|state| state.take_events(buffer))?;
+            let monitors = &self.core.monitors;
+            staging.undelivered = 0..self
+                .session
+                .with(|state| state.take_events(monitors, buffer))?;
         }
 
         let events = staging
@@ -186,6 +201,7 @@ impl Operations for File {
     }
 
     fn release(&self) {
+        self.core.monitors.remove(self.session.token());
         for endpoint in self.session.with(|state| state.clear()) {
             endpoint::release(&self.core, &endpoint);
         }

@@ -64,6 +64,10 @@ impl Hcas {
         }
     }
 
+    pub(crate) fn get(&self, index: u32) -> Option<Arc<Hca>> {
+        self.by_index.lock().get(&index).cloned()
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = Arc<Hca>> + '_ {
         index::walk(|from| index::first_from(&self.by_index.lock(), from))
     }

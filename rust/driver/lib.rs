@@ -1,36 +1,45 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! An RDMA control plane: connects that may cross, and still give one connection.
+//! An RDMA control plane: crossing connects, multicast joins and address resolution.
 //!
 //! `Documentation/architecture.md` has a map of the parts, and the lock order.
 
 #![forbid(unsafe_code)]
 
+mod claims;
 mod conn;
 mod counters;
 mod endpoint;
 mod errno;
 mod file;
+mod group;
 mod hca;
 mod incoming;
 mod index;
+mod monitor;
+mod object;
 mod paths;
 mod ports;
 mod query;
+mod resolution;
 mod route;
 mod session;
 mod slab;
 mod source;
+mod watch;
 
 pub(crate) use accord_abi as abi;
 pub(crate) use accord_proto as proto;
 
+use claims::Claims;
 use hca::Hcas;
 use kernel::{prelude::*, sync::Arc};
-use kext::{chardev, Global, Published};
+use kext::{chardev, net, Global, Published};
+use monitor::Monitors;
 use ports::Ports;
 use rdma::{cm, Device};
 use session::Sessions;
+use watch::Watch;
 
 module! {
     type: Accord,
@@ -48,6 +57,12 @@ struct Core {
     ports: Ports,
     #[pin]
     sessions: Sessions,
+    #[pin]
+    claims: Claims,
+    #[pin]
+    monitors: Monitors,
+    #[pin]
+    watch: Watch,
 }
 
 /// For the callbacks of the RDMA core, the CM and timers.
@@ -56,6 +71,7 @@ static CORE: Global<Core> = Global::empty();
 /// Field order is teardown order. No file is open by then, since each holds the module.
 struct Accord {
     _node: Pin<KBox<chardev::Registration<file::File>>>,
+    _notifiers: net::Notifiers,
     _client: rdma::Registration<Core>,
     _core: Published<Core>,
 }
@@ -66,6 +82,9 @@ impl kernel::Module for Accord {
             hcas <- Hcas::new(),
             ports <- Ports::new(),
             sessions <- Sessions::new(),
+            claims <- Claims::new(),
+            monitors <- Monitors::new(),
+            watch <- Watch::new(),
         });
         let core = Arc::pin_init(core, GFP_KERNEL)?;
         let options = chardev::Options {
@@ -76,6 +95,7 @@ impl kernel::Module for Accord {
         Ok(Self {
             _core: CORE.publish(core.clone())?,
             _client: rdma::Registration::new()?,
+            _notifiers: net::Notifiers::new::<Core>()?,
             _node: KBox::pin_init(
                 chardev::Registration::new::<LocalModule>(options, core),
                 GFP_KERNEL,
@@ -95,6 +115,7 @@ impl rdma::Client for Core {
             let mut config = core.ports.configure(&core.hcas);
             core.hcas.add(device)?;
             config.add_device(device);
+            watch::survey_soon();
             Ok(())
         });
         added.unwrap_or(Err(ENODEV))
@@ -109,9 +130,27 @@ impl rdma::Client for Core {
             config.remove_device(device);
             drop(config);
             for session in core.sessions.iter() {
-                session.with(|state| state.remove_device(device.index()));
+                session.with(|state| state.remove_device(&core.hcas, device.index()));
             }
         });
+    }
+
+    fn changed() {
+        watch::survey_soon();
+    }
+}
+
+impl net::Observer for Core {
+    fn changed() {
+        watch::survey_soon();
+    }
+
+    fn relisted() {
+        CORE.with(|core| core.claims.poll_now());
+    }
+
+    fn leaving(interface: &net::NetDevice) {
+        CORE.with(|core| core.claims.remove_interface(interface));
     }
 }
 

@@ -7,12 +7,15 @@ use crate::{
     counters,
     errno::no_memory,
     hca::Hcas,
+    monitor::Viewer,
+    object::KINDS,
+    Core,
 };
-use kernel::prelude::{IntoBytes, KVVec, GFP_KERNEL};
+use kernel::prelude::{IntoBytes, KVVec, GFP_KERNEL, GFP_KERNEL_ACCOUNT};
 use kext::net::Namespace;
 use rdma::{Mtu, Port};
 
-pub(crate) fn query(hcas: &Hcas, call: &Call<'_, impl Memory>) -> Result<(), Error> {
+pub(crate) fn query(core: &Core, call: &Call<'_, impl Memory>) -> Result<(), Error> {
     call.set_number(uapi::ATTR_OUT_VERSION, uapi::ABI_VERSION.into())?;
     if let Some(room) = call.room(uapi::ATTR_OUT_COUNTERS) {
         let counters = counters::read();
@@ -21,9 +24,24 @@ pub(crate) fn query(hcas: &Hcas, call: &Call<'_, impl Memory>) -> Result<(), Err
     }
     if call.room(uapi::ATTR_OUT_PORTS).is_some() {
         // No device is held during the copy, which user space can make as slow as it likes.
-        call.set_bytes(uapi::ATTR_OUT_PORTS, ports(hcas)?.as_bytes())?;
+        call.set_bytes(uapi::ATTR_OUT_PORTS, ports(&core.hcas)?.as_bytes())?;
+    }
+    if call.room(uapi::ATTR_OUT_OBJECTS).is_some() {
+        call.set_bytes(uapi::ATTR_OUT_OBJECTS, objects(core)?.as_bytes())?;
     }
     Ok(())
+}
+
+fn objects(core: &Core) -> Result<KVVec<uapi::ib_accord_info>, Cause> {
+    let (viewer, mut objects, mut outcome) = (Viewer::current(), KVVec::new(), Ok(()));
+    for session in core.sessions.iter() {
+        session.each(&KINDS, |state, handle| {
+            if let Some(info) = state.describe(handle, &viewer) {
+                outcome = outcome.and_then(|()| objects.push(info, GFP_KERNEL_ACCOUNT));
+            }
+        });
+    }
+    outcome.map(|()| objects).map_err(no_memory)
 }
 
 fn ports(hcas: &Hcas) -> Result<KVVec<uapi::ib_accord_port>, Cause> {

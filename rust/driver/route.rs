@@ -2,17 +2,22 @@
 
 //! From a peer's address to a path: route, neighbour, and on InfiniBand the SA.
 
+mod way;
+
+pub(crate) use way::{lookup, mac, Leg};
+
 use crate::{
     abi::{Cause, Host},
     hca::Hcas,
     paths::{self, Lookup},
     proto::Instant,
-    source::{is_link_local, Source},
+    source::{carries, zone_of, Site, Source},
 };
 use core::net::IpAddr;
 use kernel::prelude::*;
-use kext::net::{self, HardwareAddress, Namespace, Neighbour, NetDevice};
-use rdma::{Gid, Mtu, Path, RoceHop};
+use kext::net::{HardwareAddress, Namespace, Neighbour, NetDevice};
+use rdma::{Gid, Mtu, Path, RoceHop, RoceVersion};
+use way::Way;
 
 /// Why there is no path yet.
 pub(crate) enum Stall {
@@ -25,7 +30,6 @@ enum Peer {
     Ip {
         to: IpAddr,
         from: IpAddr,
-        zone: u32,
         /// The index of the source's interface.
         interface: u32,
     },
@@ -50,43 +54,64 @@ pub(crate) struct Route {
     used: Option<(paths::Key, paths::Stamp)>,
 }
 
-fn lookup(
-    namespace: &Namespace,
-    to: IpAddr,
-    from: Option<IpAddr>,
-    zone: u32,
-) -> Result<net::Route, Cause> {
-    net::Route::lookup(namespace, to, from, zone).map_err(|error| match error {
-        _ if error == ENOMEM || error == ENOBUFS => Cause::NoMemory,
-        _ if error == EAFNOSUPPORT => Cause::NotLocal,
-        _ => Cause::NoRoute,
+/// What the stages of a search have found, whether or not it succeeded.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Trail {
+    pub(crate) leg: Option<Leg>,
+    /// The device's index and the port's number.
+    pub(crate) port: Option<(u32, u32)>,
+    pub(crate) site: Option<Site>,
+}
+
+/// The two ends of a route.
+#[derive(Clone, Copy)]
+pub(crate) struct Ends {
+    /// The wildcard leaves the choice to the routing tables.
+    pub(crate) local: Host,
+    pub(crate) peer: Host,
+    pub(crate) version: RoceVersion,
+}
+
+fn port_under(hcas: &Hcas, namespace: &Namespace, interface: &NetDevice) -> Option<(u32, u32)> {
+    hcas.visible_in(namespace).find_map(|hca| {
+        let port = hca.device.ports().find(|&port| carries(port, interface))?;
+        Some((hca.device.index(), port.number()))
     })
 }
 
-/// The interface that sends. The stack would use the loopback for its own addresses.
-fn egress(namespace: &Namespace, route: &net::Route, zone: u32) -> Result<NetDevice, Cause> {
-    let interface = match route.is_local {
-        true => namespace.device_with(route.source, zone),
-        false => route.device(),
-    };
-    interface.ok_or(Cause::NoRoute)
-}
-
 impl Route {
-    /// Finds the source for `peer`, as a socket bound to `local` would.
+    /// Finds the source for the peer, as a socket bound to the local address would.
+    ///
+    /// If either end is a GID, this takes IPoIB's locks, and no session may be locked.
     pub(crate) fn find(
         hcas: &Hcas,
         namespace: Namespace,
-        local: Host,
-        peer: Host,
+        ends: Ends,
+        trail: &mut Trail,
     ) -> Result<Self, Cause> {
-        let bound = match local {
+        let bound = match ends.local {
             Host::Any => None,
-            _ => Some(Source::of(hcas, &namespace, local)?),
+            _ => Some(Source::of(hcas, &namespace, ends.local)?),
         };
-        let (source, peer, is_local) = match peer {
-            Host::Ip { addr, zone } if !addr.is_unspecified() && !addr.is_multicast() => {
-                Self::find_ip(hcas, &namespace, bound, addr, zone)?
+        let (source, peer, is_local) = match ends.peer {
+            Host::Ip { addr: to, zone } if !to.is_unspecified() && !to.is_multicast() => {
+                let Way { leg, interface } = Way::find(&namespace, ends.local, to, zone)?;
+                trail.leg = Some(leg);
+                let source = Source::on(hcas, &namespace, &interface, leg.source, ends.version)
+                    .inspect_err(|_| trail.port = port_under(hcas, &namespace, &interface))?;
+                if bound.is_some_and(|bound| bound.site.place != source.site.place) {
+                    return Err(Cause::NotLocal);
+                }
+                let (from, interface) = (leg.source, leg.interface);
+                (
+                    source,
+                    Peer::Ip {
+                        to,
+                        from,
+                        interface,
+                    },
+                    leg.is_local,
+                )
             }
             Host::Gid { gid, pkey } if gid != [0; 16] && gid[0] != 0xff => {
                 let (source, gid) = (bound, Gid(gid));
@@ -103,6 +128,8 @@ impl Route {
             }
             _ => return Err(Cause::BadValue),
         };
+        trail.port = Some((source.site.device, source.site.port));
+        trail.site = Some(source.site);
         if !source.entry.port().is_active() {
             return Err(Cause::PortDown);
         }
@@ -114,38 +141,6 @@ impl Route {
             solicited: false,
             used: None,
         })
-    }
-
-    fn find_ip(
-        hcas: &Hcas,
-        namespace: &Namespace,
-        bound: Option<Source>,
-        to: IpAddr,
-        zone: u32,
-    ) -> Result<(Source, Peer, bool), Cause> {
-        let (from, zone) = match bound.as_ref().map(|source| source.host) {
-            Some(Host::Ip { addr, zone: own }) => (Some(addr), if zone == 0 { own } else { zone }),
-            _ => (None, zone),
-        };
-        if zone == 0 && is_link_local(to) {
-            return Err(Cause::NeedsZone);
-        }
-        let route = lookup(namespace, to, from, zone)?;
-        if !route.is_unicast {
-            return Err(Cause::BadValue);
-        }
-        let interface = egress(namespace, &route, zone)?;
-        let source = Source::on(hcas, namespace, &interface, route.source)?;
-        if bound.is_some_and(|bound| bound.site.place != source.site.place) {
-            return Err(Cause::NotLocal);
-        }
-        let peer = Peer::Ip {
-            to,
-            from: route.source,
-            zone,
-            interface: interface.index(),
-        };
-        Ok((source, peer, route.is_local))
     }
 
     /// The source and destination, if they are IP addresses.
@@ -160,17 +155,16 @@ impl Route {
         let Peer::Ip {
             to,
             from,
-            zone,
-            interface: index,
+            interface,
         } = self.peer
         else {
             return Err(Stall::Failed(Cause::NoRoute));
         };
-        let route = lookup(&self.namespace, to, Some(from), zone).map_err(Stall::Failed)?;
-        let interface = egress(&self.namespace, &route, zone).map_err(Stall::Failed)?;
-        if interface.index() != index {
-            return Err(Stall::Failed(Cause::NoRoute));
-        }
+        let zone = zone_of(to, interface);
+        let through = if self.is_local { zone } else { interface };
+        let route = lookup(&self.namespace, to, Some(from), through).map_err(Stall::Failed)?;
+        let interface = self.namespace.device(interface);
+        let interface = interface.ok_or(Stall::Failed(Cause::NoRoute))?;
         let neighbour = match route.is_local {
             true => {
                 let owner = self.namespace.device_with(to, zone);
@@ -210,7 +204,7 @@ impl Route {
                 traffic_class: tos,
                 service_level: hop.interface.priority_of(tos),
             };
-            return Ok(Path::roce(from, to, &hop));
+            return Ok(Path::roce(&self.source.entry, to, &hop));
         }
         let key = paths::Key {
             from,

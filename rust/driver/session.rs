@@ -2,12 +2,17 @@
 
 //! An open file as callbacks see it: its objects, under one lock, and its timer.
 
+mod agenda;
 mod connections;
+mod groups;
+mod objects;
+mod reporter;
+mod routes;
 mod state;
 
 pub(crate) use state::State;
 
-use crate::{index, CORE};
+use crate::{index, slab::Handle, CORE};
 use kernel::{
     new_mutex, new_spinlock,
     prelude::*,
@@ -19,7 +24,13 @@ use kernel::{
         Arc, Mutex, SpinLock,
     },
 };
-use kext::work::{Job, Timer};
+use kext::{
+    work::{Job, Timer},
+    Process,
+};
+
+/// How many objects a scan visits before CM handlers get a turn at the lock.
+const OBJECTS_PER_TURN: usize = 128;
 
 /// The context of a CM id: which session, and which slot of its connections.
 fn context(token: u32, slot: u32) -> usize {
@@ -37,7 +48,7 @@ impl Job for Tick {
         CORE.with(|core| {
             core.sessions
                 .get(self.0)
-                .map(|session| session.with(State::tick))
+                .map(|session| session.with(|state| state.tick(&core.hcas)))
         });
     }
 }
@@ -64,7 +75,8 @@ impl Session {
 
     /// Runs `f` under the lock, then wakes readers and sets the timer as its changes call for.
     ///
-    /// CM handlers wait for this lock, so `f` must not touch user memory or wait for a handler.
+    /// CM handlers wait for this lock, so `f` must not touch user memory, take the RTNL or wait
+    /// for a handler.
     pub(crate) fn with<R>(&self, f: impl FnOnce(&mut State) -> R) -> R {
         let mut state = self.state.lock();
         state.read_clock();
@@ -72,12 +84,29 @@ impl Session {
         if let Some(delay) = state.earlier_timeout() {
             self.timer.set(delay.0);
         }
-        let has_news = state.take_news();
+        let (has_news, spent) = (state.agenda.take_news(), core::mem::take(&mut state.spent));
         drop(state);
+        drop(spent);
         if has_news {
             self.readable.notify_all();
         }
         result
+    }
+
+    /// Calls `f` for each object of these types, letting go of the lock now and then.
+    pub(crate) fn each(&self, kinds: &[u16], mut f: impl FnMut(&mut State, Handle)) {
+        for &kind in kinds {
+            let mut slots = 0..self.state.lock().objects.slots(kind);
+            while !slots.is_empty() {
+                self.with(|state| {
+                    for slot in slots.by_ref().take(OBJECTS_PER_TURN) {
+                        if let Some(handle) = state.objects.handle_at(kind, slot) {
+                            f(state, handle);
+                        }
+                    }
+                });
+            }
+        }
     }
 
     pub(crate) fn is_readable(&self) -> bool {
@@ -111,11 +140,13 @@ impl Sessions {
     }
 
     pub(crate) fn open(&self) -> Result<Arc<Session>> {
+        let owner = Arc::new(Process::current(), GFP_KERNEL_ACCOUNT)?;
         // A token is taken only if its file has outlived 2³² others.
         loop {
             let token = self.next_token.fetch_add(1, Relaxed);
+            let state = State::new(token, owner.clone());
             let session = try_pin_init!(Session {
-                state <- new_mutex!(State::new(token), "Session::state"),
+                state <- new_mutex!(state, "Session::state"),
                 readable: PollCondVarBox::new(c"Session::readable", static_lock_class!())?,
                 timer <- Timer::new(Tick(token)),
                 token,

@@ -14,6 +14,11 @@ static_assert!(crate::abi::uapi::MAX_OBJECTS <= 1 << SLOT_BITS);
 pub(crate) struct Handle(pub(crate) u64);
 
 impl Handle {
+    /// Its `enum ib_accord_object`.
+    pub(crate) fn object(self) -> u16 {
+        (self.0 as u32 >> SLOT_BITS) as u16
+    }
+
     pub(crate) fn slot(self) -> u32 {
         self.0 as u32 & ((1 << SLOT_BITS) - 1)
     }

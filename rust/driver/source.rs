@@ -2,14 +2,16 @@
 
 //! From a local address to a device, a port and a GID.
 
+mod review;
+
 use crate::{
-    abi::{Cause, Host},
+    abi::{uapi::ib_accord_qp_attr, Cause, Host},
     hca::{Hca, Hcas},
 };
 use core::net::IpAddr;
 use kernel::sync::Arc;
 use kext::net::{Namespace, NamespaceId, NetDevice};
-use rdma::{Gid, GidEntry, Port};
+use rdma::{Address, Gid, GidEntry, Port, RoceVersion};
 
 /// The bit of a P_Key that marks a full member.
 const FULL_MEMBER: u16 = 0x8000;
@@ -32,6 +34,8 @@ pub(crate) struct Site {
     pub(crate) port: u32,
     pub(crate) gid_index: u16,
     pub(crate) pkey_index: u16,
+    /// The port's count of them, when this was made.
+    lid_changes: u32,
     /// The device's limits on reads served, and on reads out.
     pub(crate) read_depths: (u8, u8),
 }
@@ -52,8 +56,28 @@ impl Site {
             port: port.number(),
             gid_index: entry.index(),
             pkey_index: port.pkey_index(pkey)?,
+            lid_changes: port.lid_changes(),
             read_depths: port.device().read_depths(),
         })
+    }
+
+    /// The attributes for sending from here to `to`.
+    pub(crate) fn address_attr(&self, to: Gid, address: &Address) -> ib_accord_qp_attr {
+        ib_accord_qp_attr {
+            sgid: self.place.gid.0,
+            dgid: to.0,
+            flow_label: address.flow_label,
+            pkey_index: self.pkey_index,
+            dlid: address.dlid,
+            sgid_index: self.gid_index,
+            is_global: address.is_global.into(),
+            hop_limit: address.hop_limit,
+            traffic_class: address.traffic_class,
+            sl: address.sl,
+            src_path_bits: address.src_path_bits,
+            static_rate: address.static_rate,
+            ..Default::default()
+        }
     }
 }
 
@@ -61,7 +85,7 @@ pub(crate) fn is_link_local(address: IpAddr) -> bool {
     matches!(address, IpAddr::V6(address) if address.is_unicast_link_local())
 }
 
-fn zone_of(address: IpAddr, interface: u32) -> u32 {
+pub(crate) fn zone_of(address: IpAddr, interface: u32) -> u32 {
     if is_link_local(address) {
         interface
     } else {
@@ -84,6 +108,27 @@ pub(crate) fn home(port: Port<'_>, gid: Gid, pkey: u16, address: Option<IpAddr>)
     interface.map_or(port.device().namespace(), |interface| interface.namespace())
 }
 
+/// Whether `interface` sends through `port`.
+pub(crate) fn carries(port: Port<'_>, interface: &NetDevice) -> bool {
+    match (interface.is_infiniband(), port.is_roce()) {
+        (true, false) => port
+            .infiniband_gid(Gid::of_ipoib(&interface.address()))
+            .is_some(),
+        (false, true) => port
+            .ethernet()
+            .is_some_and(|lower| interface.rests_on(&lower)),
+        _ => false,
+    }
+}
+
+/// Makes `0.0.0.0` and `::` the wildcard.
+pub(crate) fn wild(host: Host) -> Host {
+    match host {
+        Host::Ip { addr, .. } if addr.is_unspecified() => Host::Any,
+        _ => host,
+    }
+}
+
 /// A local address that can be sent from. Its device's removal waits until this is dropped.
 pub(crate) struct Source {
     pub(crate) entry: GidEntry,
@@ -101,7 +146,7 @@ impl Source {
             Host::Ip { addr, zone: 0 } if is_link_local(addr) => Err(Cause::NeedsZone),
             Host::Ip { addr, zone } => {
                 let interface = namespace.device_with(addr, zone).ok_or(Cause::NotLocal)?;
-                Self::on(hcas, namespace, &interface, addr)
+                Self::on(hcas, namespace, &interface, addr, RoceVersion::V2)
             }
             Host::Gid { gid, pkey } => {
                 let mut found =
@@ -117,33 +162,35 @@ impl Source {
         namespace: &Namespace,
         interface: &NetDevice,
         address: IpAddr,
+        version: RoceVersion,
     ) -> Result<Self, Cause> {
         let mut cause = Cause::NoDevice;
         for hca in hcas.visible_in(namespace) {
-            for port in hca.device.ports() {
-                let (entry, pkey) = match (interface.is_infiniband(), port.is_roce()) {
-                    (true, false) => {
-                        // IPoIB's broadcast MGID holds the P_Key.
-                        let Gid([_, _, _, _, high, low, ..]) =
-                            Gid::of_ipoib(&interface.broadcast());
-                        let entry = port.infiniband_gid(Gid::of_ipoib(&interface.address()));
-                        (entry, u16::from_be_bytes([high, low]))
-                    }
-                    (false, true) => (port.roce_gid(address, interface), ROCE_PKEY),
-                    _ => continue,
+            for port in hca.device.ports().filter(|&port| carries(port, interface)) {
+                let (entry, pkey) = if port.is_roce() {
+                    (port.roce_gid(address, interface, version), ROCE_PKEY)
+                } else {
+                    // IPoIB's broadcast MGID holds the P_Key.
+                    let Gid([_, _, _, _, high, low, ..]) = Gid::of_ipoib(&interface.broadcast());
+                    let entry = port.infiniband_gid(Gid::of_ipoib(&interface.address()));
+                    (entry, u16::from_be_bytes([high, low]))
                 };
                 if let Some(entry) = entry {
                     return Self::new(&hca, entry, pkey, ip_host(address, interface.index()));
                 }
-                if port
-                    .ethernet()
-                    .is_some_and(|lower| interface.rests_on(&lower))
-                {
-                    cause = Cause::NoGid;
-                }
+                cause = Cause::NoGid;
             }
         }
         Err(cause)
+    }
+
+    /// Its site, for an exchange that begins now.
+    pub(crate) fn site_now(&self) -> Site {
+        let lid_changes = self.entry.port().lid_changes();
+        Site {
+            lid_changes,
+            ..self.site
+        }
     }
 
     /// The best of the namespace's InfiniBand ports from which to reach `peer` in a partition.

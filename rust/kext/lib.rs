@@ -8,9 +8,12 @@ compile_error!("ib_accord needs a 64-bit kernel with CONFIG_IPV6");
 pub mod chardev;
 mod global;
 pub mod net;
+mod process;
+pub mod trace;
 pub mod work;
 
 pub use global::{Global, Published};
+pub use process::Process;
 
 use accord_bindings as bindings;
 use kernel::time::{ClockSource, Monotonic, NSEC_PER_MSEC};

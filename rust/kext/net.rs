@@ -1,12 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Network namespaces, interfaces and routes.
+//! Network namespaces, interfaces, routes and multicast groups.
 
 mod device;
+mod multicast;
+mod notifier;
 mod route;
+mod socket;
 
 pub use device::{HardwareAddress, NetDevice};
+pub use multicast::{IpGroup, Rtnl};
+pub use notifier::{Notifiers, Observer};
 pub use route::{Neighbour, Route};
+pub use socket::Member;
 
 use crate::bindings;
 use core::{net::IpAddr, ops::RangeInclusive, ptr::NonNull};
@@ -63,6 +69,54 @@ impl Namespace {
             !bindings::accord_port_requires_bind_service(net, port)
                 || bindings::ns_capable((*net).user_ns, bindings::CAP_NET_BIND_SERVICE as i32)
         }
+    }
+
+    /// Whether the calling task has `CAP_NET_ADMIN` here. A "no" is audited if it is `needed`.
+    pub fn may_administer(&self, needed: bool) -> bool {
+        let check = if needed {
+            bindings::ns_capable
+        } else {
+            bindings::ns_capable_noaudit
+        };
+        // SAFETY: The namespace is valid, and holds its user namespace.
+        unsafe { check((*self.as_raw()).user_ns, bindings::CAP_NET_ADMIN as i32) }
+    }
+
+    /// Whether it belongs to a user namespace other than the host's, so that anybody may have made it.
+    pub fn is_unprivileged(&self) -> bool {
+        // SAFETY: The namespace is valid, and holds its user namespace, whose parent never changes.
+        unsafe { !(*(*self.as_raw()).user_ns).parent.is_null() }
+    }
+
+    /// A number that changes whenever a route or a routing rule does.
+    pub fn route_generation(&self) -> u32 {
+        // SAFETY: The namespace is valid.
+        unsafe { bindings::accord_rt_genid(self.as_raw()) }
+    }
+
+    /// The address from which `interface` sends to `group`, if it has one of that family.
+    pub fn source_for(&self, interface: &NetDevice, group: IpAddr) -> Option<IpAddr> {
+        let (net, device) = (self.as_raw(), interface.as_raw());
+        // SAFETY: All are valid, and every member of the union is plain bytes.
+        let source: IpAddr = unsafe {
+            match group {
+                IpAddr::V4(_) => {
+                    let scope = bindings::rt_scope_t_RT_SCOPE_LINK as i32;
+                    bindings::inet_select_addr(device, 0, scope)
+                        .to_ne_bytes()
+                        .into()
+                }
+                IpAddr::V6(group) => {
+                    let mut source = bindings::in6_addr::default();
+                    bindings::ipv6_dev_get_saddr(net, device, &in6_addr(group), 0, &mut source);
+                    source.in6_u.u6_addr8.into()
+                }
+            }
+        };
+        // IPv4 falls back on the addresses of other interfaces.
+        let is_own =
+            !source.is_unspecified() && self.device_with(source, interface.index()).is_some();
+        is_own.then_some(source)
     }
 
     /// The ports that sockets are given when they ask for none.

@@ -47,6 +47,12 @@ impl<J: Job> Timer<J> {
         unsafe { bindings::accord_mod_delayed_work(self.work.get(), msecs_to_jiffies(ms)) }
     }
 
+    /// Runs the job in `ms` milliseconds, unless the timer is set already. This never sleeps.
+    pub fn set_if_idle(&self, ms: u32) {
+        // SAFETY: The work is initialised, and is disabled before it is freed.
+        unsafe { bindings::accord_queue_delayed_work(self.work.get(), msecs_to_jiffies(ms)) }
+    }
+
     /// Waits for the job, if it is running. It never runs again.
     pub fn stop(&self) {
         // SAFETY: The work is initialised.

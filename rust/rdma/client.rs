@@ -11,7 +11,7 @@ use kernel::{
     types::Opaque,
 };
 
-/// A user of RDMA devices. Both methods may sleep.
+/// A user of RDMA devices. Its methods may sleep.
 pub trait Client {
     /// The name by which the core knows it.
     const NAME: &'static CStr;
@@ -21,18 +21,31 @@ pub trait Client {
 
     /// A device is going. Its removal waits until every clone of it has been dropped.
     fn remove(device: &Device);
+
+    /// A port's state, LID, P_Keys, GIDs or subnet manager has changed.
+    fn changed();
 }
 
 /// The registered client. The core's callbacks do not say whom they are for, so a module has one.
 static CLIENT: Atomic<*mut bindings::ib_client> = Atomic::new(core::ptr::null_mut());
+/// Its client of the SA, which outlives every device.
+static SA_CLIENT: Atomic<*mut bindings::ib_sa_client> = Atomic::new(core::ptr::null_mut());
 
-/// A registered client. Dropping it removes every device.
+impl Device {
+    /// The SA client, which is valid while any device is.
+    pub(crate) fn sa_client(&self) -> *mut bindings::ib_sa_client {
+        SA_CLIENT.load(Relaxed)
+    }
+}
+
+/// A registered client. Dropping it removes every device, and waits for queries that are out.
 ///
 /// # Invariants
 ///
-/// `raw` is registered, and [`CLIENT`] points to it.
+/// `raw` and `sa` are registered, and [`CLIENT`] and [`SA_CLIENT`] point to them.
 pub struct Registration<C> {
     raw: Pin<KBox<Opaque<bindings::ib_client>>>,
+    sa: Pin<KBox<Opaque<bindings::ib_sa_client>>>,
     _client: PhantomData<fn() -> C>,
 }
 
@@ -51,13 +64,18 @@ impl<C: Client> Registration<C> {
             ..Default::default()
         };
         let raw = KBox::pin(Opaque::new(raw), GFP_KERNEL)?;
+        let sa = KBox::pin(Opaque::zeroed(), GFP_KERNEL)?;
         let claimed = CLIENT.cmpxchg(core::ptr::null_mut(), raw.get(), Relaxed);
         claimed.map_err(|_| EBUSY)?;
+        // SAFETY: It is pinned. This only initialises it, so there is nothing to undo on failure.
+        unsafe { bindings::ib_sa_register_client(sa.get()) };
+        SA_CLIENT.store(sa.get(), Relaxed);
         // SAFETY: The client is pinned, and is unregistered before it is freed.
         to_result(unsafe { bindings::ib_register_client(raw.get()) })
             .inspect_err(|_| CLIENT.store(core::ptr::null_mut(), Relaxed))?;
         Ok(Self {
             raw,
+            sa,
             _client: PhantomData,
         })
     }
@@ -68,7 +86,7 @@ impl<C: Client> Registration<C> {
     unsafe extern "C" fn add(raw: *mut bindings::ib_device) -> c_int {
         from_result(|| {
             // SAFETY: The device is registered until `remove` has returned, or we fail.
-            let owner = unsafe { Owner::new(raw) }?;
+            let owner = unsafe { Owner::new(raw, C::changed) }?;
             C::add(owner.device())?;
             // SAFETY: This is the client's `add`, where it may set its data.
             unsafe { bindings::ib_set_client_data(raw, CLIENT.load(Relaxed), owner.into_raw()) };
@@ -88,8 +106,11 @@ impl<C: Client> Registration<C> {
 
 impl<C> Drop for Registration<C> {
     fn drop(&mut self) {
-        // SAFETY: It is registered.
-        unsafe { bindings::ib_unregister_client(self.raw.get()) };
+        // SAFETY: Both are registered. Once the devices have gone, nothing can start a query.
+        unsafe {
+            bindings::ib_unregister_client(self.raw.get());
+            bindings::ib_sa_unregister_client(self.sa.get());
+        }
         CLIENT.store(core::ptr::null_mut(), Relaxed);
     }
 }

@@ -21,6 +21,12 @@ use kext::{
 /// Destroying a CM id mostly waits, for a send to be cancelled.
 const REAPERS: u8 = 4;
 
+/// Counts a port's events.
+pub(crate) struct Changes {
+    pub(crate) all: Atomic<u32>,
+    pub(crate) of_lid: Atomic<u32>,
+}
+
 #[pin_data]
 pub(crate) struct Shared {
     raw: *mut bindings::ib_device,
@@ -28,11 +34,11 @@ pub(crate) struct Shared {
     #[pin]
     unused: Completion,
     reaper: Reaper,
-    changes: Atomic<u32>,
+    /// By port number.
+    changes: KVec<Changes>,
+    notify: fn(),
     #[pin]
     events: Opaque<bindings::ib_event_handler>,
-    #[pin]
-    sa: Opaque<bindings::ib_sa_client>,
 }
 
 /// A device that has not been removed. Its removal waits until this is dropped.
@@ -72,10 +78,6 @@ impl Device {
 
     pub(crate) fn reaper(&self) -> &Reaper {
         &self.shared().reaper
-    }
-
-    pub(crate) fn sa_client(&self) -> *mut bindings::ib_sa_client {
-        self.shared().sa.get()
     }
 
     /// The number by which user space knows it.
@@ -129,9 +131,19 @@ impl Device {
         (1..=last).filter_map(|number| Port::new(self, number))
     }
 
-    /// Counts the events after which a path from the SA may be wrong.
+    /// The port with this number, if the InfiniBand CM serves it.
+    pub fn port(&self, number: u32) -> Option<Port<'_>> {
+        Port::new(self, number)
+    }
+
+    /// The sum of its ports' [`Port::changes`].
     pub fn fabric_changes(&self) -> u32 {
-        self.shared().changes.load(Relaxed)
+        let ports = self.shared().changes.iter();
+        ports.fold(0, |sum, port| port.all.load(Relaxed).wrapping_add(sum))
+    }
+
+    pub(crate) fn changes(&self, port: u32) -> Option<&Changes> {
+        self.shared().changes.get(port as usize)
     }
 
     /// Waits until the CM ids that have been dropped are destroyed. Handlers must be able to run.
@@ -159,32 +171,37 @@ impl Drop for Device {
 ///
 /// # Invariants
 ///
-/// It owns the box that the device points to, whose `events` and `sa` are registered.
+/// It owns the box that the device points to, whose `events` is registered.
 pub(crate) struct Owner(ManuallyDrop<Device>);
 
 impl Owner {
     /// # Safety
     ///
     /// `raw` must stay registered until the result has been dropped.
-    pub(crate) unsafe fn new(raw: *mut bindings::ib_device) -> Result<Self> {
+    pub(crate) unsafe fn new(raw: *mut bindings::ib_device, notify: fn()) -> Result<Self> {
+        let mut changes = KVec::new();
+        // SAFETY: The device is registered, so this does not change.
+        for _ in 0..=unsafe { (*raw).phys_port_cnt } {
+            let (all, of_lid) = (Atomic::new(0), Atomic::new(0));
+            changes.push(Changes { all, of_lid }, GFP_KERNEL)?;
+        }
         let shared = try_pin_init!(Shared {
             raw,
             users: Refcount::new(1),
             unused <- Completion::new(),
             reaper: Reaper::new(c"ib_accord", REAPERS)?,
-            changes: Atomic::new(0),
+            changes,
+            notify,
             events: Opaque::new(bindings::ib_event_handler {
                 device: *raw,
                 handler: Some(Self::event),
                 ..Default::default()
             }),
-            sa: Opaque::zeroed(),
         });
         let shared = KBox::pin_init(shared, GFP_KERNEL)?;
-        // SAFETY: Both are pinned, and `drop` unregisters them. The box is never moved out of.
+        // SAFETY: The handler is pinned, and `drop` unregisters it. The box is never moved out of.
         let shared = unsafe {
             bindings::ib_register_event_handler(shared.events.get());
-            bindings::ib_sa_register_client(shared.sa.get());
             KBox::leak(Pin::into_inner_unchecked(shared))
         };
         Ok(Self(ManuallyDrop::new(Device(shared.into()))))
@@ -208,15 +225,26 @@ impl Owner {
 
     /// # Safety
     ///
-    /// `handler` must be the `events` of a live [`Shared`].
+    /// `handler` must be the `events` of a live [`Shared`], and `event` must be valid.
     unsafe extern "C" fn event(
         handler: *mut bindings::ib_event_handler,
-        _event: *mut bindings::ib_event,
+        event: *mut bindings::ib_event,
     ) {
         // SAFETY: By the caller's promise. Unregistering waits for this function.
         let shared = unsafe { &*container_of!(Opaque::cast_from(handler), Shared, events) };
-        // These are all events of the device or a port: its state, LID, P_Keys, GIDs or SM.
-        shared.changes.add(1, Relaxed);
+        // SAFETY: By the caller's promise.
+        let kind = unsafe { (*event).event };
+        if kind != bindings::ib_event_type_IB_EVENT_DEVICE_FATAL {
+            // SAFETY: Handlers get only that event and those of a port, which have its number.
+            let port = unsafe { (*event).element.port_num };
+            if let Some(changes) = shared.changes.get(port as usize) {
+                changes.all.add(1, Relaxed);
+                if kind == bindings::ib_event_type_IB_EVENT_LID_CHANGE {
+                    changes.of_lid.add(1, Relaxed);
+                }
+            }
+        }
+        (shared.notify)();
     }
 }
 
@@ -224,12 +252,11 @@ impl Drop for Owner {
     fn drop(&mut self) {
         let shared = self.0 .0.as_ptr();
         // SAFETY: The device is not used again. The box is ours, and once the count has reached
-        // zero and both registrations have ended, nobody else has a pointer to it. A worker that
+        // zero and the handler is unregistered, nobody else has a pointer to it. A worker that
         // dropped the last count is waited for when the reaper is dropped.
         unsafe {
             ManuallyDrop::drop(&mut self.0);
             (*shared).unused.wait_for_completion();
-            bindings::ib_sa_unregister_client((*shared).sa.get());
             bindings::ib_unregister_event_handler((*shared).events.get());
             drop(KBox::from_raw(shared));
         }

@@ -45,6 +45,15 @@ impl From<IpAddr> for Gid {
     }
 }
 
+/// How RoCE packets are framed.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum RoceVersion {
+    /// Directly on Ethernet.
+    V1,
+    /// In UDP.
+    V2,
+}
+
 /// An entry of a GID table. Its index is not reused while this exists.
 ///
 /// # Invariants
@@ -99,6 +108,16 @@ impl GidEntry {
     pub fn index(&self) -> u16 {
         // SAFETY: The entry is valid, and this does not change.
         unsafe { (*self.as_raw()).index }
+    }
+
+    /// `None` on InfiniBand.
+    pub fn roce_version(&self) -> Option<RoceVersion> {
+        // SAFETY: The entry is valid, and this does not change.
+        match unsafe { (*self.as_raw()).gid_type } {
+            bindings::ib_gid_type_IB_GID_TYPE_ROCE => Some(RoceVersion::V1),
+            bindings::ib_gid_type_IB_GID_TYPE_ROCE_UDP_ENCAP => Some(RoceVersion::V2),
+            _ => None,
+        }
     }
 
     /// The port whose table it is in.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Safe wrappers of the RDMA core, for a client that manages connections.
+//! Safe wrappers of the RDMA core, for a client that manages connections and groups.
 //!
 //! Every number is in host byte order here, and a [`Gid`] is its 16 bytes as on the wire.
 
@@ -9,14 +9,16 @@ pub mod cm;
 mod device;
 mod gid;
 mod ip_port;
+mod multicast;
 mod path;
 mod port;
 mod sa;
 
 pub use client::{Client, Registration};
 pub use device::Device;
-pub use gid::{Gid, GidEntry};
+pub use gid::{Gid, GidEntry, RoceVersion};
 pub use ip_port::{IpPort, PortSpace};
+pub use multicast::{GroupRecord, Join, Membership};
 pub use path::{Address, Mtu, Path, RoceHop};
 pub use port::{Port, PortStatus};
 pub use sa::PathQuery;

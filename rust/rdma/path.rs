@@ -2,7 +2,7 @@
 
 //! Path records, and the address attributes that come from them.
 
-use crate::{bindings, Gid, GidEntry};
+use crate::{bindings, Gid, GidEntry, RoceVersion};
 use kernel::{error::to_result, prelude::*};
 use kext::net::{HardwareAddress, NetDevice};
 
@@ -30,6 +30,11 @@ impl Mtu {
         Self::from_code(unsafe { bindings::accord_iboe_get_mtu(bytes) } as u8)
     }
 
+    /// Its `enum ib_mtu`.
+    pub fn code(self) -> u8 {
+        self.0
+    }
+
     /// Its size.
     pub fn bytes(self) -> u16 {
         128 << self.0
@@ -55,12 +60,15 @@ pub struct RoceHop {
 pub struct Path(pub(crate) bindings::sa_path_rec);
 
 impl Path {
-    /// A RoCE v2 path.
-    pub fn roce(from: Gid, to: Gid, hop: &RoceHop) -> Self {
+    /// A RoCE path.
+    pub fn roce(from: &GidEntry, to: Gid, hop: &RoceHop) -> Self {
         let exactly = bindings::ib_sa_selector_IB_SA_EQ as u8;
         let mut path = bindings::sa_path_rec {
-            rec_type: bindings::sa_path_rec_type_SA_PATH_REC_TYPE_ROCE_V2,
-            sgid: from.into_raw(),
+            rec_type: match from.roce_version() {
+                Some(RoceVersion::V1) => bindings::sa_path_rec_type_SA_PATH_REC_TYPE_ROCE_V1,
+                _ => bindings::sa_path_rec_type_SA_PATH_REC_TYPE_ROCE_V2,
+            },
+            sgid: from.gid().into_raw(),
             dgid: to.into_raw(),
             hop_limit: hop.hop_limit,
             traffic_class: hop.traffic_class,
@@ -107,6 +115,15 @@ impl Path {
         self.0.mtu
     }
 
+    /// The LID that it starts from, or 0 on RoCE.
+    pub fn slid(&self) -> u16 {
+        if self.0.rec_type != bindings::sa_path_rec_type_SA_PATH_REC_TYPE_IB {
+            return 0;
+        }
+        // SAFETY: The type says which member is in use.
+        u16::from_be(unsafe { self.0.__bindgen_anon_1.ib.slid })
+    }
+
     /// The address attributes for sending along it from `source`.
     pub fn address(&self, source: &GidEntry) -> Result<Address> {
         let port = source.port();
@@ -141,6 +158,8 @@ pub struct Address {
     pub static_rate: u8,
     pub dlid: u16,
     pub src_path_bits: u8,
+    /// The next hop on RoCE.
+    pub dmac: [u8; 6],
 }
 
 impl Address {
@@ -158,7 +177,15 @@ impl Address {
             }
             _ => (0, 0),
         };
+        let dmac = match raw.type_ {
+            // SAFETY: The type says which member is in use.
+            bindings::rdma_ah_attr_type_RDMA_AH_ATTR_TYPE_ROCE => unsafe {
+                raw.__bindgen_anon_1.roce.dmac
+            },
+            _ => [0; 6],
+        };
         Self {
+            dmac,
             is_global: u32::from(raw.ah_flags) & bindings::ib_ah_flags_IB_AH_GRH != 0,
             flow_label: raw.grh.flow_label,
             hop_limit: raw.grh.hop_limit,

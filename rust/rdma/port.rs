@@ -2,9 +2,9 @@
 
 //! A device's ports.
 
-use crate::{bindings, Device, Gid, GidEntry, Mtu};
+use crate::{bindings, Device, Gid, GidEntry, Mtu, RoceVersion};
 use core::{net::IpAddr, ptr};
-use kernel::{error::to_result, prelude::*};
+use kernel::{error::to_result, prelude::*, sync::atomic::Relaxed};
 use kext::net::NetDevice;
 
 /// A port that the InfiniBand CM serves.
@@ -67,6 +67,18 @@ impl<'a> Port<'a> {
             bindings::ib_get_cached_port_state(self.device.as_raw(), self.number, &mut state)
         };
         state == bindings::ib_port_state_IB_PORT_ACTIVE
+    }
+
+    /// Counts the events after which a path from the SA may be wrong.
+    pub fn changes(self) -> u32 {
+        let changes = self.device.changes(self.number);
+        changes.map_or(0, |changes| changes.all.load(Relaxed))
+    }
+
+    /// Counts the times that it has been given a LID.
+    pub fn lid_changes(self) -> u32 {
+        let changes = self.device.changes(self.number);
+        changes.map_or(0, |changes| changes.of_lid.load(Relaxed))
     }
 
     /// Asks the driver, which may be slow and may take the RTNL.
@@ -134,11 +146,16 @@ impl<'a> Port<'a> {
 
     /// The first entry of its GID table.
     pub fn default_gid(self) -> Option<GidEntry> {
+        self.gid_at(0)
+    }
+
+    /// The entry of its GID table that has this index now.
+    pub fn gid_at(self, index: u16) -> Option<GidEntry> {
         // SAFETY: The device is valid. The result is an error, or an entry of it with a reference.
         unsafe {
             GidEntry::adopt(
                 self.device,
-                bindings::rdma_get_gid_attr(self.device.as_raw(), self.number, 0),
+                bindings::rdma_get_gid_attr(self.device.as_raw(), self.number, index.into()),
             )
         }
     }
@@ -148,9 +165,17 @@ impl<'a> Port<'a> {
         self.find_gid(gid, bindings::ib_gid_type_IB_GID_TYPE_IB, ptr::null_mut())
     }
 
-    /// The RoCE v2 entry for `address` on `interface`.
-    pub fn roce_gid(self, address: IpAddr, interface: &NetDevice) -> Option<GidEntry> {
-        let kind = bindings::ib_gid_type_IB_GID_TYPE_ROCE_UDP_ENCAP;
+    /// The RoCE entry for `address` on `interface`.
+    pub fn roce_gid(
+        self,
+        address: IpAddr,
+        interface: &NetDevice,
+        version: RoceVersion,
+    ) -> Option<GidEntry> {
+        let kind = match version {
+            RoceVersion::V1 => bindings::ib_gid_type_IB_GID_TYPE_ROCE,
+            RoceVersion::V2 => bindings::ib_gid_type_IB_GID_TYPE_ROCE_UDP_ENCAP,
+        };
         self.find_gid(address.into(), kind, interface.as_raw())
     }
 

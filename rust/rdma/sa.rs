@@ -2,7 +2,7 @@
 
 //! Questions to the subnet administrator.
 
-use crate::{bindings, Device, Gid, GidEntry, Path};
+use crate::{bindings, Gid, GidEntry, Path};
 use core::ptr;
 use kernel::{
     error::to_result,
@@ -13,17 +13,12 @@ use kernel::{
 
 type Answer = SetOnce<Result<Path>>;
 
-/// A path record query. Dropping it cancels it, without waiting.
+/// A path record query.
+///
+/// One that is dropped runs to its end, since `ib_sa_cancel_query` can race with the answer.
 pub struct PathQuery {
-    id: c_int,
-    /// Never dereferenced: the core frees it once it is answered.
-    raw: *mut bindings::ib_sa_query,
     answer: Arc<Answer>,
-    _device: Device,
 }
-
-// SAFETY: Any thread may cancel a query.
-unsafe impl Send for PathQuery {}
 
 impl PathQuery {
     /// Asks for one reversible path. The core repeats the question until `timeout_ms`.
@@ -52,7 +47,7 @@ impl PathQuery {
         let context = answer.clone().into_foreign();
         let mut raw = ptr::null_mut();
         // SAFETY: The port exists and has an SA, and the question is read during the call. The
-        // device's removal unregisters its SA client, which waits for the callback.
+        // SA client is unregistered before the module goes, which waits for the callback.
         let id = unsafe {
             let class = qos_class.map_or(0, |_| bindings::accord_path_mask_qos_class());
             bindings::ib_sa_path_rec_get(
@@ -70,12 +65,7 @@ impl PathQuery {
         };
         // SAFETY: After a failure the callback is never called, so the reference is still ours.
         to_result(id).inspect_err(|_| drop(unsafe { Arc::<Answer>::from_foreign(context) }))?;
-        Ok(Self {
-            id,
-            raw,
-            answer,
-            _device: port.device().clone(),
-        })
+        Ok(Self { answer })
     }
 
     /// The answer, once there is one.
@@ -95,14 +85,5 @@ impl PathQuery {
         // SAFETY: By the caller's promise.
         let (answer, path) = unsafe { (Arc::<Answer>::from_foreign(context), path.as_ref()) };
         answer.populate(to_result(status).and(path.copied().map(Path).ok_or(ENODATA)));
-    }
-}
-
-impl Drop for PathQuery {
-    fn drop(&mut self) {
-        if self.answer().is_none() {
-            // SAFETY: The core checks that the query still exists before it touches it.
-            unsafe { bindings::ib_sa_cancel_query(self.id, self.raw) }
-        }
     }
 }

@@ -6,14 +6,18 @@ use super::{Body, Connection};
 use crate::{
     abi::{
         event::encode_conn,
-        uapi::{self, ib_accord_conn_event, ib_accord_event, ib_accord_qp_attr},
+        uapi::{self, ib_accord_conn_event, ib_accord_event, ib_accord_info, ib_accord_qp_attr},
         Cause,
     },
+    endpoint::profile_of,
+    object::{code, flag, Object, Standing},
     proto::{
-        conn::{End, Event, Refuser, Why},
-        Millis, Qpn,
+        conn::{End, Event, Refuser, State, Why},
+        Instant, Millis, Qpn,
     },
+    slab::Handle,
 };
+use kext::net::Namespace;
 
 /// A REQ that has arrived can wait for its turn, and then sleep for a second in the peer's CM.
 const QUEUED_MS: u32 = 2000;
@@ -22,12 +26,91 @@ const USUAL_ACK_TIMEOUT: u8 = 17;
 /// The peer chooses the ACK timeout, and could otherwise pin our QPs for hours.
 const MAX_LINGER_MS: u32 = 120_000;
 
+impl Object for Connection {
+    fn standing(&mut self) -> &mut Standing {
+        &mut self.entries.standing
+    }
+
+    fn namespace(&self) -> &Namespace {
+        &self.body.identity.namespace
+    }
+
+    fn timeout(&self) -> Option<Instant> {
+        self.machine.timeout()
+    }
+
+    fn state(&self) -> u16 {
+        match self.machine.state() {
+            State::Resolving { .. } => uapi::STATE_RESOLVING,
+            State::AwaitingQp => uapi::STATE_AWAITING_QP,
+            State::Requesting => uapi::STATE_REQUESTING,
+            State::Refused { .. } => uapi::STATE_REFUSED,
+            State::Replied => uapi::STATE_REPLIED,
+            State::Requested => uapi::STATE_REQUESTED,
+            State::Accepted => uapi::STATE_ACCEPTED,
+            State::Up => uapi::STATE_UP,
+            State::Closing => uapi::STATE_CLOSING,
+            State::Ended(_) => uapi::STATE_ENDED,
+        }
+    }
+
+    fn describe(&self) -> ib_accord_info {
+        let body = &self.body;
+        let cause = match self.machine.state() {
+            State::Ended(end) => body.describe(Event::End(end)).1,
+            State::Up => self.notice.fault(),
+            _ => None,
+        };
+        ib_accord_info {
+            key: body.key,
+            local: body.local.into(),
+            peer: body.peer.into(),
+            dgid: body.peer_gid.unwrap_or_default().0,
+            device: body.site.device,
+            port_num: body.site.port,
+            local_qpn: body.ours.qpns.primary().get() * u32::from(body.ours.are_current),
+            peer_qpn: body.theirs.qpns.primary().get(),
+            flags: self.flags(),
+            cause: code(cause),
+            profile: profile_of(body.identity.format),
+            lanes: body.lanes,
+            ..Default::default()
+        }
+    }
+
+    fn has_event(&self) -> bool {
+        self.machine.event().is_some()
+            || (self.machine.state() == State::Up && self.notice.is_unread())
+    }
+
+    fn take_event(&mut self, _: Handle, out: &mut [u8]) -> Option<usize> {
+        let Some(event) = self.machine.event() else {
+            let what = (uapi::EVENT_CHANGED, self.notice.cause());
+            return self
+                .encode(None, what, out)
+                .inspect(|_| self.notice.consume());
+        };
+        let length = self.encode(Some(event), self.body.describe(event), out)?;
+        self.machine.consume_event();
+        Some(length)
+    }
+}
+
 impl Connection {
-    /// Moves the next event to the start of `out`, and returns its length, if it fits.
-    pub(crate) fn take_event(&mut self, out: &mut [u8]) -> Option<usize> {
-        let (event, body) = (self.machine.event()?, &self.body);
-        let (type_, cause) = body.describe(event);
-        let flag = |flag, is_set| if is_set { flag } else { 0 };
+    fn flags(&self) -> u32 {
+        flag(uapi::CONN_F_ACTIVE, self.machine.is_active())
+            | flag(uapi::CONN_F_CROSSED, self.machine.has_crossed())
+            | flag(uapi::CONN_F_PEER_SRQ, self.body.theirs.remote.srq)
+    }
+
+    /// `event` is `None` for `CHANGED`, which is not the machine's.
+    fn encode(
+        &self,
+        event: Option<Event>,
+        (type_, cause): (u16, Option<Cause>),
+        out: &mut [u8],
+    ) -> Option<usize> {
+        let body = &self.body;
         let fields = ib_accord_conn_event {
             hdr: ib_accord_event {
                 type_,
@@ -43,38 +126,34 @@ impl Connection {
             peer: body.peer.into(),
             qp: body.qp_attr(),
             exchange: self.machine.exchange(),
-            flags: flag(uapi::CONN_F_ACTIVE, self.machine.is_active())
-                | flag(uapi::CONN_F_CROSSED, self.machine.has_crossed())
-                | flag(uapi::CONN_F_PEER_SRQ, body.theirs.remote.srq),
+            flags: self.flags(),
             device: body.site.device,
             port_num: body.site.port,
             linger_ms: match event {
-                Event::Up | Event::End(_) => body.linger_ms(),
+                Some(Event::Up | Event::End(_)) => body.linger_ms(),
                 _ => 0,
             },
             ece_vendor: body.theirs.remote.ece.vendor,
             ece_options: body.theirs.remote.ece.options,
             peer_recv_mtu: body.theirs.recv_mtu,
-            cause: cause.map_or(0, |cause| cause as u16),
+            cause: code(cause),
             reason: if cause.is_some() { body.reason } else { 0 },
             lanes: body.lanes.into(),
             ..Default::default()
         };
         let ours = body.ours.qpns.iter().filter(|_| body.ours.are_current);
         let data = match event {
-            Event::End(End::Failed(_) | End::Down(_)) => &[],
+            None | Some(Event::End(End::Failed(_) | End::Down(_))) => &[],
             _ => body.theirs.data(),
         };
         let number = |qpn: &Qpn| qpn.get();
-        let length = encode_conn(
+        encode_conn(
             out,
             fields,
             ours.map(number),
             body.theirs.qpns.iter().map(number),
             data,
-        )?;
-        self.machine.consume_event();
-        Some(length)
+        )
     }
 }
 
@@ -121,30 +200,20 @@ impl Body {
     }
 
     fn qp_attr(&self) -> ib_accord_qp_attr {
-        let (qp, address) = (&self.theirs.qp, &self.theirs.qp.address);
+        let qp = &self.theirs.qp;
         ib_accord_qp_attr {
-            sgid: self.site.place.gid.0,
-            dgid: self.peer_gid.unwrap_or_default().0,
-            flow_label: address.flow_label,
             rq_psn: self.ours.psn,
             sq_psn: qp.sq_psn,
             qkey: self.theirs.qkey,
-            pkey_index: self.site.pkey_index,
-            dlid: address.dlid,
-            sgid_index: self.site.gid_index,
-            is_global: address.is_global.into(),
-            hop_limit: address.hop_limit,
-            traffic_class: address.traffic_class,
-            sl: address.sl,
-            src_path_bits: address.src_path_bits,
-            static_rate: address.static_rate,
             path_mtu: qp.path_mtu,
             timeout: qp.timeout,
             retry_cnt: qp.retry_cnt,
             rnr_retry: qp.rnr_retry,
             max_rd_atomic: qp.max_rd_atomic,
             max_dest_rd_atomic: qp.max_dest_rd_atomic,
-            reserved: [0; 6],
+            ..self
+                .site
+                .address_attr(self.peer_gid.unwrap_or_default(), &qp.address)
         }
     }
 }

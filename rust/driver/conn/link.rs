@@ -74,7 +74,7 @@ impl<'a> Link<'a> {
         let Some(outgoing) = body.outgoing.as_deref_mut() else {
             return Ok(Resolution::Failed);
         };
-        (body.site, body.lanes) = (outgoing.route.source.site, outgoing.lanes);
+        (body.site, body.lanes) = (outgoing.route.source.site_now(), outgoing.lanes);
         body.theirs = Theirs::default();
         body.ours.begin_exchange();
 

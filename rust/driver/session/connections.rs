@@ -7,6 +7,7 @@ use crate::{
     abi::{request::Answer, Cause, Error},
     conn::{Connection, Entries, Identity, Link, Outgoing},
     incoming::Arrival,
+    object::Object,
     proto::{wire::Reason, Conn},
     slab::Handle,
 };
@@ -20,14 +21,19 @@ impl State {
         endpoint: Handle,
         make: impl FnOnce(Identity, Entries) -> Connection,
     ) -> Result<Handle, Cause> {
-        self.check_room()?;
+        self.objects.check_room()?;
         let entries = Entries::new()?;
-        let owner = self.endpoints.get_mut(endpoint).ok_or(Cause::BadHandle)?;
-        let handle = self.conns.insert(|handle| {
+        let owner = self
+            .objects
+            .endpoints
+            .get_mut(endpoint)
+            .ok_or(Cause::BadHandle)?;
+        let handle = self.objects.conns.insert(|handle| {
             let identity = Identity {
                 handle,
-                context: context(self.token, handle.slot()),
+                context: context(self.reporter.token, handle.slot()),
                 endpoint,
+                namespace: owner.namespace().clone(),
                 format: owner.format,
                 sender: owner.sender,
             };
@@ -49,7 +55,9 @@ impl State {
             return Err(Cause::NoDevice);
         }
         let holder = peer_gid.and_then(|gid| self.pairs.get(&outgoing.pair(endpoint, gid)));
-        if let Some((handle, conn)) = holder.and_then(|it| Some((it, self.conns.get_mut(it)?))) {
+        if let Some((handle, conn)) =
+            holder.and_then(|it| Some((it, self.objects.conns.get_mut(it)?)))
+        {
             conn.join(outgoing);
             self.reindex(handle);
             return Ok((handle, true));
@@ -68,6 +76,7 @@ impl State {
         f: impl FnOnce(&mut Conn, &mut Link<'_>) -> R,
     ) -> Result<R, Cause> {
         let known = self
+            .objects
             .conns
             .get(handle)
             .is_some_and(|conn| conn.machine().is_known());
@@ -96,7 +105,7 @@ impl State {
 
     /// Takes an event of a CM id that belongs, or once belonged, to the connection in `slot`.
     pub(crate) fn receive(&mut self, slot: u32, source: cm::Source, event: cm::Event<'_>) {
-        if let Some(handle) = self.conns.handle_at(slot) {
+        if let Some(handle) = self.objects.conns.handle_at(slot) {
             self.drive(handle, |conn, link| link.receive(conn, source, event));
         }
     }
@@ -108,7 +117,7 @@ impl State {
         arrival: &Arrival,
         request: cm::Request<'_>,
     ) {
-        let bound = self.endpoints.get(endpoint);
+        let bound = self.objects.endpoints.get(endpoint);
         let Some(it) = bound.filter(|it| it.has_address(arrival.local.host)) else {
             return arrival.refuse(request, Reason::INVALID_SERVICE_ID);
         };
@@ -137,6 +146,7 @@ impl State {
         let make =
             |identity, entries| Connection::requested(now, identity, entries, arrival, deadline);
         let has_room = self
+            .objects
             .endpoints
             .get(endpoint)
             .is_some_and(|it| it.waiting < backlog);
@@ -146,5 +156,56 @@ impl State {
             }
             _ => arrival.refuse(request, Reason::NO_RESOURCES),
         }
+    }
+
+    /// Gives a connection an input. Every change to a connection goes through here.
+    pub(super) fn drive<R>(
+        &mut self,
+        handle: Handle,
+        f: impl FnOnce(&mut Conn, &mut Link<'_>) -> R,
+    ) -> Option<R> {
+        let conn = self.objects.conns.get_mut(handle)?;
+        let (machine, mut link) = conn.parts(self.now, &self.pairs);
+        let result = f(machine, &mut link);
+        self.settle(handle);
+        Some(result)
+    }
+
+    /// Does what is due for a connection.
+    pub(super) fn settle(&mut self, handle: Handle) {
+        let Some(conn) = self.objects.conns.get_mut(handle) else {
+            return;
+        };
+        self.reporter.note(handle, conn);
+        let (machine, mut link) = conn.parts(self.now, &self.pairs);
+        machine.expire(self.now, &mut link);
+        let merge = conn.take_merge();
+        conn.take_stock(self.now);
+        self.reindex(handle);
+
+        if let Some((other, outgoing)) = merge {
+            // The caller must learn of the merge before it reads the events of `other`.
+            if let Some(conn) = self.objects.conns.get_mut(other) {
+                self.agenda.withdraw(other, conn.standing());
+                conn.join(outgoing);
+            }
+            self.reindex(other);
+        }
+    }
+
+    /// Brings the indexes and its endpoint's counts in line with a connection.
+    pub(super) fn reindex(&mut self, handle: Handle) {
+        let Some(conn) = self.objects.conns.get_mut(handle) else {
+            return;
+        };
+        let pair = conn.pair();
+        self.pairs.set(&mut conn.entries.pair, pair, handle);
+        let (backlogged, finished) = (conn.machine().is_backlogged(), conn.machine().is_finished());
+        let was_backlogged = core::mem::replace(&mut conn.entries.backlogged, backlogged);
+        if let Some(endpoint) = self.objects.endpoints.get_mut(conn.endpoint()) {
+            endpoint.waiting = endpoint.waiting + u32::from(backlogged) - u32::from(was_backlogged);
+            endpoint.conns -= u32::from(finished);
+        }
+        self.refresh(handle);
     }
 }

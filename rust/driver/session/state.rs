@@ -1,52 +1,52 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A session's objects, and the indexes that follow its connections' state.
+//! What is under a session's lock, and what is done alike for objects of every type.
 
+use super::{agenda::Agenda, objects::Objects, reporter::Reporter};
 use crate::{
     abi::{uapi, Cause},
-    conn::{Connection, Link, Pair},
+    claims::Spent,
+    conn::Pair,
     endpoint::Endpoint,
+    hca::Hcas,
     index::Index,
-    proto::{Conn, Instant, Millis},
-    slab::{Handle, Slab},
+    monitor::{Monitors, Viewer},
+    object::{Object, KINDS},
+    proto::{Instant, Millis},
+    slab::Handle,
 };
-use kernel::prelude::*;
+use kernel::{prelude::*, sync::Arc};
+use kext::Process;
 
 /// How many timeouts are handled before CM handlers get a turn at the lock.
 const TIMEOUTS_PER_TICK: usize = 64;
 
 pub(crate) struct State {
-    pub(super) token: u32,
     pub(super) now: Instant,
-    pub(super) endpoints: Slab<Endpoint, { uapi::OBJECT_ENDPOINT }>,
-    pub(super) conns: Slab<Connection, { uapi::OBJECT_CONN }>,
+    pub(super) objects: Objects,
     /// The connection that holds each pair.
     pub(super) pairs: Index<Pair>,
-    timeouts: Index<(Instant, Handle)>,
-    /// When the timer is set for.
-    armed: Option<Instant>,
-    /// The connections that have an event, in the order in which they got it.
-    ready: Index<u64>,
-    next_turn: u64,
-    has_news: bool,
+    pub(super) agenda: Agenda,
+    pub(super) reporter: Reporter,
+    /// To be released once the lock has been.
+    pub(super) spent: Spent,
     /// Whether the file holds events that a read could not deliver.
     has_undelivered: bool,
+    /// Whether the session is a monitor with something to read.
+    has_changes: bool,
 }
 
 impl State {
-    pub(super) fn new(token: u32) -> Self {
+    pub(super) fn new(token: u32, owner: Arc<Process>) -> Self {
         Self {
-            token,
             now: Instant::default(),
-            endpoints: Slab::new(),
-            conns: Slab::new(),
+            objects: Objects::new(),
             pairs: Index::new(),
-            timeouts: Index::new(),
-            armed: None,
-            ready: Index::new(),
-            next_turn: 0,
-            has_news: false,
+            agenda: Agenda::new(),
+            reporter: Reporter { token, owner },
+            spent: Spent::default(),
             has_undelivered: false,
+            has_changes: false,
         }
     }
 
@@ -56,175 +56,190 @@ impl State {
 
     /// The delay to set the timer to, if it is not set early enough.
     pub(super) fn earlier_timeout(&mut self) -> Option<Millis> {
-        let ((due, _), _) = self.timeouts.first()?;
-        self.armed.is_none_or(|armed| due < armed).then(|| {
-            self.armed = Some(due);
-            self.now.until(due)
-        })
+        self.agenda.arm(self.now)
     }
 
-    pub(super) fn tick(&mut self) {
-        self.armed = None;
+    pub(super) fn tick(&mut self, hcas: &Hcas) {
+        self.agenda.disarm();
         for _ in 0..TIMEOUTS_PER_TICK {
-            match self.timeouts.first() {
-                Some(((due, _), handle)) if due <= self.now => self.settle(handle),
-                _ => break,
+            let Some(handle) = self.agenda.first_due(self.now) else {
+                return;
+            };
+            match handle.object() {
+                uapi::OBJECT_GROUP => self.drive_group(hcas, handle, |_, _| ()),
+                uapi::OBJECT_ROUTE => self.drive_route(handle, |_, _| ()),
+                _ => self.settle(handle),
             }
         }
     }
 
-    /// Whether an event has come since this was last asked.
-    pub(super) fn take_news(&mut self) -> bool {
-        core::mem::take(&mut self.has_news)
-    }
-
     pub(super) fn is_readable(&self) -> bool {
-        self.has_undelivered || self.ready.first().is_some()
+        self.has_undelivered || self.has_changes || self.agenda.first_ready().is_some()
     }
 
     pub(crate) fn set_undelivered(&mut self, any: bool) {
         self.has_undelivered = any;
-        self.has_news |= any;
+        self.agenda.add_news();
+    }
+
+    pub(crate) fn wake_monitor(&mut self, monitors: &Monitors) {
+        self.has_changes = monitors.has_unread(self.reporter.token);
+        self.agenda.add_news();
     }
 
     /// Moves as many events as fit to `out`, and returns their length.
-    pub(crate) fn take_events(&mut self, out: &mut [u8]) -> Result<usize> {
+    pub(crate) fn take_events(&mut self, monitors: &Monitors, out: &mut [u8]) -> Result<usize> {
         let mut used = 0;
-        while let Some((_, handle)) = self.ready.first() {
-            let room = out.get_mut(used..).unwrap_or_default();
-            match self
-                .conns
-                .get_mut(handle)
-                .and_then(|conn| conn.take_event(room))
-            {
-                Some(length) => used += length,
-                None if used == 0 => return Err(ENOSPC),
-                None => break,
+        while let Some(handle) = self.agenda.first_ready() {
+            let (object, room) = (self.objects.get_mut(handle), out.get_mut(used..));
+            let Some(length) = object
+                .zip(room)
+                .and_then(|(it, room)| it.take_event(handle, room))
+            else {
+                break;
+            };
+            used += length;
+            match handle.object() {
+                uapi::OBJECT_CONN => self.reindex(handle),
+                _ => self.refresh(handle),
             }
-            self.reindex(handle);
+        }
+        if monitors.any() {
+            let (length, room);
+            room = out.get_mut(used..).unwrap_or_default();
+            (length, self.has_changes) = monitors.take_events(self.reporter.token, room);
+            used += length;
+        }
+        if used == 0 && self.is_readable() {
+            return Err(ENOSPC);
         }
         Ok(used)
     }
 
-    pub(super) fn check_room(&self) -> Result<(), Cause> {
-        if self.endpoints.len() + self.conns.len() >= uapi::MAX_OBJECTS {
-            return Err(Cause::TooManyObjects);
+    /// Follows every change to an object: reports it, indexes it, and frees it if it has finished.
+    pub(crate) fn refresh(&mut self, handle: Handle) {
+        let Some(object) = self.objects.get_mut(handle) else {
+            return;
+        };
+        self.reporter.note(handle, object);
+        self.agenda.update(handle, object);
+        if object.state() == uapi::STATE_ENDED && !object.has_event() {
+            self.objects.remove(handle);
         }
-        Ok(())
+    }
+
+    pub(crate) fn describe(
+        &mut self,
+        handle: Handle,
+        viewer: &Viewer,
+    ) -> Option<uapi::ib_accord_info> {
+        self.reporter
+            .show(handle, self.objects.get_mut(handle)?, viewer)
     }
 
     pub(crate) fn add_endpoint(&mut self, endpoint: Endpoint) -> Result<Handle, Cause> {
-        self.check_room()?;
-        self.endpoints.insert(|_| endpoint)
+        self.objects.check_room()?;
+        let handle = self.objects.endpoints.insert(|_| endpoint)?;
+        self.refresh(handle);
+        Ok(handle)
     }
 
     pub(crate) fn endpoint(&mut self, handle: Handle) -> Result<&mut Endpoint, Cause> {
-        self.endpoints.get_mut(handle).ok_or(Cause::BadHandle)
+        self.objects
+            .endpoints
+            .get_mut(handle)
+            .ok_or(Cause::BadHandle)
     }
 
     /// Takes an endpoint out, and closes its connections.
     pub(crate) fn remove_endpoint(&mut self, handle: Handle) -> Result<KBox<Endpoint>, Cause> {
-        let endpoint = self.endpoints.remove(handle).ok_or(Cause::BadHandle)?;
+        let mut endpoint = self
+            .objects
+            .endpoints
+            .remove(handle)
+            .ok_or(Cause::BadHandle)?;
+        self.agenda.withdraw(handle, endpoint.standing());
+        self.reporter.note_dropped(handle, &mut *endpoint);
         if endpoint.conns > 0 {
-            self.drive_all(
-                |conn| conn.endpoint() == handle,
-                |conn, link| conn.close(link),
-            );
+            self.each(&[uapi::OBJECT_CONN], |state, conn| {
+                if state
+                    .objects
+                    .conns
+                    .get(conn)
+                    .is_some_and(|it| it.endpoint() == handle)
+                {
+                    state.drive(conn, |conn, link| conn.close(link));
+                }
+            });
         }
         Ok(endpoint)
     }
 
-    pub(crate) fn remove_device(&mut self, device: u32) {
-        self.drive_all(
-            |conn| conn.uses(device),
-            |conn, link| conn.remove_device(link),
-        );
+    /// Compares an object with the devices and the network stack as they are now.
+    pub(crate) fn review(&mut self, hcas: &Hcas, handle: Handle) {
+        if let Some(endpoint) = self.objects.endpoints.get_mut(handle) {
+            endpoint.review(hcas);
+        } else if let Some(conn) = self.objects.conns.get_mut(handle) {
+            if conn.review(hcas) {
+                self.drive(handle, |conn, link| conn.remove_source(link));
+            }
+        }
+        self.drive_group(hcas, handle, |group, link| link.review(group));
+        self.drive_route(handle, |route, now| route.review(hcas, now));
+        self.refresh(handle);
     }
 
-    /// Drops every connection, and returns the endpoints, whose ports are still to be freed.
+    /// The part of [`Self::review`] that costs next to nothing if nothing has happened.
+    pub(crate) fn glance(&mut self, hcas: &Hcas, handle: Handle) {
+        self.drive_group(hcas, handle, |group, link| link.glance(group));
+        self.drive_route(handle, |route, now| route.glance(hcas, now));
+    }
+
+    /// Lets go of a device.
+    pub(crate) fn remove_device(&mut self, hcas: &Hcas, device: u32) {
+        self.each(&KINDS, |state, handle| {
+            if let Some(endpoint) = state.objects.endpoints.get_mut(handle) {
+                endpoint.remove_device(device);
+                state.refresh(handle);
+            } else if state
+                .objects
+                .conns
+                .get(handle)
+                .is_some_and(|it| it.uses(device))
+            {
+                state.drive(handle, |conn, link| conn.remove_device(link));
+            }
+            state.drive_group(hcas, handle, |group, link| {
+                link.remove_device(group, device)
+            });
+            state.drive_route(handle, |route, _| route.remove_device(device));
+        });
+    }
+
+    /// Drops every object but the endpoints, which it returns: their ports are still to be freed.
     pub(crate) fn clear(&mut self) -> impl Iterator<Item = KBox<Endpoint>> {
-        let mut endpoints = core::mem::replace(self, Self::new(self.token)).endpoints;
+        self.each(&KINDS, |state, handle| {
+            if let Some(object) = state.objects.get_mut(handle) {
+                state.reporter.note_dropped(handle, object);
+            }
+            if let Some(group) = state.objects.groups.get_mut(handle) {
+                state.spent.extend(group.take_claim());
+            }
+        });
+        (self.pairs, self.agenda) = (Index::new(), Agenda::new());
+        let mut endpoints = core::mem::replace(&mut self.objects, Objects::new()).endpoints;
         endpoints
             .slots()
             .filter_map(move |slot| endpoints.remove(endpoints.handle_at(slot)?))
     }
 
-    fn drive_all(
-        &mut self,
-        pick: impl Fn(&Connection) -> bool,
-        f: impl Fn(&mut Conn, &mut Link<'_>),
-    ) {
-        for slot in self.conns.slots() {
-            let handle = self.conns.handle_at(slot);
-            if let Some(handle) = handle.filter(|&handle| self.conns.get(handle).is_some_and(&pick))
-            {
-                self.drive(handle, &f);
+    fn each(&mut self, kinds: &[u16], mut f: impl FnMut(&mut Self, Handle)) {
+        for &kind in kinds {
+            for slot in 0..self.objects.slots(kind) {
+                if let Some(handle) = self.objects.handle_at(kind, slot) {
+                    f(self, handle);
+                }
             }
-        }
-    }
-
-    /// Gives a connection an input. Every change to a connection goes through here.
-    pub(super) fn drive<R>(
-        &mut self,
-        handle: Handle,
-        f: impl FnOnce(&mut Conn, &mut Link<'_>) -> R,
-    ) -> Option<R> {
-        let (machine, mut link) = self.conns.get_mut(handle)?.parts(self.now, &self.pairs);
-        let result = f(machine, &mut link);
-        self.settle(handle);
-        Some(result)
-    }
-
-    /// Does what is due for a connection.
-    pub(super) fn settle(&mut self, handle: Handle) {
-        let Some(conn) = self.conns.get_mut(handle) else {
-            return;
-        };
-        let (machine, mut link) = conn.parts(self.now, &self.pairs);
-        machine.expire(self.now, &mut link);
-        let merge = conn.take_merge();
-        conn.take_stock(self.now);
-        self.reindex(handle);
-
-        if let Some((other, outgoing)) = merge {
-            // The caller must learn of the merge before it reads the events of `other`.
-            if let Some(conn) = self.conns.get_mut(other) {
-                self.ready.set(&mut conn.entries.ready, None, other);
-                conn.join(outgoing);
-            }
-            self.reindex(other);
-        }
-    }
-
-    /// Brings the indexes in line with a connection, and frees it if it has finished.
-    pub(super) fn reindex(&mut self, handle: Handle) {
-        let Some(conn) = self.conns.get_mut(handle) else {
-            return;
-        };
-        let (pair, timeout) = (conn.pair(), conn.machine().timeout());
-        self.pairs.set(&mut conn.entries.pair, pair, handle);
-        self.timeouts.set(
-            &mut conn.entries.timeout,
-            timeout.map(|due| (due, handle)),
-            handle,
-        );
-        if conn.machine().event().is_none() {
-            self.ready.set(&mut conn.entries.ready, None, handle);
-        } else if !conn.entries.ready.is_indexed() {
-            self.ready
-                .set(&mut conn.entries.ready, Some(self.next_turn), handle);
-            self.next_turn += 1;
-            self.has_news = true;
-        }
-
-        let (backlogged, finished) = (conn.machine().is_backlogged(), conn.machine().is_finished());
-        let was_backlogged = core::mem::replace(&mut conn.entries.backlogged, backlogged);
-        if let Some(endpoint) = self.endpoints.get_mut(conn.endpoint()) {
-            endpoint.waiting = endpoint.waiting + u32::from(backlogged) - u32::from(was_backlogged);
-            endpoint.conns -= u32::from(finished);
-        }
-        if finished {
-            self.conns.remove(handle);
         }
     }
 }

@@ -66,6 +66,19 @@ impl NetDevice {
         NamespaceId::of(unsafe { bindings::accord_dev_net(self.as_raw()) })
     }
 
+    /// Whether it is up and has a carrier.
+    pub fn is_usable(&self) -> bool {
+        // SAFETY: The interface is valid.
+        unsafe { bindings::accord_netif_usable(self.as_raw()) }
+    }
+
+    /// Its VLAN id, if it is a VLAN interface.
+    pub fn vlan(&self) -> Option<u16> {
+        let raw = self.as_raw();
+        // SAFETY: The interface is valid, and only a VLAN is asked for its id.
+        unsafe { bindings::accord_is_vlan_dev(raw).then(|| bindings::accord_vlan_id(raw)) }
+    }
+
     /// Whether it is IPoIB, or a bond of such interfaces.
     pub fn is_infiniband(&self) -> bool {
         // SAFETY: The interface is valid.

@@ -16,7 +16,7 @@ pub enum Neighbour {
     Known(HardwareAddress),
     /// A solicitation is out.
     Pending,
-    /// The last solicitation went unanswered. Another is out.
+    /// The last solicitation went unanswered.
     Failed,
 }
 
@@ -111,34 +111,92 @@ impl Route {
         limit.try_into().unwrap_or(u8::MAX)
     }
 
+    /// The gateway, or else the destination.
+    pub fn next_hop(&self) -> IpAddr {
+        // SAFETY: The route is valid and of this family, and its gateway never changes. An IPv4
+        // route opens with its `dst`, and says which member of its union is in use.
+        unsafe {
+            match self.destination {
+                IpAddr::V4(_) => {
+                    let table = self.dst.cast::<bindings::rtable>();
+                    let gateway = (*table).__bindgen_anon_1;
+                    match u32::from((*table).rt_gw_family) {
+                        bindings::AF_INET => gateway.rt_gw4.to_ne_bytes().into(),
+                        bindings::AF_INET6 => gateway.rt_gw6.in6_u.u6_addr8.into(),
+                        _ => self.destination,
+                    }
+                }
+                IpAddr::V6(to) => {
+                    let to = in6_addr(to);
+                    (*bindings::accord_rt6_nexthop(self.dst, &to))
+                        .in6_u
+                        .u6_addr8
+                        .into()
+                }
+            }
+        }
+    }
+
     /// Looks at the next hop, and has the stack solicit or confirm it as a packet would.
     pub fn neighbour(&self) -> Neighbour {
-        let key = in6_addr(match self.destination {
-            IpAddr::V4(address) => Ipv6Addr::from_bits(u128::from(address.to_bits()) << 96),
-            IpAddr::V6(address) => address,
-        });
+        let key = neighbour_key(self.destination);
         // SAFETY: The route is valid, and the key opens with an address of its family.
         let entry = unsafe { bindings::accord_dst_neigh_lookup(self.dst, (&raw const key).cast()) };
+        // SAFETY: The entry is null, or comes with a reference.
+        unsafe { Neighbour::take(entry, true) }.unwrap_or(Neighbour::Failed)
+    }
+
+    /// Looks at the next hop, if the table has it. This makes no entry, and sends nothing.
+    pub fn peek_neighbour(&self) -> Option<Neighbour> {
+        let (hop, interface) = (self.next_hop(), self.device()?);
+        let key = neighbour_key(hop);
+        // SAFETY: The interface is valid, and the key opens with an address of the table's family.
+        // The entry is null, or comes with a reference.
+        unsafe {
+            let key = (&raw const key).cast();
+            Neighbour::take(
+                bindings::accord_neigh_lookup(hop.is_ipv6(), key, interface.as_raw()),
+                false,
+            )
+        }
+    }
+}
+
+fn neighbour_key(address: IpAddr) -> bindings::in6_addr {
+    in6_addr(match address {
+        IpAddr::V4(address) => Ipv6Addr::from_bits(u128::from(address.to_bits()) << 96),
+        IpAddr::V6(address) => address,
+    })
+}
+
+impl Neighbour {
+    /// # Safety
+    ///
+    /// `entry` must be null, or come with a reference count, which this takes over.
+    unsafe fn take(entry: *mut bindings::neighbour, solicit: bool) -> Option<Self> {
         if entry.is_null() {
-            return Neighbour::Failed;
+            return None;
         }
         let mut address = HardwareAddress::default();
-        // SAFETY: The lookup has given us a reference, and `address` is of the longest length.
+        // SAFETY: We own a reference, and `address` is of the longest length.
         let state = unsafe {
             let state = bindings::accord_neigh_state(entry);
             bindings::accord_neigh_ha_snapshot(address.as_mut_ptr().cast(), entry);
-            bindings::accord_neigh_event_send(entry);
+            if solicit {
+                bindings::accord_neigh_event_send(entry);
+            }
             bindings::accord_neigh_release(entry);
             state
         };
         // An entry turns valid just before its address is written.
-        if state & bindings::ACCORD_NUD_VALID != 0 && address != HardwareAddress::default() {
-            Neighbour::Known(address)
+        let is_valid = state & bindings::ACCORD_NUD_VALID != 0;
+        Some(if is_valid && address != HardwareAddress::default() {
+            Self::Known(address)
         } else if u32::from(state) == bindings::NUD_FAILED {
-            Neighbour::Failed
+            Self::Failed
         } else {
-            Neighbour::Pending
-        }
+            Self::Pending
+        })
     }
 }
 

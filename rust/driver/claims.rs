@@ -1,0 +1,252 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The claims of all memberships on their interfaces, and the poll that enforces them on IPoIB.
+//!
+//! IPoIB attaches to exactly the groups on its interface's list. A claim announces its group with
+//! a socket, which lists it, and the terms then decide whether it stays listed.
+
+mod interface;
+
+use crate::{
+    abi::Cause,
+    errno::no_memory,
+    proto::{Instant, Terms},
+    watch, CORE,
+};
+use core::net::IpAddr;
+use interface::{Interface, Key, Status};
+use kernel::{
+    new_mutex,
+    prelude::*,
+    rbtree::RBTree,
+    sync::{Arc, Mutex},
+};
+use kext::{
+    net::{Member, Namespace, NamespaceId, NetDevice, Rtnl},
+    work::{Job, Timer},
+};
+use rdma::Gid;
+
+/// A socket that joins a group which the interface has already causes no notification.
+const POLL_MS: u32 = 100;
+
+/// A namespace, and an interface's index in it.
+type Place = (NamespaceId, u32);
+
+/// What a membership asks for.
+pub(crate) struct Wish {
+    pub(crate) interface: u32,
+    pub(crate) mgid: Gid,
+    /// `None` if the IP stack does not know the group.
+    pub(crate) group: Option<IpAddr>,
+    pub(crate) terms: Terms,
+}
+
+struct Stake {
+    namespace: Namespace,
+    interface: u32,
+    key: Key,
+    terms: Terms,
+    status: Arc<Status>,
+    socket: Option<Member>,
+    /// The rest of a [`Spent`] list.
+    next: Option<Claim>,
+}
+
+impl Stake {
+    fn place(&self) -> Place {
+        (self.namespace.id(), self.interface)
+    }
+}
+
+/// Dropping it puts everything back, for which it takes the RTNL.
+pub(crate) struct Claim(KBox<Stake>);
+
+impl Claim {
+    /// An `enum ib_accord_ipoib_flags`.
+    pub(crate) fn flags(&self) -> u32 {
+        self.0.status.flags()
+    }
+
+    /// Whether its interface has gone, or has dropped the group.
+    pub(crate) fn is_void(&self) -> bool {
+        self.0.status.is_void()
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        CORE.with(|core| core.claims.release(&mut self.0));
+    }
+}
+
+/// Claims that are to be dropped later. Adding one cannot fail.
+#[derive(Default)]
+pub(crate) struct Spent(Option<Claim>);
+
+impl Spent {
+    pub(crate) fn extend(&mut self, claim: Option<Claim>) {
+        if let Some(mut claim) = claim {
+            claim.0.next = self.0.take();
+            self.0 = Some(claim);
+        }
+    }
+}
+
+impl Drop for Spent {
+    fn drop(&mut self) {
+        // Left to itself, the list would be dropped by recursion.
+        while let Some(mut claim) = self.0.take() {
+            self.0 = claim.0.next.take();
+        }
+    }
+}
+
+struct Poll;
+
+impl Job for Poll {
+    fn run(&self) {
+        CORE.with(|core| core.claims.poll());
+    }
+}
+
+#[pin_data]
+pub(crate) struct Claims {
+    /// Held while a socket of ours joins or leaves, so that a poll never takes it for another's.
+    #[pin]
+    changing: Mutex<()>,
+    #[pin]
+    interfaces: Mutex<RBTree<Place, Interface>>,
+    #[pin]
+    timer: Timer<Poll>,
+}
+
+impl Claims {
+    pub(crate) fn new() -> impl PinInit<Self> {
+        pin_init!(Self {
+            changing <- new_mutex!((), "Claims::changing"),
+            interfaces <- new_mutex!(RBTree::new(), "Claims::interfaces"),
+            timer <- Timer::new(Poll),
+        })
+    }
+
+    /// Makes a claim. If there are `sources`, even none, the group is announced for them.
+    pub(crate) fn claim(
+        &self,
+        namespace: &Namespace,
+        wish: Wish,
+        sources: Option<impl Iterator<Item = IpAddr> + Clone>,
+    ) -> Result<Claim, Cause> {
+        let space = KBox::new_uninit(GFP_KERNEL_ACCOUNT).map_err(no_memory)?;
+        let (place, key) = (
+            (namespace.id(), wish.interface),
+            Key::new(wish.mgid, wish.group),
+        );
+        let changing = self.changing.lock();
+        let socket = wish.group.zip(sources).map(|(group, sources)| {
+            let has_sources = sources.clone().next().is_some();
+            Member::join(namespace, wish.interface, group, sources).map_err(|error| match error {
+                _ if error == ENOBUFS && has_sources => Cause::TooManySources,
+                _ if error == ENOBUFS || error == ENOMEM => Cause::NoMemory,
+                _ => Cause::NoInterface,
+            })
+        });
+        let socket = socket.transpose()?;
+
+        let mut interfaces = self.interfaces.lock();
+        if interfaces.get(&place).is_none() {
+            let interface = Interface::new(namespace.clone());
+            let added = interfaces.try_create_and_insert(place, interface, GFP_KERNEL_ACCOUNT);
+            added.map_err(no_memory)?;
+        }
+        let interface = interfaces.get_mut(&place).ok_or(Cause::NoMemory)?;
+        let status = interface.add(key, wish.terms, socket.is_some());
+        drop(interfaces);
+        self.reconcile(place, Some(key));
+        let stake = Stake {
+            namespace: namespace.clone(),
+            interface: wish.interface,
+            key,
+            terms: wish.terms,
+            status: status?,
+            socket,
+            next: None,
+        };
+        drop(changing);
+        Ok(Claim(space.write(stake)))
+    }
+
+    fn release(&self, stake: &mut Stake) {
+        let _changing = self.changing.lock();
+        let had_socket = stake.socket.take().is_some();
+        if let Some(interface) = self.interfaces.lock().get_mut(&stake.place()) {
+            interface.remove(stake.key, &stake.status, stake.terms, had_socket);
+        }
+        self.reconcile(stake.place(), Some(stake.key));
+    }
+
+    /// Voids the claims on an interface that is going.
+    pub(crate) fn remove_interface(&self, interface: &NetDevice) {
+        let place = (interface.namespace(), interface.index());
+        self.interfaces.lock().remove(&place);
+    }
+
+    pub(crate) fn poll_now(&self) {
+        self.timer.set(0);
+    }
+
+    fn poll(&self) {
+        let mut next = self.interfaces.lock().keys().next().copied();
+        while let Some(place) = next {
+            let changing = self.changing.lock();
+            self.reconcile(place, None);
+            drop(changing);
+            let interfaces = self.interfaces.lock();
+            let after = interfaces.cursor_lower_bound(&(place.0, place.1.saturating_add(1)));
+            next = after.map(|at| *at.current().0);
+        }
+    }
+
+    /// Makes an interface's list agree with the claims: on all groups, or on one and its aliases.
+    ///
+    /// This is the only step there is, for a new claim, a release and a poll alike.
+    fn reconcile(&self, place: Place, only: Option<Key>) {
+        let mut interfaces = self.interfaces.lock();
+        let Some(device) = interfaces
+            .get(&place)
+            .and_then(|it| it.namespace.device(place.1))
+        else {
+            interfaces.remove(&place);
+            return;
+        };
+        let now = Instant(kext::now_ms());
+        let needs = interfaces
+            .get_mut(&place)
+            .map(|it| it.inspect(&device, now, only));
+        if let Some(needs) = needs.filter(|needs| needs.reload || needs.report) {
+            drop(interfaces);
+            let rtnl = Rtnl::lock();
+            // The report goes through the notifiers, and ours takes the table.
+            if needs.report {
+                device.report_groups(&rtnl);
+            }
+            interfaces = self.interfaces.lock();
+            if let Some(interface) = interfaces.get_mut(&place).filter(|_| needs.reload) {
+                interface.reload(&device, &rtnl, only);
+                interface.inspect(&device, now, only);
+            }
+        }
+
+        let Some(interface) = interfaces.get_mut(&place) else {
+            return;
+        };
+        if interface.publish(&device, only) {
+            watch::glance_now();
+        }
+        if interface.is_unclaimed() {
+            interfaces.remove(&place);
+        } else if device.is_infiniband() {
+            self.timer.set_if_idle(POLL_MS);
+        }
+    }
+}

@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What endpoints, connections, groups and routes have in common.
+
+use crate::{
+    abi::{uapi, Cause},
+    index::Entry,
+    proto::Instant,
+    slab::Handle,
+};
+use kext::net::Namespace;
+
+/// The types of object that a file can hold.
+pub(crate) const KINDS: [u16; 4] = [
+    uapi::OBJECT_ENDPOINT,
+    uapi::OBJECT_CONN,
+    uapi::OBJECT_GROUP,
+    uapi::OBJECT_ROUTE,
+];
+
+/// An object's events are made from its state when they are read, so there is no queue.
+pub(crate) trait Object {
+    fn standing(&mut self) -> &mut Standing;
+
+    fn namespace(&self) -> &Namespace;
+
+    /// When it next has something to do.
+    fn timeout(&self) -> Option<Instant>;
+
+    /// An `enum ib_accord_state`. It is freed when it has ended and has no event.
+    fn state(&self) -> u16;
+
+    /// The fields that depend on its type.
+    fn describe(&self) -> uapi::ib_accord_info;
+
+    fn has_event(&self) -> bool;
+
+    /// Moves the event that it has to the start of `out`, and returns its length, if it fits.
+    fn take_event(&mut self, handle: Handle, out: &mut [u8]) -> Option<usize>;
+}
+
+/// What a session keeps of an object.
+pub(crate) struct Standing {
+    pub(crate) timeout: Entry<(Instant, Handle)>,
+    pub(crate) ready: Entry<u64>,
+    /// The last state that was traced, and given to monitors.
+    pub(crate) reported: Option<u16>,
+}
+
+impl Standing {
+    pub(crate) fn new() -> Result<Self, Cause> {
+        Ok(Self {
+            timeout: Entry::new()?,
+            ready: Entry::new()?,
+            reported: None,
+        })
+    }
+}
+
+/// Decides on `CHANGED` events: one when something breaks, and one when all is well again.
+#[derive(Default)]
+pub(crate) struct Notice {
+    fault: Option<Cause>,
+    is_fault_told: bool,
+    /// A change that breaks nothing.
+    change: Option<Cause>,
+}
+
+impl Notice {
+    pub(crate) fn fault(&self) -> Option<Cause> {
+        self.fault
+    }
+
+    /// Takes the outcome of a check. What follows from a fault does not replace it.
+    pub(crate) fn set(&mut self, outcome: Result<(), Cause>) {
+        self.fault = outcome.err().map(|cause| self.fault.unwrap_or(cause));
+    }
+
+    /// Notes a harmless change. If a fault has been told, the news of its end covers that.
+    pub(crate) fn change(&mut self, cause: Cause) {
+        self.change = Some(cause).filter(|_| !self.is_fault_told);
+    }
+
+    pub(crate) fn is_unread(&self) -> bool {
+        self.fault.is_some() != self.is_fault_told || self.change.is_some()
+    }
+
+    /// For the event.
+    pub(crate) fn cause(&self) -> Option<Cause> {
+        self.fault.or(self.change)
+    }
+
+    pub(crate) fn consume(&mut self) {
+        (self.is_fault_told, self.change) = (self.fault.is_some(), None);
+    }
+}
+
+/// A cause, as the ABI has it.
+pub(crate) fn code(cause: Option<Cause>) -> u16 {
+    cause.map_or(uapi::CAUSE_NONE, |cause| cause as u16)
+}
+
+pub(crate) fn flag(flag: u32, is_set: bool) -> u32 {
+    if is_set {
+        flag
+    } else {
+        0
+    }
+}

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The ways in to a session's groups.
+
+use super::State;
+use crate::{
+    abi::Cause,
+    claims::Claim,
+    group::{Group, Link, Machine},
+    hca::Hcas,
+    slab::Handle,
+};
+
+impl State {
+    /// Adds a group, and starts its join.
+    pub(crate) fn join(
+        &mut self,
+        hcas: &Hcas,
+        group: Group,
+        claim: Claim,
+    ) -> Result<Handle, Cause> {
+        let room = self.objects.check_room();
+        let added = room.and_then(|()| self.objects.groups.insert(|_| group));
+        match added
+            .ok()
+            .and_then(|handle| self.objects.groups.get_mut(handle))
+        {
+            Some(group) => group.give_claim(claim),
+            None => self.spent.extend(Some(claim)),
+        }
+        // The device or the interface may have gone since the caller found it.
+        self.drive_group(hcas, added?, |group, link| link.review(group));
+        added
+    }
+
+    pub(crate) fn leave(&mut self, hcas: &Hcas, handle: Handle) -> Result<(), Cause> {
+        self.objects.groups.get(handle).ok_or(Cause::BadHandle)?;
+        self.drive_group(hcas, handle, |group, link| group.end(Cause::Closed, link));
+        Ok(())
+    }
+
+    pub(crate) fn ipoib_flags(&self, handle: Handle) -> Result<u32, Cause> {
+        let group = self.objects.groups.get(handle).ok_or(Cause::BadHandle)?;
+        Ok(group.ipoib_flags())
+    }
+
+    /// Gives a group an input, and does what is then due. Does nothing if `handle` is no group's.
+    pub(super) fn drive_group(
+        &mut self,
+        hcas: &Hcas,
+        handle: Handle,
+        f: impl FnOnce(&mut Machine, &mut Link<'_>),
+    ) {
+        let Some(group) = self.objects.groups.get_mut(handle) else {
+            return;
+        };
+        group.drive(self.now, hcas, f);
+        self.reporter.note(handle, group);
+        group.drive(self.now, hcas, |group, link| group.expire(self.now, link));
+        if group.has_ended() {
+            self.spent.extend(group.take_claim());
+        }
+        self.refresh(handle);
+    }
+}

@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The ways in to a session's routes.
+
+use super::State;
+use crate::{
+    abi::Cause,
+    object::Object,
+    proto::Instant,
+    resolution::{Resolution, Resolved},
+    slab::Handle,
+};
+use kext::net::Namespace;
+
+impl State {
+    /// Adds a route, and goes on with its search.
+    pub(crate) fn resolve(&mut self, route: Resolution) -> Result<Handle, Cause> {
+        self.objects.check_room()?;
+        let handle = self.objects.routes.insert(|_| route)?;
+        self.drive_route(handle, |_, _| ());
+        Ok(handle)
+    }
+
+    pub(crate) fn close_route(&mut self, handle: Handle) -> Result<(), Cause> {
+        self.objects.routes.get(handle).ok_or(Cause::BadHandle)?;
+        self.drive_route(handle, |route, _| route.end(Cause::Closed));
+        Ok(())
+    }
+
+    /// What a route gives to a connect or a join in `namespace`.
+    pub(crate) fn resolved(
+        &self,
+        handle: Handle,
+        namespace: &Namespace,
+    ) -> Result<Resolved, Cause> {
+        let route = self.objects.routes.get(handle).ok_or(Cause::BadHandle)?;
+        if route.namespace().id() != namespace.id() {
+            return Err(Cause::NotLocal);
+        }
+        route.resolved().ok_or(Cause::WrongState)
+    }
+
+    /// Gives a route an input, and does what is then due. Does nothing if `handle` is no route's.
+    pub(super) fn drive_route(&mut self, handle: Handle, f: impl FnOnce(&mut Resolution, Instant)) {
+        let Some(route) = self.objects.routes.get_mut(handle) else {
+            return;
+        };
+        f(route, self.now);
+        self.reporter.note(handle, route);
+        route.expire(self.now);
+        self.refresh(handle);
+    }
+}

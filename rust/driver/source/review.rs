@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Whether a site is still as it was. Nothing here takes a lock that a session may not.
+
+use super::{Site, Source, ROCE_PKEY};
+use crate::{
+    abi::{Cause, Host},
+    hca::Hcas,
+};
+use kext::net::Namespace;
+use rdma::GidEntry;
+
+impl Site {
+    /// Whether the two call for the same QP attributes, on the same device.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        let numbers = |it: &Self| (it.place, it.device, it.port, it.gid_index, it.pkey_index);
+        numbers(self) == numbers(other)
+    }
+
+    /// Checks that a QP set up here, for the address `host`, still works.
+    pub(crate) fn check(
+        &self,
+        hcas: &Hcas,
+        namespace: &Namespace,
+        host: Host,
+    ) -> Result<GidEntry, Cause> {
+        let hca = hcas.get(self.device).ok_or(Cause::DeviceRemoved)?;
+        let port = hca.device.port(self.port).ok_or(Cause::DeviceRemoved)?;
+        let entry = port.gid_at(self.gid_index).filter(|entry| {
+            let is_ours = match (port.is_roce(), host) {
+                (true, _) => entry
+                    .interface()
+                    .is_some_and(|it| it.namespace() == namespace.id()),
+                (false, Host::Ip { addr, zone }) => namespace.device_with(addr, zone).is_some(),
+                (false, _) => true,
+            };
+            is_ours && entry.gid() == self.place.gid
+        });
+        let Some(entry) = entry else {
+            return self
+                .find_again(hcas, namespace, host)
+                .and(Err(Cause::GidChanged));
+        };
+        if !port.is_active() {
+            return Err(Cause::PortDown);
+        }
+        let pkey_index = port.pkey_index(self.pkey(port.is_roce()));
+        if pkey_index != Some(self.pkey_index) || port.lid_changes() != self.lid_changes {
+            return Err(Cause::FabricChanged);
+        }
+        Ok(entry)
+    }
+
+    /// Where `host`, which was here, is now.
+    pub(crate) fn find_again(
+        &self,
+        hcas: &Hcas,
+        namespace: &Namespace,
+        host: Host,
+    ) -> Result<Self, Cause> {
+        let found = match host {
+            Host::Gid { pkey, .. } => {
+                let found = hcas.visible_in(namespace).find_map(|hca| {
+                    let mut ports = hca.device.ports().filter(|port| !port.is_roce());
+                    ports.find_map(|port| port.infiniband_gid(self.place.gid))
+                });
+                found
+                    .and_then(|entry| Self::new(&entry, pkey, 0))
+                    .ok_or(Cause::NoGid)
+            }
+            _ => Source::of(hcas, namespace, host).map(|source| source.site),
+        };
+        found.map_err(|cause| {
+            hcas.get(self.device)
+                .map_or(Cause::DeviceRemoved, |_| cause)
+        })
+    }
+
+    fn pkey(&self, is_roce: bool) -> u16 {
+        if is_roce {
+            ROCE_PKEY
+        } else {
+            self.place.scope as u16
+        }
+    }
+}

@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! An interface's IP groups, and the list of link-layer addresses that its driver receives.
+//!
+//! The stack marks a group as *loaded* while the group holds a reference on that list. It adds the
+//! reference only if the mark is clear, and takes it away only if the mark is set. So a group can
+//! be taken off the list behind the stack's back, provided that the mark goes with it.
+
+use super::{in6_addr, HardwareAddress, NetDevice};
+use crate::bindings;
+use core::{
+    net::{IpAddr, Ipv4Addr},
+    ptr::NonNull,
+};
+use kernel::{
+    container_of,
+    prelude::*,
+    sync::{
+        atomic::{atomic_load, atomic_store, Acquire, Relaxed},
+        rcu,
+    },
+    types::{NotThreadSafe, ScopeGuard},
+};
+
+/// Holds the RTNL.
+pub struct Rtnl(NotThreadSafe);
+
+impl Rtnl {
+    /// Takes it.
+    pub fn lock() -> Self {
+        // SAFETY: `drop` unlocks, on this thread.
+        unsafe { bindings::rtnl_lock() };
+        Self(NotThreadSafe)
+    }
+}
+
+impl Drop for Rtnl {
+    fn drop(&mut self) {
+        // SAFETY: This thread holds it.
+        unsafe { bindings::rtnl_unlock() }
+    }
+}
+
+/// An IP group that an interface is a member of.
+#[derive(Clone, Copy)]
+pub struct IpGroup {
+    /// The group.
+    pub address: IpAddr,
+    /// How many sockets, and parts of the kernel, have joined it.
+    pub users: u32,
+    /// Whether it has its link-layer address on the interface's list.
+    pub is_loaded: bool,
+}
+
+impl NetDevice {
+    /// Calls `f`, which must not sleep, for each IP group.
+    pub fn each_group(&self, mut f: impl FnMut(IpGroup)) {
+        let _rcu = rcu::read_lock();
+        // SAFETY: RCU is held.
+        unsafe {
+            self.ipv4_groups().for_each(|(_, group)| f(group));
+            let ipv6 = bindings::accord_in6_dev_rcu_rtnl(self.as_raw());
+            ipv6_groups(ipv6).for_each(|(_, group)| f(group));
+        }
+    }
+
+    /// Calls `f`, which must not sleep, with each listed address and its number of references.
+    pub fn each_listed(&self, mut f: impl FnMut(&HardwareAddress, u32)) {
+        let raw = self.as_raw();
+        // SAFETY: The interface is valid. The lock keeps the list and its entries as they are.
+        unsafe {
+            bindings::accord_addr_lock_bh(raw);
+            let _unlock = ScopeGuard::new(move || bindings::accord_addr_unlock_bh(raw));
+            let head = &raw mut (*raw).mc.list;
+            let mut link = (*head).next;
+            while link != head {
+                let entry = container_of!(link, bindings::netdev_hw_addr, list);
+                f(&(*entry).addr, (*entry).refcount.unsigned_abs());
+                link = (*link).next;
+            }
+        }
+    }
+
+    /// Loads and unloads the groups of an IPoIB interface, as `wanted` says of each.
+    ///
+    /// A group that cannot be loaded for lack of memory stays as it is.
+    pub fn reload_groups(&self, _rtnl: &Rtnl, mut wanted: impl FnMut(IpGroup) -> bool) {
+        if !self.is_infiniband() {
+            return;
+        }
+        let mut toggles = |group: IpGroup| wanted(group) != group.is_loaded && self.toggle(group);
+        // SAFETY: The RTNL is held, under which IPv4 groups and their marks change.
+        unsafe {
+            for (raw, group) in self.ipv4_groups().filter(|&(_, group)| toggles(group)) {
+                (&raw mut (*raw).loaded).write_volatile((!group.is_loaded).into());
+            }
+        }
+        // SAFETY: The RTNL keeps the IPv6 part. Its groups and their flags change under `mc_lock`.
+        unsafe {
+            let ipv6 = bindings::accord_in6_dev_rcu_rtnl(self.as_raw());
+            if ipv6.is_null() {
+                return;
+            }
+            bindings::accord_mc_lock(ipv6);
+            let _unlock = ScopeGuard::new(|| bindings::accord_mc_unlock(ipv6));
+            for (raw, _) in ipv6_groups(ipv6).filter(|&(_, group)| toggles(group)) {
+                let flags = &raw mut (*raw).mca_flags;
+                atomic_store(flags, *flags ^ bindings::MAF_LOADED, Relaxed);
+            }
+        }
+    }
+
+    /// Has the stack report all its groups, as if it had been asked.
+    pub fn report_groups(&self, _rtnl: &Rtnl) {
+        // An interface that has been unregistered is not running.
+        if self.is_usable() {
+            let event = bindings::netdev_cmd_NETDEV_RESEND_IGMP as c_ulong;
+            // SAFETY: The interface is registered, and the RTNL is held.
+            unsafe { bindings::call_netdevice_notifiers(event, self.as_raw()) };
+        }
+    }
+
+    /// Whether IPoIB leaves alone the groups that others have joined first.
+    pub fn has_umcast(&self) -> Result<bool> {
+        // SAFETY: The interface is held, which keeps its driver and the driver's data.
+        match unsafe { bindings::accord_ipoib_umcast(self.as_raw()) } {
+            error @ ..0 => Err(Error::from_errno(error)),
+            flag => Ok(flag != 0),
+        }
+    }
+
+    /// Adds the group's reference to the list, or takes it away. Says whether that was done.
+    fn toggle(&self, group: IpGroup) -> bool {
+        let (mut address, broadcast) = (HardwareAddress::default(), self.broadcast());
+        let (out, broadcast) = (address.as_mut_ptr(), broadcast.as_ptr());
+        // SAFETY: The interface is valid, and both addresses are of the longest length.
+        unsafe {
+            match group.address {
+                IpAddr::V4(ip) => {
+                    bindings::accord_ip_ib_mc_map(ip.to_bits().to_be(), broadcast, out)
+                }
+                IpAddr::V6(ip) => bindings::accord_ipv6_ib_mc_map(&in6_addr(ip), broadcast, out),
+            }
+            if group.is_loaded {
+                bindings::dev_mc_del(self.as_raw(), out);
+                true
+            } else {
+                bindings::dev_mc_add(self.as_raw(), out) == 0
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// RCU or the RTNL must be held for as long as the result is used.
+    unsafe fn ipv4_groups(&self) -> impl Iterator<Item = (*mut bindings::ip_mc_list, IpGroup)> {
+        // SAFETY: By the caller's promise, the IPv4 part and its groups are not freed. The fields
+        // that may change meanwhile are each read once.
+        unsafe {
+            let ipv4 = bindings::accord_in_dev_rcu_rtnl(self.as_raw());
+            let head = NonNull::new(ipv4).map(|ipv4| &raw mut (*ipv4.as_ptr()).mc_list);
+            chain(head, |raw| &raw mut (*raw).__bindgen_anon_1.next_rcu).map(|raw| {
+                let group = IpGroup {
+                    address: Ipv4Addr::from_bits(u32::from_be((*raw).multiaddr)).into(),
+                    users: atomic_load(&raw mut (*raw).users, Relaxed).unsigned_abs(),
+                    is_loaded: (&raw const (*raw).loaded).read_volatile() != 0,
+                };
+                (raw, group)
+            })
+        }
+    }
+}
+
+/// # Safety
+///
+/// `ipv6` must be null, or valid with RCU or its `mc_lock` held for as long as the result is used.
+unsafe fn ipv6_groups(
+    ipv6: *mut bindings::inet6_dev,
+) -> impl Iterator<Item = (*mut bindings::ifmcaddr6, IpGroup)> {
+    // SAFETY: By the caller's promise, the groups are not freed. The fields that may change
+    // meanwhile are each read once.
+    unsafe {
+        let head = NonNull::new(ipv6).map(|ipv6| &raw mut (*ipv6.as_ptr()).mc_list);
+        chain(head, |raw| &raw mut (*raw).next).map(|raw| {
+            let flags = atomic_load(&raw mut (*raw).mca_flags, Relaxed);
+            let group = IpGroup {
+                address: (*raw).mca_addr.in6_u.u6_addr8.into(),
+                users: atomic_load(&raw mut (*raw).mca_users, Relaxed).unsigned_abs(),
+                is_loaded: flags & bindings::MAF_LOADED != 0,
+            };
+            (raw, group)
+        })
+    }
+}
+
+/// The entries of a singly linked list that is published for RCU.
+///
+/// # Safety
+///
+/// `head`, and what `next` gives for each entry, must be valid for as long as the result is used.
+unsafe fn chain<T>(
+    head: Option<*mut *mut T>,
+    next: impl Fn(*mut T) -> *mut *mut T,
+) -> impl Iterator<Item = *mut T> {
+    // SAFETY: By the caller's promise.
+    let follow = |link| NonNull::new(unsafe { atomic_load(link, Acquire) }).map(NonNull::as_ptr);
+    core::iter::successors(head.and_then(follow), move |&entry| follow(next(entry)))
+}

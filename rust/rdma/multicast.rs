@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Multicast memberships at the subnet administrator.
+//!
+//! The core counts a port's members of a group, IPoIB among them, and leaves when the last has gone.
+
+use crate::{bindings, Address, Device, Gid, GidEntry, Port};
+use kernel::{
+    error::{from_err_ptr, to_result},
+    prelude::*,
+    sync::{Arc, SetOnce},
+};
+
+const FULL_MEMBER: u8 = 1 << 0;
+const SEND_ONLY_FULL_MEMBER: u8 = 1 << 3;
+
+/// What the SA has said of a group.
+#[derive(Clone, Copy)]
+pub struct GroupRecord(bindings::ib_sa_mcmember_rec);
+
+impl GroupRecord {
+    /// The record of a group that somebody on `port` has joined.
+    pub fn of(port: Port<'_>, mgid: Gid) -> Option<Self> {
+        if port.is_roce() {
+            return None;
+        }
+        let (device, mut record) = (port.device().as_raw(), Default::default());
+        // SAFETY: The port exists and has an SA, and both structures are valid.
+        let failed = unsafe {
+            bindings::ib_sa_get_mcmember_rec(
+                device,
+                port.number(),
+                &mut mgid.into_raw(),
+                &mut record,
+            )
+        };
+        // A first join that is still out has only the MGID.
+        (failed == 0 && record.mlid != 0).then_some(Self(record))
+    }
+
+    /// The Q_Key.
+    pub fn qkey(&self) -> u32 {
+        u32::from_be(self.0.qkey)
+    }
+
+    /// The MTU, as an `enum ib_mtu`.
+    pub fn mtu_code(&self) -> u8 {
+        self.0.mtu
+    }
+
+    /// The address attributes for sending to it. The DLID is the MLID.
+    pub fn address(&self) -> Address {
+        Address {
+            is_global: true,
+            flow_label: u32::from_be(self.0.flow_label),
+            hop_limit: self.0.hop_limit,
+            traffic_class: self.0.traffic_class,
+            sl: self.0.sl,
+            static_rate: self.0.rate,
+            dlid: u16::from_be(self.0.mlid),
+            ..Address::default()
+        }
+    }
+}
+
+/// A request to join.
+#[allow(missing_docs)]
+pub struct Join<'a> {
+    pub source: &'a GidEntry,
+    pub mgid: Gid,
+    pub pkey: u16,
+    pub send_only: bool,
+    /// The group must have this. Without it, one that is created gets the template's.
+    pub qkey: Option<u32>,
+    /// The group is created like this one if it is missing, and must be like it if it is not.
+    pub template: Option<&'a GroupRecord>,
+}
+
+/// What the callback leaves.
+struct News {
+    record: SetOnce<GroupRecord>,
+    error: SetOnce<Error>,
+    notify: fn(),
+}
+
+/// A membership, or an attempt at one. Dropping it leaves, without waiting for the SA.
+///
+/// # Invariants
+///
+/// It owns `raw`, whose context is `news` and whose device is `_device`.
+pub struct Membership {
+    raw: *mut bindings::ib_sa_multicast,
+    news: Arc<News>,
+    _device: Device,
+}
+
+// SAFETY: Any thread but the callback's may free a membership.
+unsafe impl Send for Membership {}
+
+impl Membership {
+    /// Asks to join. `notify` is called when [`Self::status`] has changed, and `drop` waits for it.
+    pub fn join(join: &Join<'_>, notify: fn()) -> Result<Self> {
+        let port = join.source.port();
+        if port.is_roce() || join.mgid.0[0] != 0xff {
+            return Err(EOPNOTSUPP);
+        }
+        let like = join.template.map(|it| it.0).unwrap_or_default();
+        let exactly = bindings::ib_sa_selector_IB_SA_EQ as u8;
+        let mut record = bindings::ib_sa_mcmember_rec {
+            mgid: join.mgid.into_raw(),
+            port_gid: join.source.gid().into_raw(),
+            pkey: join.pkey.to_be(),
+            join_state: if join.send_only {
+                SEND_ONLY_FULL_MEMBER
+            } else {
+                FULL_MEMBER
+            },
+            qkey: join.qkey.map_or(like.qkey, u32::to_be),
+            mtu_selector: exactly,
+            rate_selector: exactly,
+            mlid: 0,
+            ..like
+        };
+        let news = News {
+            record: SetOnce::new(),
+            error: SetOnce::new(),
+            notify,
+        };
+        let (news, device) = (Arc::new(news, GFP_KERNEL_ACCOUNT)?, port.device());
+        // SAFETY: The port exists and has an SA, and the record is copied. The context is kept
+        // until the membership has been freed.
+        let raw = from_err_ptr(unsafe {
+            let mask = bindings::accord_mcmember_mask_join()
+                | join
+                    .qkey
+                    .map_or(0, |_| bindings::accord_mcmember_mask_qkey())
+                | join
+                    .template
+                    .map_or(0, |_| bindings::accord_mcmember_mask_create());
+            bindings::ib_sa_join_multicast(
+                device.sa_client(),
+                device.as_raw(),
+                port.number(),
+                &mut record,
+                mask,
+                bindings::GFP_KERNEL,
+                Some(Self::callback),
+                Arc::as_ptr(&news).cast_mut().cast(),
+            )
+        })?;
+        Ok(Self {
+            raw,
+            news,
+            _device: device.clone(),
+        })
+    }
+
+    /// `None` until there is an answer. `EINVAL` is a refusal, and `ENETRESET` may follow a record.
+    pub fn status(&self) -> Option<Result<GroupRecord>> {
+        let error = self.news.error.copy().map(Err);
+        error.or_else(|| self.news.record.copy().map(Ok))
+    }
+
+    /// # Safety
+    ///
+    /// Only the core may call this, for the `raw` of a membership.
+    unsafe extern "C" fn callback(status: c_int, raw: *mut bindings::ib_sa_multicast) -> c_int {
+        // SAFETY: Freeing the membership waits for this function. The core writes the record only
+        // before it calls.
+        let (news, record) = unsafe { (&*(*raw).context.cast::<News>(), (*raw).rec) };
+        match to_result(status) {
+            Ok(()) => news.record.populate(GroupRecord(record)),
+            Err(error) => news.error.populate(error),
+        };
+        (news.notify)();
+        // Anything else would have the core free it.
+        0
+    }
+}
+
+impl Drop for Membership {
+    fn drop(&mut self) {
+        // SAFETY: It is ours, and its device is still registered.
+        unsafe { bindings::ib_sa_free_multicast(self.raw) }
+    }
+}
