@@ -23,6 +23,12 @@ bool accord_protocol_roce(const struct ib_device *device, u32 port)
 	return rdma_protocol_roce(device, port);
 }
 
+/* bindgen misplaces this bit field, since the one before it would straddle two ints. */
+bool accord_req_has_srq(const struct ib_cm_req_event_param *req)
+{
+	return req->srq;
+}
+
 enum ib_mtu accord_iboe_get_mtu(int mtu)
 {
 	return iboe_get_mtu(mtu);

@@ -152,7 +152,8 @@ pub(super) unsafe fn deliver(
             remote: Remote {
                 guid: u64::from_be(req.remote_ca_guid),
                 qpn: req.remote_qpn,
-                srq: req.srq() != 0,
+                // SAFETY: `req` is valid.
+                srq: unsafe { bindings::accord_req_has_srq(req) },
                 ece: Ece::from_raw(req.ece),
             },
             remote_gid: Gid::from_raw(&path.dgid),
