@@ -7,11 +7,10 @@
 
 #include "endpoint.h"
 
-/* The rings of an endpoint, in the order of their offsets. */
+/* The rings of an endpoint, in the order of their offsets. Each fills one page. */
 enum ring { CQ, SQ, RQ };
 
 #define PAGE 4096
-#define SQ_BYTES (2 * PAGE)
 
 static struct end a, b;
 
@@ -20,15 +19,9 @@ static struct rxe_queue_buf *try_map(struct end *end, off_t offset, size_t size)
 	return mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, end->context->cmd_fd, offset);
 }
 
-static size_t size_of(enum ring ring)
-{
-	return ring == SQ ? SQ_BYTES : PAGE;
-}
-
 static struct rxe_queue_buf *map(struct end *end, enum ring ring)
 {
-	static const off_t offsets[] = { [CQ] = 0, [SQ] = PAGE, [RQ] = PAGE + SQ_BYTES };
-	struct rxe_queue_buf *queue = try_map(end, offsets[ring], size_of(ring));
+	struct rxe_queue_buf *queue = try_map(end, ring * PAGE, PAGE);
 
 	CHECK(queue != MAP_FAILED);
 	return queue;
@@ -145,10 +138,10 @@ static void only_live_rings_can_be_mapped(void)
 	CHECK(try_map(&a, 0, 2 * PAGE) == MAP_FAILED);
 	CHECK(try_map(&a, 100 * PAGE, PAGE) == MAP_FAILED);
 	CHECK_EQ(ibv_destroy_qp(a.qp), 0);
-	CHECK(try_map(&a, PAGE, SQ_BYTES) == MAP_FAILED);
+	CHECK(try_map(&a, SQ * PAGE, PAGE) == MAP_FAILED);
 	/* A mapping that outlives its ring is plain memory. */
 	CHECK_EQ(sq->index_mask, DEPTH);
-	memset(sq, 0xff, SQ_BYTES);
+	memset(sq, 0xff, PAGE);
 }
 
 static void sizes_are_limited(void)
@@ -181,9 +174,9 @@ static uint32_t plausible(const struct end *end)
 	return values[random() % COUNT(values)];
 }
 
-static void scribble(struct end *end, struct rxe_queue_buf *queue, size_t size)
+static void scribble(struct end *end, struct rxe_queue_buf *queue)
 {
-	for (size_t i = 0; i < size / 8; i++)
+	for (size_t i = 0; i < PAGE / 8; i++)
 		((uint64_t *)queue)[i] = random() % 4 ?
 			(uint64_t)plausible(end) << 32 | plausible(end) : (uintptr_t)end->buffer;
 }
@@ -200,9 +193,9 @@ static void garbage_harms_no_other_qp(void)
 
 		message(&a);
 		for (int round = 0; round < 100; round++) {
-			scribble(&a, sq, size_of(SQ));
-			scribble(&b, rq, size_of(RQ));
-			scribble(&b, cq, size_of(CQ));
+			scribble(&a, sq);
+			scribble(&b, rq);
+			scribble(&b, cq);
 			CHECK_EQ(doorbell(&a, false), 0);
 			CHECK(!try_enter(&b, IBV_QPS_ERR) && !try_enter(&b, IBV_QPS_RESET));
 			CHECK_EQ(try_enter(&a, IBV_QPS_RESET), 0);
