@@ -5,7 +5,11 @@
 # shellcheck source=tools/testing/selftests/ibdevsim/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-PARTITIONS=/etc/opensm/partitions.conf
+# OpenSM answers the sender's join before it programs the switch, so a first datagram may be lost.
+sends_to_group() {
+	on 1 socat -u - "UDP-SENDTO:239.2.2.2:5000,ip-multicast-if=$1.1" <<<"to the group"
+	[[ -s $TMP/datagram ]]
+}
 
 # carries NETWORK: ping, TCP and UDP multicast from node 1 to node 2.
 carries() {
@@ -18,11 +22,11 @@ carries() {
 	wait $!
 	cmp "$TMP/sent" "$TMP/got"
 
-	on 2 socat -u "UDP-RECVFROM:5000,ip-add-membership=239.2.2.2:$1.2" "CREATE:$TMP/got" &
+	on 2 socat -u "UDP-RECVFROM:5000,ip-add-membership=239.2.2.2:$1.2" "CREATE:$TMP/datagram" &
 	wait_until "$DEADLINE" attached 2 '.*:0f02:0202'
-	on 1 socat -u - "UDP-SENDTO:239.2.2.2:5000,ip-multicast-if=$1.1" <<<"to the group"
+	wait_until "$DEADLINE" sends_to_group "$1"
 	wait $!
-	expect_eq "$(<"$TMP/got")" "to the group"
+	expect_eq "$(<"$TMP/datagram")" "to the group"
 	wait_until "$DEADLINE" eval '! attached 2 ".*:0f02:0202"'
 }
 
@@ -47,10 +51,8 @@ has_pkey() {
 	grep -qx "$2" /sys/class/infiniband/sim"$1"/ports/1/pkeys/[0-3]
 }
 
-# Without the file, OpenSM has only the default partition.
 forget_partitions() {
-	rm "$PARTITIONS"
-	kill -HUP "$(</run/opensm.pid)"
+	lab-partitions
 	wait_until "$DEADLINE" eval '! has_pkey 1 0x8005 && ! has_pkey 3 0x0006'
 	fabric_works
 }
@@ -58,14 +60,9 @@ forget_partitions() {
 partitions() {
 	local i
 
-	[[ ! -e $PARTITIONS ]] || fail "$PARTITIONS is in use"
 	defer forget_partitions
-	cat >"$PARTITIONS" <<-END
-		Default=0x7fff, ipoib : ALL=full;
-		five=0x5, ipoib : 0x0200000000010201=full, 0x0200000000010301=full;
-		six=0x6 : 0x0200000000010201=full, 0x0200000000010301=limited, 0x0200000000010401=limited;
-	END
-	kill -HUP "$(</run/opensm.pid)"
+	lab-partitions "five=0x5, ipoib : $(port_guid 1)=full, $(port_guid 2)=full" \
+		"six=0x6 : $(port_guid 1)=full, $(port_guid 2)=limited, $(port_guid 3)=limited"
 	wait_until "$DEADLINE" eval 'has_pkey 1 0x8006 && has_pkey 2 0x0006 && has_pkey 3 0x0006'
 
 	for i in 1 2 3; do

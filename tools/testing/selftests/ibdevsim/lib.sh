@@ -21,6 +21,14 @@ port() {
 	echo "$(<"/sys/class/infiniband/sim$1/ports/1/$2")"
 }
 
+node_guid() {
+	printf '0x020000000001%02x00' $(($1 + 1))
+}
+
+port_guid() {
+	printf '0x%016x' $(($(node_guid "$1") + 1))
+}
+
 lid() {
 	echo $(($(port "$1" lid)))
 }
