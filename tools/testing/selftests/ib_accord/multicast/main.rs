@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Runs one case of ../multicast.sh, which also repairs the nodes. A case fails by panicking.
+
+mod fabric;
+mod member;
+mod net;
+mod router;
+mod trial;
+
+mod ending;
+mod join;
+mod recovery;
+mod refusal;
+mod reports;
+mod terms;
+
+use ibaccord::Terms::{Bypass, Share};
+use net::Family::{V4, V6};
+use std::time::{Duration, Instant};
+
+/// How long anything may take. Only a failing case waits this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// What is not yet as it should be.
+type Verdict<T = ()> = Result<T, String>;
+
+fn ensure(holds: bool, complaint: impl FnOnce() -> String) -> Verdict {
+    holds.then_some(()).ok_or_else(complaint)
+}
+
+/// Looks, at growing intervals, until there is no complaint.
+#[track_caller]
+fn wait<T>(mut look: impl FnMut() -> Verdict<T>) -> T {
+    let start = Instant::now();
+    loop {
+        match look() {
+            Ok(found) => return found,
+            Err(complaint) => assert!(start.elapsed() < PATIENCE, "waited in vain: {complaint}"),
+        }
+        std::thread::sleep((start.elapsed() / 8).min(Duration::from_millis(200)));
+    }
+}
+
+/// Makes a case of each call, named by its text.
+macro_rules! cases {
+    ($($call:expr),* $(,)?) => {
+        vec![$((stringify!($call).trim_end_matches("()"), (|| $call) as fn())),*]
+    };
+}
+
+fn cases() -> Vec<(&'static str, fn())> {
+    let mut cases = cases![
+        join::groups_have_their_well_known_mgids(),
+        join::a_sender_reaches_a_full_member(),
+        join::only_the_chosen_qps_are_attached(),
+        join::mckey_sends_and_receives(),
+        refusal::groups_that_the_host_needs(),
+        refusal::options_that_make_no_sense(),
+        refusal::exclusive_terms_need_an_administrator(),
+        reports::joins_and_leaves_are_reported(V4),
+        reports::joins_and_leaves_are_reported(V6),
+        reports::sources_are_reported(V4),
+        reports::sources_are_reported(V6),
+        reports::the_membership_survives_another_hosts_leave(V4),
+        reports::the_membership_survives_another_hosts_leave(V6),
+        recovery::a_qp_receives_again_after_down_and_up(),
+    ];
+    let on_infiniband = cases![
+        join::sockets_and_qps_exchange_datagrams(),
+        join::the_last_leave_reaches_the_sa(),
+        refusal::a_group_with_another_qkey(),
+        terms::hold_in_every_order(),
+        terms::hold_in_every_order_on_a_child(),
+        terms::hold_without_an_announcement(),
+        terms::claims_combine(),
+        terms::a_later_socket_receives(),
+        terms::ten_thousand_datagrams(Bypass),
+        terms::ten_thousand_datagrams(Share),
+        terms::an_alias_keeps_ipoib_attached(),
+        terms::umcast_is_reported_and_left_alone(),
+        terms::show_lists_members_and_ipoib(),
+        ending::closing_the_file(),
+        ending::sigkill(),
+        ending::unloading_the_module(),
+        ending::a_move_to_another_namespace(),
+        ending::unplugging_the_hca(),
+        recovery::the_interface_goes_down_and_up(),
+        recovery::the_link_flaps(),
+        recovery::the_lid_changes(),
+        recovery::the_subnet_manager_restarts(),
+        recovery::qps_follow_a_new_mlid(),
+        recovery::a_silent_sa_is_asked_again_until_the_deadline(),
+        join::a_thousand_groups(),
+    ];
+    cases.extend(on_infiniband.into_iter().filter(|_| net::is_ib()));
+    cases
+}
+
+/// Without an argument, lists the cases of this fabric.
+fn main() {
+    let Some(name) = std::env::args().nth(1) else {
+        return cases().iter().for_each(|case| println!("{}", case.0));
+    };
+    let found = cases().into_iter().find(|case| case.0 == name);
+    found.expect("no such case").1();
+    wait(|| {
+        let groups = ibaccord::query().unwrap().counters.groups;
+        ensure(groups == 0, || format!("{groups} memberships are left"))
+    });
+}

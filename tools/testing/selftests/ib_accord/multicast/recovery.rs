@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The fabric or the interface goes away and comes back. Memberships and terms outlast that.
+
+use crate::ending::{assert_put_back, claimed, expect_all, flip_sockets};
+use crate::member::{attached, send_only, Member, Told};
+use crate::net::{run, Family, Link, FAMILIES};
+use crate::trial::Trial;
+use crate::{ensure, fabric, wait};
+use ibaccord::{Cause, Join, Terms};
+use std::{fs, time::Duration};
+
+#[track_caller]
+fn assert_recovered(mut trial: Trial) {
+    expect_all(&mut trial, Told::Lost);
+    expect_all(&mut trial, Told::Rejoined);
+    trial.check();
+    trial.files.clear();
+    assert_put_back(&mut trial);
+}
+
+pub fn the_subnet_manager_restarts() {
+    let trial = claimed();
+    run("lab-opensm");
+    assert_recovered(trial);
+}
+
+pub fn the_lid_changes() {
+    let trial = claimed();
+    let lid = || fs::read_to_string("/sys/class/infiniband/sim1/ports/1/lid").unwrap();
+    let old = lid();
+    run("ibportstate -C sim1 -D 0 1 lid 999");
+    // A sweep gives the port its own LID again.
+    let opensm = fs::read_to_string("/run/opensm.pid").unwrap();
+    run(&format!("kill -HUP {}", opensm.trim()));
+    wait(|| ensure(lid() == old, || format!("the LID is {}", lid())));
+    assert_recovered(trial);
+}
+
+pub fn the_link_flaps() {
+    let mut trial = claimed();
+    fabric::switch(1, "link", "down");
+    assert_eq!(expect_all(&mut trial, Told::Lost), [Some(Cause::PortDown)]);
+    flip_sockets(&mut trial);
+    fabric::switch(1, "link", "up");
+    assert_recovered(trial);
+}
+
+pub fn the_interface_goes_down_and_up() {
+    let mut trial = claimed();
+    trial.link.set("down");
+    assert_eq!(expect_all(&mut trial, Told::Lost), [Some(Cause::PortDown)]);
+    flip_sockets(&mut trial);
+    trial.link.set("up");
+    assert_recovered(trial);
+}
+
+/// On either fabric, by what a QP receives.
+pub fn a_qp_receives_again_after_down_and_up() {
+    let link = Link::main(1);
+    let (mut member, mut sender) = (Member::new(&link), Member::new(&Link::main(2)));
+    let groups = FAMILIES.map(|family| {
+        let group = family.new_group();
+        let ours = member.join(group, &attached(Terms::Bypass)).group;
+        (ours, sender.join(group, &send_only()).group)
+    });
+    link.set("down");
+    for (ours, _) in groups {
+        member.expect(ours, Told::Lost);
+    }
+    link.set("up");
+    for (ours, theirs) in groups {
+        member.expect(ours, Told::Rejoined);
+        sender.reach(theirs, &mut member, ours, b"again");
+    }
+}
+
+pub fn qps_follow_a_new_mlid() {
+    let (mut member, mut other) = (Member::new(&Link::main(1)), Member::new(&Link::main(2)));
+    let group = Family::V4.new_group();
+    let old = member.join(group, &attached(Terms::Bypass));
+    let (ours, mgid) = (old.group, old.mgid().0.into());
+    let second = member.accord.new_qp(ours).unwrap();
+    member.accord.attach(ours, second).unwrap();
+
+    fabric::switch(1, "link", "down");
+    member.expect(ours, Told::Lost);
+    wait(|| {
+        ensure(fabric::members(Some(mgid)).is_empty(), || {
+            "the group is there".into()
+        })
+    });
+    // OpenSM hands out the lowest free MLID.
+    while other.join(Family::V4.new_group(), &send_only()).mlid() < old.mlid() {}
+    fabric::switch(1, "link", "up");
+
+    let new = member.expect(ours, Told::Rejoined);
+    assert_ne!(new.mlid(), old.mlid());
+    assert_eq!(fabric::attached_to(1, mgid).users, [new.mlid(); 2]);
+    let theirs = other.join(group, &attached(Terms::Bypass)).group;
+    other.reach(theirs, &mut member, ours, b"in");
+    member.reach(ours, &mut other, theirs, b"out");
+}
+
+pub fn a_silent_sa_is_asked_again_until_the_deadline() {
+    let mut member = Member::new(&Link::main(1));
+    fabric::switch(1, "faults", "drop attr=mcmember");
+    let hasty = Join {
+        deadline: Some(Duration::from_millis(300)),
+        ..Join::default()
+    };
+    let [failing, patient] =
+        [hasty, Join::default()].map(|it| member.start(Family::V4.new_group(), &it).unwrap());
+    assert_eq!(
+        member.expect(failing, Told::Failed).cause,
+        Some(Cause::NoSa)
+    );
+    assert!(member.log(patient).events.is_empty());
+    fabric::switch(1, "faults", "clear");
+    member.expect(patient, Told::Joined);
+}

@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! IGMP and MLD, as a router on node 2 hears them. IPoIB is not attached to these groups.
+
+use crate::member::{attached, send_only, Member};
+use crate::net::{Family, Link, Socket};
+use crate::router::*;
+use crate::{ensure, wait};
+use ibaccord::{Join, Terms};
+use std::net::IpAddr;
+use std::time::Instant;
+
+/// How many times a host reports a change: the default robustness.
+const REPEATS: usize = 2;
+
+struct Scene {
+    router: Router,
+    member: Member,
+    family: Family,
+}
+
+impl Scene {
+    fn new(family: Family) -> Self {
+        Self {
+            router: Router::new(&Link::main(2), family),
+            member: Member::new(&Link::main(1)),
+            family,
+        }
+    }
+
+    /// Waits until the router has heard such a record from a node so many times.
+    #[track_caller]
+    fn hear(&mut self, node: u8, times: usize, kind: u8, group: IpAddr, sources: &[IpAddr]) {
+        let wanted = Record {
+            from: reporter(&Link::main(node), self.family),
+            kind,
+            group,
+            sources: sources.into(),
+        };
+        wait(|| {
+            self.member.run();
+            self.router.listen();
+            let heard = self.router.heard.iter().filter(|it| it.group == group);
+            let heard: Vec<_> = heard.collect();
+            let count = heard.iter().filter(|it| ***it == wanted).count();
+            ensure(count >= times, || format!("{wanted:?} is not in {heard:?}"))
+        });
+    }
+}
+
+pub fn joins_and_leaves_are_reported(family: Family) {
+    let mut scene = Scene::new(family);
+    let no_announce = Join {
+        no_announce: true,
+        ..attached(Terms::Bypass)
+    };
+    let quiet = [no_announce, send_only()].map(|options| {
+        let group = family.new_group();
+        scene.member.join(group, &options);
+        group
+    });
+    let loud = [Terms::Bypass, Terms::Share, Terms::Exclusive].map(|terms| {
+        let group = family.new_group();
+        (group, scene.member.join(group, &attached(terms)).group)
+    });
+    for (group, _) in loud {
+        scene.hear(1, 1, TO_EXCLUDE, group, &[]);
+    }
+    scene.router.query(None);
+    for (group, handle) in loud {
+        scene.hear(1, 1, IS_EXCLUDE, group, &[]);
+        scene.member.leave(handle);
+        scene.hear(1, 1, TO_INCLUDE, group, &[]);
+    }
+    let heard = &scene.router.heard;
+    assert!(
+        heard.iter().all(|it| !quiet.contains(&it.group)),
+        "{heard:?}"
+    );
+}
+
+pub fn sources_are_reported(family: Family) {
+    let mut scene = Scene::new(family);
+    let group = family.new_group();
+    let sources = [2, 3].map(|node| Link::main(node).address(family));
+    let [first, second] = sources.map(|source| Join {
+        sources: vec![source],
+        ..attached(Terms::Bypass)
+    });
+
+    let first = scene.member.join(group, &first).group;
+    scene.hear(1, REPEATS, ALLOW, group, &sources[..1]);
+    // A router that heard this would forward every source for a while.
+    let heard = &scene.router.heard;
+    let is_wide = |it: &Record| it.group == group && it.kind == TO_EXCLUDE;
+    assert!(!heard.iter().any(is_wide), "{heard:?}");
+
+    scene.member.join(group, &second);
+    scene.router.query(None);
+    scene.hear(1, 1, IS_INCLUDE, group, &sources);
+    scene.member.leave(first);
+    scene.hear(1, 1, BLOCK, group, &sources[..1]);
+    scene.router.query(None);
+    scene.hear(1, 1, IS_INCLUDE, group, &sources[1..]);
+}
+
+/// The router asks at the group's own address, and prunes the group unless somebody reports.
+pub fn the_membership_survives_another_hosts_leave(family: Family) {
+    let mut scene = Scene::new(family);
+    let us = reporter(&Link::main(1), family);
+    let groups = [Terms::Bypass, Terms::Exclusive].map(|terms| {
+        let group = family.new_group();
+        scene.member.join(group, &attached(terms));
+        (group, Socket::member(&Link::main(3), group))
+    });
+    for (group, socket) in groups {
+        scene.hear(1, REPEATS, TO_EXCLUDE, group, &[]);
+        scene.hear(3, REPEATS, TO_EXCLUDE, group, &[]);
+        drop(socket);
+        scene.hear(3, REPEATS, TO_INCLUDE, group, &[]);
+
+        let is_leave = |it: &Record| it.group == group && it.kind == TO_INCLUDE;
+        let leave = scene.router.heard.iter().rposition(is_leave).unwrap();
+        let start = Instant::now();
+        scene.router.query(Some(group));
+        wait(|| {
+            scene.member.run();
+            scene.router.listen();
+            let keeps = |it: &Record| {
+                it.from == us && it.group == group && [IS_EXCLUDE, TO_EXCLUDE].contains(&it.kind)
+            };
+            let is_kept = scene.router.heard[leave..].iter().any(keeps);
+            ensure(is_kept, || format!("nobody reports {group}"))
+        });
+        println!(
+            "note: reported {} ms after the query",
+            start.elapsed().as_millis()
+        );
+    }
+}

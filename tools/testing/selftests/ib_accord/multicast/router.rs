@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The querier's side of IGMPv3 (RFC 3376) and MLDv2 (RFC 3810), on raw sockets.
+
+use crate::net::{Family, Link, Socket};
+use std::net::IpAddr;
+
+/// The types of group record, which both protocols number alike.
+pub const IS_INCLUDE: u8 = 1;
+pub const IS_EXCLUDE: u8 = 2;
+pub const TO_INCLUDE: u8 = 3;
+pub const TO_EXCLUDE: u8 = 4;
+pub const ALLOW: u8 = 5;
+pub const BLOCK: u8 = 6;
+
+/// The time that a query gives hosts to answer.
+const RESPONSE_MS: u16 = 200;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    pub from: IpAddr,
+    pub kind: u8,
+    pub group: IpAddr,
+    /// In ascending order.
+    pub sources: Vec<IpAddr>,
+}
+
+pub struct Router {
+    socket: Socket,
+    family: Family,
+    /// The group records that have come, in order.
+    pub heard: Vec<Record>,
+}
+
+/// The address from which an interface reports.
+pub fn reporter(link: &Link, family: Family) -> IpAddr {
+    match family {
+        Family::V4 => link.address(family),
+        Family::V6 => link.link_local().into(),
+    }
+}
+
+fn address(bytes: &[u8]) -> IpAddr {
+    let v6 = <[u8; 16]>::try_from(bytes).map(IpAddr::from);
+    v6.unwrap_or_else(|_| <[u8; 4]>::try_from(bytes).unwrap().into())
+}
+
+fn checksum(bytes: &[u8]) -> [u8; 2] {
+    let word = |pair: &[u8]| u32::from(u16::from_be_bytes([pair[0], pair[1]]));
+    let sum: u32 = bytes.chunks(2).map(word).sum();
+    (!(((sum - 1) % 0xffff + 1) as u16)).to_be_bytes()
+}
+
+impl Router {
+    pub fn new(link: &Link, family: Family) -> Self {
+        let socket = Socket::raw(link, family);
+        // Queries carry the Router Alert option.
+        let routers = match family {
+            Family::V4 => {
+                socket.set(libc::SOL_IP, libc::IP_OPTIONS, &[148, 4, 0, 0]);
+                "224.0.0.22"
+            }
+            Family::V6 => {
+                let options = [0, 0, 5, 2, 0, 0, 1, 0];
+                socket.set(libc::SOL_IPV6, libc::IPV6_HOPOPTS, &options);
+                // An `in6_pktinfo`: hosts ignore a query that is not from a link-local address.
+                let source = [&link.link_local().octets()[..], &link.index.to_ne_bytes()].concat();
+                socket.set(libc::SOL_IPV6, libc::IPV6_PKTINFO, &source);
+                "ff02::16"
+            }
+        };
+        socket.set_member(routers.parse().unwrap(), true);
+        let heard = Vec::new();
+        Self {
+            socket,
+            family,
+            heard,
+        }
+    }
+
+    /// Asks about one group, at that group's address, or about all.
+    pub fn query(&self, group: Option<IpAddr>) {
+        // The default robustness and query interval, and no sources.
+        const TAIL: [u8; 4] = [2, 125, 0, 0];
+        let (nothing, everyone) = match self.family {
+            Family::V4 => ("0.0.0.0", "224.0.0.1"),
+            Family::V6 => ("::", "ff02::1"),
+        };
+        let message = match group.unwrap_or(nothing.parse().unwrap()) {
+            IpAddr::V4(group) => {
+                let head = [0x11, (RESPONSE_MS / 100) as u8, 0, 0];
+                let mut message = [head, group.octets(), TAIL].concat();
+                let sum = checksum(&message);
+                message[2..4].copy_from_slice(&sum);
+                message
+            }
+            IpAddr::V6(group) => {
+                let [high, low] = RESPONSE_MS.to_be_bytes();
+                [&[130, 0, 0, 0, high, low, 0, 0][..], &group.octets(), &TAIL].concat()
+            }
+        };
+        let to = group.unwrap_or(everyone.parse().unwrap());
+        self.socket.inner.send_to(&message, (to, 0)).unwrap();
+    }
+
+    /// Adds the reports that are waiting to `heard`.
+    pub fn listen(&mut self) {
+        while let Some((packet, from)) = self.socket.take() {
+            let (message, report, size) = match self.family {
+                Family::V4 => (&packet[4 * usize::from(packet[0] & 15)..], 0x22, 4),
+                Family::V6 => (&packet[..], 143, 16),
+            };
+            let mut records = if message[0] == report {
+                &message[8..]
+            } else {
+                &[]
+            };
+            while let [kind, _, high, low, rest @ ..] = records {
+                let count = usize::from(u16::from_be_bytes([*high, *low]));
+                let (addresses, next) = rest.split_at((1 + count) * size);
+                let mut sources: Vec<_> = addresses.chunks(size).map(address).collect();
+                let group = sources.remove(0);
+                sources.sort();
+                self.heard.push(Record {
+                    from: from.ip(),
+                    kind: *kind,
+                    group,
+                    sources,
+                });
+                records = next;
+            }
+        }
+    }
+}
