@@ -3,6 +3,7 @@
 
 #include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_rxe.h>
+#include <stddef.h>
 #include <sys/mman.h>
 
 #include "endpoint.h"
@@ -39,21 +40,23 @@ static void ready(enum ibv_qp_type type)
 static int doorbell(struct end *end, bool with_request)
 {
 	struct ib_uverbs_post_send_resp response;
-	struct {
+	struct command {
 		struct ib_uverbs_cmd_hdr header;
 		__u64 response;
 		__u32 qp, requests, sges, request_size;
 		struct ib_uverbs_send_wr request;
 		struct ib_uverbs_sge sge;
 	} command = {
-		{ IB_USER_VERBS_CMD_POST_SEND, sizeof(command) / 4, sizeof(response) / 4 },
+		{ IB_USER_VERBS_CMD_POST_SEND, 0, sizeof(response) / 4 },
 		(uintptr_t)&response,
 		end->qp->handle, with_request, with_request, sizeof(command.request),
 		{ .opcode = IBV_WR_SEND, .num_sge = 1 },
 		{ .addr = (uintptr_t)end->buffer, .length = 8, .lkey = 1 },
 	};
+	size_t size = with_request ? sizeof(command) : offsetof(struct command, request);
 
-	return write(end->context->cmd_fd, &command, sizeof(command)) < 0 ? errno : 0;
+	command.header.in_words = size / 4;
+	return write(end->context->cmd_fd, &command, size) < 0 ? errno : 0;
 }
 
 /* Posts @wqe by hand on a new pair of QPs, and returns how it ended. */

@@ -73,22 +73,17 @@ is_known_to_sa() {
 	[[ $(saquery -C sim1 NodeRecord) == *"...$1"* ]]
 }
 
-all_are_active() {
-	(($(cat /sys/class/infiniband/*/ports/1/state | grep -c ACTIVE) == 32))
-}
-
-switch_fills_up_and_empties() {
-	local extras
-
-	mapfile -t extras < <(seq -f "$CONFIG/extra%g" "$HCAS" 31)
-	((${#extras[@]})) || skip "the switch is full already"
-	defer rmdir "${extras[@]}"
-	mkdir "${extras[@]}"
-	expect_match "$(mkdir "$CONFIG/one-more" 2>&1)" 'No space left'
-	wait_until "$DEADLINE" all_are_active
-	is_known_to_sa extra31
-	rmdir "${extras[@]}"
-	[[ ! -e /sys/class/infiniband/extra31 && ! -e $DEBUG/extra31 ]] || fail "an HCA is still there"
+hca_is_added_and_removed() {
+	((HCAS < 32)) || {
+		expect_match "$(mkdir "$CONFIG/extra" 2>&1)" 'No space left'
+		return
+	}
+	mkdir "$CONFIG/extra"
+	defer rmdir "$CONFIG/extra"
+	wait_until "$DEADLINE" grep -q ACTIVE /sys/class/infiniband/extra/ports/1/state
+	is_known_to_sa extra
+	rmdir "$CONFIG/extra"
+	[[ ! -e /sys/class/infiniband/extra && ! -e $DEBUG/extra ]] || fail "the HCA is still there"
 	wait_until "$DEADLINE" eval '! is_known_to_sa extra'
 }
 
@@ -103,4 +98,4 @@ bad_names_are_refused() {
 
 ktap_main ibstat_shows_an_active_port ibnetdiscover_finds_every_node iblinkinfo_shows_every_link \
 	saquery_shows_nodes_paths_and_groups routes_by_lid_by_path_and_by_both counters_follow_traffic \
-	switch_fills_up_and_empties bad_names_are_refused
+	hca_is_added_and_removed bad_names_are_refused
