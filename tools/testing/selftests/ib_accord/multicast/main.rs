@@ -64,7 +64,7 @@ fn cases() -> Vec<(&'static str, fn())> {
         reports::sources_are_reported(V6),
         reports::the_membership_survives_another_hosts_leave(V4),
         reports::the_membership_survives_another_hosts_leave(V6),
-        recovery::a_qp_receives_again_after_down_and_up(),
+        recovery::qps_outlast_down_and_up(),
     ];
     let on_infiniband = cases![
         join::sockets_and_qps_exchange_datagrams(),
@@ -85,7 +85,7 @@ fn cases() -> Vec<(&'static str, fn())> {
         ending::unloading_the_module(),
         ending::a_move_to_another_namespace(),
         ending::unplugging_the_hca(),
-        recovery::the_interface_goes_down_and_up(),
+        recovery::terms_outlast_down_and_up(),
         recovery::the_link_flaps(),
         recovery::the_lid_changes(),
         recovery::the_subnet_manager_restarts(),

@@ -4,7 +4,7 @@
 
 use crate::ending::{assert_put_back, claimed, expect_all, flip_sockets};
 use crate::member::{attached, send_only, Member, Told};
-use crate::net::{run, Family, Link, FAMILIES};
+use crate::net::{is_ib, run, Family, Link, FAMILIES};
 use crate::trial::Trial;
 use crate::{ensure, fabric, wait};
 use ibaccord::{Cause, Join, Terms};
@@ -46,17 +46,26 @@ pub fn the_link_flaps() {
     assert_recovered(trial);
 }
 
-pub fn the_interface_goes_down_and_up() {
+pub fn terms_outlast_down_and_up() {
     let mut trial = claimed();
     trial.link.set("down");
-    assert_eq!(expect_all(&mut trial, Told::Lost), [Some(Cause::PortDown)]);
+    wait(|| {
+        let mut handles = trial.lanes.iter().flat_map(|lane| lane.handles());
+        let is_attached =
+            |(file, it): (usize, _)| trial.files[file].accord.ipoib(it).unwrap().attached;
+        ensure(!handles.any(is_attached), || {
+            "IPoIB counts as attached".into()
+        })
+    });
     flip_sockets(&mut trial);
     trial.link.set("up");
-    assert_recovered(trial);
+    trial.check();
+    trial.files.clear();
+    assert_put_back(&mut trial);
 }
 
-/// On either fabric, by what a QP receives.
-pub fn a_qp_receives_again_after_down_and_up() {
+/// RoCE needs the interface. An InfiniBand QP does not, and misses nothing.
+pub fn qps_outlast_down_and_up() {
     let link = Link::main(1);
     let (mut member, mut sender) = (Member::new(&link), Member::new(&Link::main(2)));
     let groups = FAMILIES.map(|family| {
@@ -65,13 +74,24 @@ pub fn a_qp_receives_again_after_down_and_up() {
         (ours, sender.join(group, &send_only()).group)
     });
     link.set("down");
-    for (ours, _) in groups {
-        member.expect(ours, Told::Lost);
+    for (ours, theirs) in groups {
+        match is_ib() {
+            true => sender.reach(theirs, &mut member, ours, b"while down"),
+            false => drop(member.expect(ours, Told::Lost)),
+        }
     }
     link.set("up");
     for (ours, theirs) in groups {
-        member.expect(ours, Told::Rejoined);
         sender.reach(theirs, &mut member, ours, b"again");
+        let state = member.log(ours).state().unwrap().0;
+        assert_eq!(
+            state,
+            if is_ib() {
+                Told::Joined
+            } else {
+                Told::Rejoined
+            }
+        );
     }
 }
 
