@@ -17,6 +17,7 @@ modules_install:
 
 demo:
 	@scripts/lab run -- scripts/demo
+	@scripts/lab run --fabric ib -- scripts/demo-multicast
 
 check:
 	@scripts/check
@@ -36,7 +37,7 @@ clean:
 
 help:
 	@echo 'In the lab, which sets itself up (see Documentation/lab.md):'
-	@echo '  demo             two nodes connect to each other at once, in a guest'
+	@echo '  demo             in a guest, two nodes connect at once; then multicast bypasses IPoIB'
 	@echo '  check            lint, host tests, and the selftests on the stock kernel'
 	@echo '  check-debug      the selftests on a kernel with KASAN, lockdep and kmemleak'
 	@echo '  check-lab        the tests of the lab itself, the slow ones too'
