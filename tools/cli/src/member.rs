@@ -4,7 +4,7 @@
 
 use crate::report::{group, Report};
 use crate::wait;
-use ibaccord::{Accord, Event, Group, Host, Join, Membership, Packet, Result};
+use ibaccord::{Accord, Cause, Event, Group, Host, Join, Membership, Packet, Result};
 use ibaccord::{Verbs, VerbsConfig};
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -37,7 +37,13 @@ impl Member {
     ) -> Result<Self> {
         let mut accord = Accord::open(Verbs::with(sizes)?)?;
         let groups = accord.join_all(hosts, options).into_iter();
-        let groups = groups.collect::<Result<Vec<_>>>()?;
+        let groups = groups.collect::<Result<Vec<_>>>();
+        let groups = groups.map_err(|error| match error.cause() {
+            Some(Cause::NoRoute | Cause::NeedsZone | Cause::MissingAttr) => {
+                error.with_cure("name the interface with --dev")
+            }
+            _ => error,
+        })?;
         Ok(Self {
             accord,
             report,
@@ -74,6 +80,7 @@ impl Member {
                 group::lost(self.report, &now);
             }
             Event::Ipoib(now) => group::ipoib(self.report, &now),
+            Event::GroupChanged(now) => group::changed(self.report, &now),
             Event::JoinFailed(last) | Event::Left(last) => {
                 group::ended(self.report, &last, !self.joining.contains(&last.group));
                 return Ok(News::Ended);

@@ -2,6 +2,7 @@
 
 //! The cases of the selftest `ib_accord/library.sh`, one a run.
 
+mod groups;
 mod own;
 mod pair;
 
@@ -302,6 +303,9 @@ fn main() {
         "a_suppliers_failure_ends_the_connect" => a_suppliers_failure_ends_the_connect(),
         "lookup native" => lookup(Profile::Native),
         "lookup rdma-cm" => lookup(Profile::RdmaCm),
+        "qps_receive_only_while_attached" => groups::qps_receive_only_while_attached(),
+        "an_attach_that_fails_ends_the_join" => groups::an_attach_that_fails_ends_the_join(),
+        "a_route_serves_a_connect_and_a_join" => groups::a_route_serves_a_connect_and_a_join(),
         other => panic!("there is no case {other:?}"),
     }
 }

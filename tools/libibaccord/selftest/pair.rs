@@ -53,8 +53,13 @@ impl<S: Supplier> Side<S> {
         self.steps.lock().unwrap().clone()
     }
 
-    fn drain(&mut self) {
+    /// Moves this thread to its node.
+    pub fn enter(&self) {
         enter(&self.node);
+    }
+
+    fn drain(&mut self) {
+        self.enter();
         while let Some(event) = self.accord.try_next().unwrap() {
             self.events.push_back(event);
         }

@@ -80,7 +80,8 @@ impl Error {
         self
     }
 
-    pub(crate) fn with_cure(mut self, cure: &'static str) -> Self {
+    /// Says what to check or do, in place of what it said.
+    pub fn with_cure(mut self, cure: &'static str) -> Self {
         self.cure = Some(cure);
         self
     }
@@ -117,6 +118,9 @@ impl Error {
             (Some(Cause::MissingAttr), uapi::ATTR_IFINDEX) => "an MGID has no route, so name one",
             _ => "",
         };
+        if (error.cause(), attr) == (Some(Cause::MissingAttr), uapi::ATTR_IFINDEX) {
+            error.message = "none is given".into();
+        }
         if !cure.is_empty() {
             error = error.with_cure(cure);
         }
@@ -258,7 +262,7 @@ fn explain(cause: Cause) -> (&'static str, &'static str) {
             "free some, or raise the cgroup's limit",
         ),
         Cause::TooManyObjects => (
-            "the file has 262144 objects",
+            "the file has 262144 objects, or the user 32 monitors",
             "close some, or open another Accord",
         ),
         Cause::PortInUse => (

@@ -242,6 +242,8 @@ pub enum Event {
     Rejoined(Membership),
     /// [`Membership::ipoib`] has changed.
     Ipoib(Membership),
+    /// The interface's address, [`Membership::local`], has changed or gone. Only on InfiniBand.
+    GroupChanged(Membership),
     /// Last: the group ended before it was joined.
     JoinFailed(Membership),
     /// Last: it was joined, and has ended, by our own leave or for [`Membership::error`].

@@ -19,7 +19,7 @@ fn fields(now: &Membership) -> Value {
         "group": now.addr.to_string(), "netdev": interface_name(now.ifindex),
         "mgid": now.mgid().to_string(), "mlid": now.mlid(), "qkey": now.qp.qkey,
         "ipoib": (now.link == Link::InfiniBand).then(|| ipoib_fields(now.ipoib)),
-        "cause": now.cause.map(name),
+        "local": now.local.ip(), "cause": now.cause.map(name),
     })
 }
 
@@ -41,7 +41,7 @@ pub fn joined(report: Report, event: &str, now: &Membership, port: Option<Port>,
     text.extend(is_infiniband.then(|| format!("; IPoIB is {}", now.ipoib)));
     let more = json!({
         "device": device, "port": now.port_num, "qpn": qpn.map(|qpn| qpn.0), "mtu": now.mtu(),
-        "sl": now.qp.sl, "local": now.local.ip(),
+        "sl": now.qp.sl,
     });
     report.event(event, merge(fields(now), more), &text);
 }
@@ -57,6 +57,15 @@ pub fn ipoib(report: Report, now: &Membership) {
         let text = format!("ipoib: {}: IPoIB is {}", now.addr, now.ipoib);
         report.event("ipoib", fields(now), &text);
     }
+}
+
+pub fn changed(report: Report, now: &Membership) {
+    let local = now
+        .local
+        .ip()
+        .map_or("no address".into(), |addr| format!("the address {addr}"));
+    let text = format!("changed: {}: the interface has {local} now", now.addr);
+    report.event("changed", fields(now), &text);
 }
 
 pub fn ended(report: Report, last: &Membership, had_joined: bool) {

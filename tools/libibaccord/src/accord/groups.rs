@@ -35,7 +35,13 @@ impl<S: Supplier> Accord<S> {
 
     /// [`join`](Self::join) for many groups in one system call, with a result for each.
     pub fn join_all(&mut self, groups: &[Host], options: &Join) -> Vec<Result<Group>> {
-        let failed = |error: Error, addr| error.context(format_args!("cannot join {addr}"));
+        let failed = |error: Error, addr| {
+            let error = error.context(format_args!("cannot join {addr}"));
+            match error.cause() {
+                Some(Cause::NoRoute | Cause::NeedsZone) => error.with_cure("name the interface"),
+                _ => error,
+            }
+        };
         if options.attach && options.send_only {
             let refuse = |addr| Err(failed(cannot_receive(), addr));
             return groups.iter().map(refuse).collect();
@@ -107,15 +113,16 @@ impl<S: Supplier> Accord<S> {
                 state.membership = Some(now.clone());
                 (Event::Rejoined, self.reattach(group))
             }
-            uapi::EVENT_LOST | uapi::EVENT_IPOIB => {
+            uapi::EVENT_LOST | uapi::EVENT_IPOIB | uapi::EVENT_CHANGED => {
                 // The QPs stay as they are until the rejoin, and so do their attributes.
                 let Some(known) = &mut state.membership else {
                     return;
                 };
-                (known.ipoib, known.cause) = (now.ipoib, now.cause);
+                (known.ipoib, known.cause, known.local) = (now.ipoib, now.cause, now.local);
                 match kind {
                     uapi::EVENT_LOST => (Event::Lost, Ok(())),
-                    _ => (Event::Ipoib, Ok(())),
+                    uapi::EVENT_IPOIB => (Event::Ipoib, Ok(())),
+                    _ => (Event::GroupChanged, Ok(())),
                 }
             }
             _ => return,

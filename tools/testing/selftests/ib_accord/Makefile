@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 
 TEST_CARGO_PROGS := ib_accord_connections
-TEST_PROGS := cli.sh library.sh
+TEST_PROGS := cli-connect.sh cli-errors.sh cli-output.sh cli-stock.sh examples.sh library.sh
 
 include ../lib.mk

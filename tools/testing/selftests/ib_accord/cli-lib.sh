@@ -61,3 +61,34 @@ refuses() {
 	ends cli "$1"
 	complains cli "$2"
 }
+
+# text_of LENGTH
+text_of() {
+	printf "%0$1d" 7
+}
+
+# Node i has the device ${DEVICE}i, and the interface ${NETDEV}i.
+# shellcheck disable=SC2034
+if [[ $LAB_FABRIC == ib ]]; then
+	DEVICE=sim NETDEV=ib
+else
+	DEVICE=rxe NETDEV=eth
+fi
+
+# member NAME NODE GROUP OPTION...: returns once it has joined.
+member() {
+	start "$1" "$2" ibaccord join --json --dev "$NETDEV$2" "${@:3}"
+	awaits "$1" joined
+}
+
+# keep_sending NAME COMMAND...: until NAME ends. A switch learns of a join after the member does.
+keep_sending() {
+	local deadline=$((SECONDS + 120))
+
+	until has_ended "$1"; do
+		((SECONDS <= deadline)) || fail "$1 still waits for: ${*:2}"
+		"${@:2}"
+		sleep 0.2
+	done
+	ends "$1" 0
+}

@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# The library's own work: suppliers, late decisions, batches and datagrams.
+# The library's own work: suppliers, late decisions, batches, datagrams, groups and routes.
 # The cases are in tools/libibaccord/selftest.
 # shellcheck disable=SC2317 # ktap_main calls the functions
 here=$(dirname "$0")
@@ -17,4 +17,6 @@ library() {
 ktap_main "library "{own_qps_rest_and_are_reused,own_qps_come_up_without_an_rtu} \
 	"library "{messages_come_between_up_and_down,both_sides_decide_with_the_data_in_hand} \
 	"library "{a_late_accept_is_no_error,a_batch_goes_on_past_a_bad_call} \
-	"library "{a_suppliers_failure_ends_the_connect,"lookup native","lookup rdma-cm"}
+	"library "{a_suppliers_failure_ends_the_connect,"lookup native","lookup rdma-cm"} \
+	"library "{qps_receive_only_while_attached,an_attach_that_fails_ends_the_join} \
+	"library a_route_serves_a_connect_and_a_join"
