@@ -147,47 +147,68 @@ fn lookup(kind: Kind, disturb: &dyn Fn(u8)) {
     expect_held(0);
 }
 
-fn bad_weather(node: u8, seed: u64) {
-    wire::heal_node(node);
+fn bad_weather(node: u8) {
     let rules = [
-        "drop percent=20",
-        "duplicate percent=5",
-        "duplicate ms=250 percent=10",
-        "delay ms=20 percent=20",
-        "delay ms=400 percent=5",
+        "drop class=cm percent=20",
+        "duplicate class=cm percent=5",
+        "duplicate ms=1500 class=cm percent=10",
+        "delay ms=1500 class=cm percent=3",
+        "delay ms=30 class=cm percent=20",
+        // Long enough for most requests to meet the peer's.
+        "delay ms=100 attr=req",
     ];
-    for (number, rule) in (0..).zip(rules) {
-        let seed = seed << 16 | u64::from(node) << 8 | number;
-        wire::fault(node, &format!("{rule} class=cm seed={seed}"));
+    for (number, rule) in (0u32..).zip(rules) {
+        let seed = number << 8 | u32::from(node);
+        wire::fault(node, &format!("{rule} seed={seed}"));
     }
 }
 
 fn a_thousand_crossings_in_bad_weather() {
-    /// Fewer than the 128 requests that a port may have out.
-    const BATCH: u64 = 100;
+    const AT_ONCE: usize = 120;
+    const BATCH: usize = 10;
 
     let (a, b) = Peer::pair(Qps::numbers);
-    let (total, mut crossed) = (scaled(1000), 0);
-    for batch in 0..total as u64 / BATCH {
-        let [ours, theirs] = cross_keys([&a, &b], &hasty(), batch * BATCH..(batch + 1) * BATCH);
-        bad_weather(a.node, batch);
-        bad_weather(b.node, batch);
-        for (ours, theirs) in ours.into_iter().zip(theirs) {
-            let (ours, theirs) = (a.up(ours), b.up(theirs));
-            assert_joined(&ours, &theirs);
-            assert!(!ours.crossed || theirs.role == Role::Active);
-            crossed += usize::from(ours.crossed);
+    [a.node, b.node].map(bad_weather);
+    let (wanted, mut calls, mut crossed) = (scaled(1000), 0, 0);
+    let mut pending = Vec::new();
+    while crossed < wanted || !pending.is_empty() {
+        if crossed + pending.len() < wanted {
+            let keys = calls as u64..(calls + BATCH) as u64;
+            let ours = a.connect_keys(b.addr(), &steady(), keys.clone());
+            pending.extend(
+                ours.into_iter()
+                    .zip(b.connect_keys(a.addr(), &steady(), keys)),
+            );
+            calls += BATCH;
         }
+        wait("connections to come up", || {
+            pending.retain(|&(ours, theirs)| {
+                assert!(!a.has_ended(ours) && !b.has_ended(theirs), "one has ended");
+                let is_up = a.is_up(ours) && b.is_up(theirs);
+                if is_up {
+                    let (ours, theirs) = (a.up(ours), b.up(theirs));
+                    assert_joined(&ours, &theirs);
+                    assert!(!ours.crossed || theirs.role == Role::Active);
+                    crossed += usize::from(ours.crossed);
+                }
+                !is_up
+            });
+            let needs_more = crossed + pending.len() < wanted;
+            pending.is_empty() || needs_more && pending.len() + BATCH <= AT_ONCE
+        });
+        assert!(
+            calls <= 2 * wanted,
+            "only {crossed} of {calls} have crossed"
+        );
     }
     for kind in [Kind::Rej, Kind::Rep, Kind::Rtu] {
         wire::expect_fault(kind);
     }
     settle();
-    expect_held(2 * total);
+    expect_held(2 * calls);
     for peer in [&a, &b] {
-        assert_eq!((peer.ups().len(), peer.handles()), (total, total));
+        assert_eq!((peer.ups().len(), peer.handles()), (calls, calls));
     }
-    assert_eq!(counted(|it| it.established), 2 * total as i64);
-    note(format_args!("{crossed} of {total} came up as crossed"));
-    assert!(crossed > total / 2);
+    assert_eq!(counted(|it| it.established), 2 * calls as i64);
+    note(format_args!("{crossed} of {calls} crossed"));
 }

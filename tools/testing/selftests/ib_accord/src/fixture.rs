@@ -17,7 +17,7 @@ pub use peer::{close_all, Peer, Qps};
 use ibaccord::{Cause, Conn, Connect, Counters, Event, Info, Role};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant, UNIX_EPOCH};
-use std::{cell::Cell, ops::Range, path::Path, sync::LazyLock};
+use std::{cell::Cell, path::Path, sync::LazyLock};
 
 /// Whose REQ arrives first in a crossing.
 pub const WINNER_FIRST: bool = true;
@@ -108,6 +108,14 @@ pub fn hasty() -> Connect {
         cm_timeout: Some(15),
         ack_timeout: Some(12),
         ..Connect::default()
+    }
+}
+
+/// Repeats a CM message after a second or two. Hundreds of `hasty` connects would swamp the CM.
+pub fn steady() -> Connect {
+    Connect {
+        cm_timeout: Some(if is_debug_kernel() { 19 } else { 18 }),
+        ..hasty()
     }
 }
 
@@ -255,23 +263,14 @@ pub fn launch(sides: [(&Peer, ibaccord::Addr, &Connect); 2]) -> [Conn; 2] {
     conns
 }
 
-/// Has two peers call each other under each key, and leaves a rule on each that drops all REQs.
+/// Has two peers call each other, and leaves a rule on each that drops all its REQs.
 ///
 /// Once those are healed, the CM's repetitions cross, however slow the machine is.
-pub fn cross_keys(peers: [&Peer; 2], options: &Connect, keys: Range<u64>) -> [Vec<Conn>; 2] {
-    for peer in peers {
-        wire::heal_node(peer.node);
-        wire::fault(peer.node, "drop attr=req");
-    }
-    let conns = [0, 1].map(|i| peers[i].connect_keys(peers[1 - i].addr(), options, keys.clone()));
-    for (peer, conns) in peers.into_iter().zip(&conns) {
-        conns.iter().for_each(|&conn| _ = peer.offered(conn));
-    }
-    conns
-}
-
 pub fn cross(peers: [&Peer; 2], options: &Connect) -> [Conn; 2] {
-    cross_keys(peers, options, 0..1).map(|conns| conns[0])
+    peers.map(|peer| wire::fault(peer.node, "drop attr=req"));
+    let conns = [0, 1].map(|i| peers[i].connect(peers[1 - i].addr(), options));
+    [0, 1].map(|i| peers[i].offered(conns[i]));
+    conns
 }
 
 /// Sends a message each way on every lane, and has the other side echo it.
@@ -303,11 +302,9 @@ pub fn around(case: &dyn Fn()) {
     });
 }
 
-/// The end of what has happened in this case.
-pub fn story() -> String {
-    fn tail(lines: Vec<String>) -> String {
-        lines[lines.len().saturating_sub(30)..].join("\n")
-    }
+/// What has happened in this case: at most so many of its last events, and of its last messages.
+pub fn story(most: usize) -> String {
+    let tail = |lines: Vec<String>| lines[lines.len().saturating_sub(most)..].join("\n");
     let mads = wire::capture().iter().map(Mad::to_string).collect();
     let counters = ibaccord::query().map(|status| status.counters);
     format!("{}\n{}\n{counters:?}", tail(peer::log()), tail(mads))

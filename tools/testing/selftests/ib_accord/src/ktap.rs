@@ -78,7 +78,7 @@ pub fn run(cases: impl Iterator<Item = Case>) -> ExitCode {
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| fixture::around(&body)));
         let skipped = outcome.as_ref().err().map(|it| it.downcast_ref::<Skip>());
         if verbose || matches!(skipped, Some(None)) {
-            note(fixture::story());
+            note(fixture::story(if verbose { usize::MAX } else { 30 }));
         }
         fixture::reset();
         let time = format!("time={}ms", start.elapsed().as_millis());

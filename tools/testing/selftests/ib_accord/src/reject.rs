@@ -138,13 +138,13 @@ fn ten_thousand_leave_nothing() {
 
     let server = Peer::new(2, Qps::numbers(), port());
     server.listen(&Default::default());
-    wire::fault(2, "drop attr=rej percent=10 seed=3");
+    wire::fault(2, "drop attr=rej percent=5 seed=3");
     // The server never hears that a client has gone.
     wire::fault(1, "drop attr=rej");
     let (wanted, mut rejected, mut clients) = (scaled(10_000), 0, 0);
     while rejected < wanted {
         let client = Peer::new(1, Qps::numbers(), port());
-        let mut waiting = client.connect_keys(server.addr(), &hasty(), 0..CALLS);
+        let mut waiting = client.connect_keys(server.addr(), &steady(), 0..CALLS);
         wait("a client's rejects", || {
             rejected += server.reject_all(b"full");
             waiting.retain(|&conn| {
