@@ -125,7 +125,12 @@ const struct in6_addr *accord_rt6_nexthop(struct dst_entry *dst, const struct in
 
 u32 accord_rt_genid(const struct net *net)
 {
-	return (u32)rt_genid_ipv4(net) + rt_genid_ipv6(net) + fnhe_genid(net);
+	u32 genid = (u32)rt_genid_ipv4(net) + fnhe_genid(net);
+
+	if (!ipv6_mod_enabled())
+		return genid;
+	/* IPv6 does not count a deletion as a new generation. */
+	return genid + rt_genid_ipv6(net) + data_race(net->ipv6.rt6_stats->fib_discarded_routes);
 }
 
 bool accord_netif_usable(const struct net_device *dev)

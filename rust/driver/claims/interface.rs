@@ -25,6 +25,9 @@ use rdma::Gid;
 /// seconds of silence. It asks at the group's own address, where a detached IPoIB does not hear.
 const REPORT_INTERVAL: Millis = Millis(1000);
 
+/// A subnet has no more MLIDs. It also bounds the work of a poll.
+const MAX_GROUPS: usize = 16384;
+
 /// A group. Those that share an MGID are neighbours in the order.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 pub(super) struct Key {
@@ -114,6 +117,7 @@ pub(super) struct Needs {
 pub(super) struct Interface {
     pub(super) namespace: Namespace,
     entries: RBTree<Key, Entry>,
+    len: usize,
     next_report: Instant,
     has_umcast: bool,
 }
@@ -123,6 +127,7 @@ impl Interface {
         Self {
             namespace,
             entries: RBTree::new(),
+            len: 0,
             next_report: Instant(kext::now_ms()).after(REPORT_INTERVAL),
             has_umcast: false,
         }
@@ -139,6 +144,9 @@ impl Interface {
         has_socket: bool,
     ) -> Result<Arc<Status>, Cause> {
         if self.entries.get(&key).is_none() {
+            if self.len >= MAX_GROUPS {
+                return Err(Cause::TooManyObjects);
+            }
             let status = Status {
                 flags: Atomic::new(0),
                 is_void: AtomicFlag::new(false),
@@ -154,6 +162,7 @@ impl Interface {
                 .entries
                 .try_create_and_insert(key, entry, GFP_KERNEL_ACCOUNT);
             added.map_err(no_memory)?;
+            self.len += 1;
         }
         let entry = self.entries.get_mut(&key).ok_or(Cause::NoMemory)?;
         entry.tally.add(terms);
@@ -186,12 +195,11 @@ impl Interface {
         while let Some(mut at) = cursor.filter(|at| at.current().0.is_within(only)) {
             if f(at.current_mut().1) {
                 cursor = at.move_next();
-            } else if at.peek_next().is_some() {
-                cursor = at.remove_current().0;
             } else {
-                // Removing the last would move the cursor back.
-                at.remove_current();
-                return;
+                // Removing the last moves the cursor back.
+                let has_next = at.peek_next().is_some();
+                cursor = at.remove_current().0.filter(|_| has_next);
+                self.len -= 1;
             }
         }
     }

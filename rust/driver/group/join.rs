@@ -99,7 +99,7 @@ pub(crate) fn join(
         .claim(&namespace, wish, announces.then_some(sources));
     let claim = claim.map_err(|cause| match cause {
         Cause::TooManySources => cause.at(ATTR_SOURCES),
-        Cause::NoMemory => cause.into(),
+        Cause::NoMemory | Cause::TooManyObjects => cause.into(),
         _ => cause.at(ATTR_IFINDEX),
     })?;
     Ok(session.with(|state| state.join(&core.hcas, made, claim))?)

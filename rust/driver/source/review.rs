@@ -2,12 +2,12 @@
 
 //! Whether a site is still as it was. Nothing here takes a lock that a session may not.
 
-use super::{Site, Source, ROCE_PKEY};
+use super::{is_link_local, Site, Source, ROCE_PKEY};
 use crate::{
     abi::{Cause, Host},
     hca::Hcas,
 };
-use kext::net::Namespace;
+use kext::net::{Namespace, NetDevice};
 use rdma::GidEntry;
 
 impl Site {
@@ -26,15 +26,16 @@ impl Site {
     ) -> Result<GidEntry, Cause> {
         let hca = hcas.get(self.device).ok_or(Cause::DeviceRemoved)?;
         let port = hca.device.port(self.port).ok_or(Cause::DeviceRemoved)?;
+        let has_address = match host {
+            // A RoCE port's default GID is link-local, and need not be an interface's address.
+            Host::Ip { addr, .. } if port.is_roce() && is_link_local(addr) => true,
+            Host::Ip { addr, zone } => namespace.device_with(addr, zone).is_some(),
+            _ => true,
+        };
         let entry = port.gid_at(self.gid_index).filter(|entry| {
-            let is_ours = match (port.is_roce(), host) {
-                (true, _) => entry
-                    .interface()
-                    .is_some_and(|it| it.namespace() == namespace.id()),
-                (false, Host::Ip { addr, zone }) => namespace.device_with(addr, zone).is_some(),
-                (false, _) => true,
-            };
-            is_ours && entry.gid() == self.place.gid
+            let is_ours = |it: NetDevice| it.namespace() == namespace.id();
+            let is_ours = !port.is_roce() || entry.interface().is_some_and(is_ours);
+            has_address && is_ours && entry.gid() == self.place.gid
         });
         let Some(entry) = entry else {
             return self
