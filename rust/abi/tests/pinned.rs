@@ -24,6 +24,7 @@ fn limits() {
         ABI_VERSION = 1  MAX_CALLS = 4096  MAX_ATTRS = 32  MAX_LANES = 16  MAX_DATA = 196
         MAX_BACKLOG = 65536  MAX_OBJECTS = 262144  MAX_EVENT = 1024  IOCTL_TYPE = 27
         IOCTL_NR = 172
+        MAX_SOURCES = 64  MAX_UNREAD = 4096
     }
 }
 
@@ -39,6 +40,8 @@ fn attributes() {
         ATTR_EXCHANGE = 22  ATTR_ECE_VENDOR = 23  ATTR_ECE_OPTIONS = 24  ATTR_QKEY = 25
         ATTR_OUT_VERSION = 26  ATTR_OUT_PORTS = 27  ATTR_OUT_COUNTERS = 28  ATTR_OUT_PORT = 29
         ATTR_OUT_EXISTING = 30
+        ATTR_ROUTE = 31  ATTR_GROUP = 32  ATTR_IFINDEX = 33  ATTR_TERMS = 34  ATTR_SOURCES = 35
+        ATTR_OUT_IPOIB = 36  ATTR_OUT_OBJECTS = 37
     }
 }
 
@@ -49,6 +52,8 @@ fn objects_and_methods() {
         OBJECT_ROUTE = 5  MODULE_QUERY = 1  ENDPOINT_BIND = 1  ENDPOINT_LISTEN = 2
         ENDPOINT_CONNECT = 3  ENDPOINT_DESTROY = 4  CONN_OFFER = 1  CONN_ACCEPT = 2
         CONN_READY = 3  CONN_REJECT = 4  CONN_NOTIFY = 5  CONN_CLOSE = 6
+        MODULE_MONITOR = 2  GROUP_JOIN = 1  GROUP_LEAVE = 2  GROUP_QUERY = 3  ROUTE_RESOLVE = 1
+        ROUTE_CLOSE = 2
     }
 }
 
@@ -61,6 +66,14 @@ fn values() {
         COUNTER_ENDPOINTS = 1  COUNTER_CONNS = 2  COUNTER_CM_IDS = 3  COUNTER_ESTABLISHED = 4
         COUNTER_CROSSINGS = 5  COUNTER_RETRIES = 6  COUNTER_REJECTS = 7  COUNTER_TIMEOUTS = 8
         COUNTER_PATH_QUERIES = 9
+        JOIN_SEND_ONLY = 1  JOIN_NO_ANNOUNCE = 2  JOIN_RDMA_UDP = 4  TERMS_BYPASS = 0
+        TERMS_SHARE = 1  TERMS_EXCLUSIVE = 2  IPOIB_ATTACHED = 1  IPOIB_SHARED = 2
+        IPOIB_EXCLUDED = 4  IPOIB_SOCKET = 8  IPOIB_ALIAS = 16  IPOIB_UMCAST = 32
+        RESOLVE_ROCE_V1 = 1  COUNTER_GROUPS = 10  COUNTER_ROUTES = 11  COUNTER_REJOINS = 12
+        STATE_ENDED = 0  STATE_BOUND = 1  STATE_LISTENING = 2  STATE_RESOLVING = 3
+        STATE_AWAITING_QP = 4  STATE_REQUESTING = 5  STATE_REFUSED = 6  STATE_REPLIED = 7
+        STATE_REQUESTED = 8  STATE_ACCEPTED = 9  STATE_UP = 10  STATE_CLOSING = 11
+        STATE_RESOLVED = 12  STATE_JOINING = 13  STATE_JOINED = 14  STATE_REJOINING = 15
     }
 }
 
@@ -80,6 +93,9 @@ fn causes() {
         CAUSE_PEER_STACK = 68  CAUSE_PEER_CLOSED = 69  CAUSE_PEER_RESTARTED = 70
         CAUSE_PEER_GAVE_UP = 71  CAUSE_CLOSED = 72  CAUSE_UNANSWERED = 73
         CAUSE_DEVICE_REMOVED = 74  CAUSE_SEND_FAILED = 75
+        CAUSE_NO_INTERFACE = 43  CAUSE_HOST_GROUP = 44  CAUSE_NEEDS_ADMIN = 45
+        CAUSE_TOO_MANY_SOURCES = 46  CAUSE_GID_CHANGED = 76  CAUSE_NEIGHBOUR_CHANGED = 77
+        CAUSE_ROUTE_CHANGED = 78  CAUSE_FABRIC_CHANGED = 79  CAUSE_NO_SA = 80  CAUSE_SA_REFUSED = 81
     }
 }
 
@@ -89,6 +105,10 @@ fn events() {
         EVENT_NEED_QP = 1  EVENT_REPLIED = 2  EVENT_CALLED = 3  EVENT_REQUEST = 4  EVENT_UP = 5
         EVENT_REJECTED = 6  EVENT_FAILED = 7  EVENT_DOWN = 8  EVENT_MERGED = 9  EVENT_FOUND = 10
         CONN_F_ACTIVE = 1  CONN_F_CROSSED = 2  CONN_F_PEER_SRQ = 4
+        EVENT_CHANGED = 11  EVENT_RESOLVED = 12  EVENT_JOINED = 13  EVENT_LOST = 14
+        EVENT_REJOINED = 15  EVENT_IPOIB = 16  EVENT_STATE = 17  GID_TYPE_INFINIBAND = 1
+        GID_TYPE_ROCE_V1 = 2  GID_TYPE_ROCE_V2 = 3  ROUTE_F_LOCAL = 1  ROUTE_F_VLAN = 2
+        ROUTE_F_DEVICE = 4
     }
 }
 
@@ -135,11 +155,37 @@ fn layouts() {
         reason @ 226  lanes @ 228  data_len @ 230  qpns_offset @ 232  data_offset @ 234
         reserved @ 236
     }
+    layout! {
+        ib_accord_info, 176 bytes:
+        handle @ 0  key @ 8  local @ 16  peer @ 48  dgid @ 80  command @ 96  file @ 112  uid @ 116
+        pid @ 120  device @ 124  port_num @ 128  ifindex @ 132  local_qpn @ 136  peer_qpn @ 140
+        flags @ 144  ipoib @ 148  backlog @ 152  object @ 156  state @ 158  cause @ 160  mlid @ 162
+        profile @ 164  terms @ 165  lanes @ 166  reserved @ 167
+    }
+    layout! {
+        ib_accord_endpoint_event, 56 bytes:
+        hdr @ 0  local @ 16  cause @ 48  reserved @ 50
+    }
+    layout! {
+        ib_accord_group_event, 176 bytes:
+        hdr @ 0  group @ 16  local @ 48  qp @ 80  device @ 152  port_num @ 156  ifindex @ 160
+        ipoib @ 164  cause @ 168  link @ 170  reserved @ 171
+    }
+    layout! {
+        ib_accord_route_event, 224 bytes:
+        hdr @ 0  local @ 16  peer @ 48  next_hop @ 80  qp @ 112  device @ 184  port_num @ 188
+        ifindex @ 192  flags @ 196  cause @ 200  vlan @ 202  pkey @ 204  slid @ 206  smac @ 208
+        dmac @ 214  gid_type @ 220  reserved @ 221
+    }
+    layout! {
+        ib_accord_state_event, 208 bytes:
+        hdr @ 0  time_ms @ 16  missed @ 24  reserved @ 28  info @ 32
+    }
 }
 
 #[test]
 fn every_cause_has_a_variant() {
-    for raw in (1..=18).chain(32..=42).chain(64..=75) {
+    for raw in (1..=18).chain(32..=46).chain(64..=81) {
         assert_eq!(Cause::from_raw(raw).map(|cause| cause as u16), Some(raw));
     }
     assert_eq!(

@@ -26,9 +26,35 @@ pub const READY: Method = (OBJECT_CONN, CONN_READY);
 pub const REJECT: Method = (OBJECT_CONN, CONN_REJECT);
 pub const NOTIFY: Method = (OBJECT_CONN, CONN_NOTIFY);
 pub const CLOSE: Method = (OBJECT_CONN, CONN_CLOSE);
-pub const METHODS: [Method; 11] = [
-    QUERY, BIND, LISTEN, CONNECT, DESTROY, OFFER, ACCEPT, READY, REJECT, NOTIFY, CLOSE,
+pub const MONITOR: Method = (OBJECT_MODULE, MODULE_MONITOR);
+pub const JOIN: Method = (OBJECT_GROUP, GROUP_JOIN);
+pub const RESOLVE: Method = (OBJECT_ROUTE, ROUTE_RESOLVE);
+pub const METHODS: [Method; 17] = [
+    QUERY,
+    BIND,
+    LISTEN,
+    CONNECT,
+    DESTROY,
+    OFFER,
+    ACCEPT,
+    READY,
+    REJECT,
+    NOTIFY,
+    CLOSE,
+    MONITOR,
+    JOIN,
+    RESOLVE,
+    (OBJECT_GROUP, GROUP_LEAVE),
+    (OBJECT_GROUP, GROUP_QUERY),
+    (OBJECT_ROUTE, ROUTE_CLOSE),
 ];
+
+/// An IP address, with port 0.
+pub fn ip(text: &str, zone: u32) -> ib_accord_addr {
+    let addr = text.parse().unwrap();
+    let host = Host::Ip { addr, zone };
+    Addr { host, port: 0 }.into()
+}
 
 /// 192.0.2.1, port 0.
 pub const ADDR: ib_accord_addr = ib_accord_addr {
@@ -115,7 +141,8 @@ pub fn call(method: Method) -> Caller {
     };
     match method {
         BIND => caller.buffer(ATTR_LOCAL, ADDR.as_bytes()),
-        CONNECT => caller.buffer(ATTR_PEER, ADDR.as_bytes()),
+        CONNECT | RESOLVE => caller.buffer(ATTR_PEER, ADDR.as_bytes()),
+        JOIN => caller.buffer(ATTR_GROUP, ip("239.1.1.1", 0).as_bytes()),
         OFFER | ACCEPT => caller
             .number(ATTR_EXCHANGE, 7)
             .buffer(ATTR_QPNS, 17u32.as_bytes()),

@@ -21,7 +21,9 @@ fn required_attributes_are_enough_and_each_is_needed() {
 #[test]
 fn unknown_methods() {
     let later = [
-        (OBJECT_MODULE, 2),
+        (OBJECT_MODULE, 3),
+        (OBJECT_GROUP, 4),
+        (OBJECT_ROUTE, 3),
         (OBJECT_ENDPOINT, 5),
         (OBJECT_CONN, 7),
         (0xffff, 1),
@@ -135,11 +137,11 @@ fn a_call_outside_the_callers_memory_is_not_loaded() {
 }
 
 #[test]
-fn query_and_bind_take_no_handle() {
+fn methods_that_act_on_no_object_take_no_handle() {
     for method in METHODS {
         let caller = call(method).edit(|call| call.handle = 1);
         match method {
-            QUERY | BIND => caller.fails(Cause::BadHandle, 0),
+            QUERY | BIND | MONITOR | JOIN | RESOLVE => caller.fails(Cause::BadHandle, 0),
             _ => _ = caller.decode().unwrap(),
         }
     }

@@ -4,6 +4,7 @@
 
 mod caller;
 mod framing;
+mod groups;
 mod methods;
 mod outputs;
 mod random;

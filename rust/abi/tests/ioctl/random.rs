@@ -24,7 +24,7 @@ fn awkward(rng: &mut Rng) -> u64 {
 fn damaged(rng: &mut Rng) -> Space {
     let mut caller = call(rng.choice(METHODS).unwrap());
     for _ in 0..rng.u8(..6) {
-        let id = rng.u16(..34);
+        let id = rng.u16(..40);
         caller = match rng.u8(..4) {
             0 => caller.attr(id, awkward(rng) as u32, awkward(rng)),
             1 => caller.buffer(id, &[rng.u8(..3); 200][..rng.usize(..=200)]),
