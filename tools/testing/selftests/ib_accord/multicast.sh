@@ -76,6 +76,10 @@ multicast() {
 	recovery::* | *unplugging*) defer repair ;;&
 	*down_and_up) setting 1 "ipv6.conf.${NETDEV}1.keep_addr_on_down" 1 ;;
 	*child) children ;;
+	*mtu*)
+		defer repair
+		defer ip -n node1 link set ib1 mtu 2044
+		;;
 	*umcast*) defer ip -n node1 link set ib1 type ipoib umcast 0 ;;
 	*unloading*) defer modprobe ib_accord ;;
 	*namespace)

@@ -123,6 +123,24 @@ pub fn a_move_to_another_namespace() {
     assert!(joined.ipoib.attached && joined.ifindex == link.index);
 }
 
+/// The stack then forgets the interface's IPv6 groups, and does not bring them back.
+pub fn an_mtu_too_low_for_ipv6() {
+    let mut member = Member::new(&Link::main(1));
+    let [v4, v6] = FAMILIES.map(|it| member.join(it.new_group(), &attached(Terms::Share)));
+    member.link.set("mtu 1200");
+    assert_eq!(
+        member.expect(v6.group, Told::Left).cause,
+        Some(Cause::NoInterface)
+    );
+    member.link.set("mtu 2044");
+    let listed = fabric::listed(&member.link);
+    assert_eq!(
+        [&v4, &v6].map(|it| listed.contains(&it.mgid().0.into())),
+        [true, false]
+    );
+    assert_eq!(member.log(v4.group).state().unwrap().0, Told::Joined);
+}
+
 pub fn unplugging_the_hca() {
     let mut trial = claimed();
     std::fs::remove_dir("/sys/kernel/config/ibdevsim/sim1").unwrap();

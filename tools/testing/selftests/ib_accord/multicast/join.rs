@@ -9,6 +9,7 @@ use crate::{ensure, wait};
 use ibaccord::udp::{frame, unframe, Udp};
 use ibaccord::{Gid, Host, Ipoib, Join, Terms};
 use std::net::{IpAddr, Ipv6Addr};
+use std::time::Instant;
 
 /// The Q_Keys of OpenSM's broadcast group, and of rdma_cm.
 const IPOIB_QKEY: u32 = 0x0b1b;
@@ -267,10 +268,16 @@ pub fn a_thousand_groups() {
             .filter(|it| it.node == 1 && mgids.contains(&it.mgid))
             .count()
     };
+    let began = Instant::now();
     let start = |&group: &IpAddr| member.start(group, &attached(Terms::Bypass)).unwrap();
     let handles: Vec<_> = groups.iter().map(start).collect();
     let mlid = |&handle| member.expect(handle, Told::Joined).mlid();
     let mlids: Vec<_> = handles.iter().map(mlid).collect();
+
+    println!(
+        "note: joined and attached in {} ms",
+        began.elapsed().as_millis()
+    );
 
     assert_eq!(at_the_sa(), 1000);
     wait(|| {

@@ -13,7 +13,8 @@ pub enum Told {
     Joined,
     Lost,
     Rejoined,
-    Ipoib,
+    /// Of IPoIB's state, or of the interface's address.
+    Change,
     Failed,
     Left,
 }
@@ -27,15 +28,15 @@ pub struct Log {
 impl Log {
     /// The latest event about the membership itself.
     pub fn state(&self) -> Option<&(Told, Membership)> {
-        self.events.iter().rfind(|event| event.0 != Told::Ipoib)
+        self.events.iter().rfind(|event| event.0 != Told::Change)
     }
 
     fn keep(&mut self, told: Told, now: Membership) {
         let is_in_turn = match self.state().map(|event| event.0) {
             None => matches!(told, Told::Joined | Told::Failed),
-            Some(Told::Lost) => matches!(told, Told::Rejoined | Told::Ipoib | Told::Left),
+            Some(Told::Lost) => matches!(told, Told::Rejoined | Told::Change | Told::Left),
             Some(Told::Failed | Told::Left) => false,
-            Some(_) => matches!(told, Told::Lost | Told::Ipoib | Told::Left),
+            Some(_) => matches!(told, Told::Lost | Told::Change | Told::Left),
         };
         assert!(is_in_turn, "{told:?} after {:?}", self.state());
         self.events.push((told, now));
@@ -103,7 +104,7 @@ impl Member {
                 Event::Joined(now) => (Told::Joined, now),
                 Event::Lost(now) => (Told::Lost, now),
                 Event::Rejoined(now) => (Told::Rejoined, now),
-                Event::Ipoib(now) => (Told::Ipoib, now),
+                Event::Ipoib(now) | Event::GroupChanged(now) => (Told::Change, now),
                 Event::JoinFailed(now) => (Told::Failed, now),
                 Event::Left(now) => (Told::Left, now),
                 Event::Multicast { group, qp, packet } => {

@@ -8,7 +8,7 @@ use crate::net::{is_ib, run, Family, Link, FAMILIES};
 use crate::trial::Trial;
 use crate::{ensure, fabric, wait};
 use ibaccord::{Cause, Join, Terms};
-use std::{fs, time::Duration};
+use std::{fs, process::Command, time::Duration};
 
 #[track_caller]
 fn assert_recovered(mut trial: Trial) {
@@ -120,6 +120,32 @@ pub fn qps_follow_a_new_mlid() {
     let theirs = other.join(group, &attached(Terms::Bypass)).group;
     other.reach(theirs, &mut member, ours, b"in");
     member.reach(ours, &mut other, theirs, b"out");
+}
+
+pub fn the_pkey_moves_under_a_child() {
+    let [mut member, mut other] = [1, 2].map(|node| Member::new(&Link::child(node)));
+    let group = Family::V4.new_group();
+    let [old, theirs] =
+        [&mut member, &mut other].map(|it| it.join(group, &attached(Terms::Bypass)));
+    let partitions = |lines: &[&str]| {
+        assert!(Command::new("lab-partitions")
+            .args(lines)
+            .status()
+            .unwrap()
+            .success());
+    };
+    partitions(&[]);
+    member.expect(old.group, Told::Lost);
+    other.expect(theirs.group, Told::Lost);
+    // Another P_Key takes the free place in the table.
+    partitions(&["four=0x4 : ALL=full"]);
+    partitions(&["four=0x4 : ALL=full", "five=0x5, ipoib : ALL=full"]);
+
+    let new = member.expect(old.group, Told::Rejoined);
+    assert_ne!(new.qp.pkey_index, old.qp.pkey_index);
+    other.expect(theirs.group, Told::Rejoined);
+    other.reach(theirs.group, &mut member, old.group, b"in");
+    member.reach(old.group, &mut other, theirs.group, b"out");
 }
 
 pub fn a_silent_sa_is_asked_again_until_the_deadline() {

@@ -20,10 +20,22 @@ struct Scene {
 }
 
 impl Scene {
+    /// Returns once the router hears both hosts. Until the switch is programmed, reports are lost.
     fn new(family: Family) -> Self {
+        let mut router = Router::new(&Link::main(2), family);
+        for link in [1, 3].map(Link::main) {
+            let (from, group) = (reporter(&link, family), family.new_group());
+            let _socket = Socket::member(&link, group);
+            wait(|| {
+                router.query(Some(group));
+                router.listen();
+                let is_heard = router.heard.iter().any(|it| it.from == from);
+                ensure(is_heard, || format!("{from} is not heard"))
+            });
+        }
         Self {
-            router: Router::new(&Link::main(2), family),
             member: Member::new(&Link::main(1)),
+            router,
             family,
         }
     }
@@ -41,9 +53,12 @@ impl Scene {
             self.member.run();
             self.router.listen();
             let heard = self.router.heard.iter().filter(|it| it.group == group);
-            let heard: Vec<_> = heard.collect();
+            let mut heard: Vec<_> = heard.collect();
             let count = heard.iter().filter(|it| ***it == wanted).count();
-            ensure(count >= times, || format!("{wanted:?} is not in {heard:?}"))
+            heard.dedup();
+            ensure(count >= times, || {
+                format!("{count} of {wanted:?} in {heard:?}")
+            })
         });
     }
 }

@@ -95,6 +95,9 @@ pub fn ten_thousand_datagrams(terms: Terms) {
     trial.check();
     let (lane, file) = (&trial.lanes[0], &mut trial.files[0]);
     let (_, group) = lane.handles().next().unwrap();
+    let room = 1i32 << 22;
+    lane.socket
+        .set(libc::SOL_SOCKET, libc::SO_RCVBUFFORCE, &room.to_ne_bytes());
     let (mut on_qp, mut on_socket) = (Vec::new(), Vec::new());
     let number = |data: &[u8]| data.try_into().ok().map(u32::from_be_bytes);
     let before = trial.link.packets_received();
@@ -185,7 +188,7 @@ pub fn umcast_is_reported_and_left_alone() {
     expect_state(&mut member, &joined, |_| ());
     link.set("type ipoib umcast 1");
     expect_state(&mut member, &joined, |it| it.umcast = true);
-    assert!(member.expect(joined.group, Told::Ipoib).ipoib.umcast);
+    assert!(member.expect(joined.group, Told::Change).ipoib.umcast);
     member.leave(joined.group);
     assert!(run("ip -details link show ib1").contains("umcast 0001"));
 
