@@ -271,6 +271,7 @@ pub fn a_thousand_groups() {
     let began = Instant::now();
     let start = |&group: &IpAddr| member.start(group, &attached(Terms::Bypass)).unwrap();
     let handles: Vec<_> = groups.iter().map(start).collect();
+    println!("note: the calls took {} ms", began.elapsed().as_millis());
     let mlid = |&handle| member.expect(handle, Told::Joined).mlid();
     let mlids: Vec<_> = handles.iter().map(mlid).collect();
 

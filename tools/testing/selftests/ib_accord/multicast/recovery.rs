@@ -137,7 +137,8 @@ pub fn the_pkey_moves_under_a_child() {
     partitions(&[]);
     member.expect(old.group, Told::Lost);
     other.expect(theirs.group, Told::Lost);
-    // Another P_Key takes the free place in the table.
+    // Another P_Key takes the place in the table, once OpenSM has forgotten whose it was.
+    run("lab-opensm");
     partitions(&["four=0x4 : ALL=full"]);
     partitions(&["four=0x4 : ALL=full", "five=0x5, ipoib : ALL=full"]);
 
