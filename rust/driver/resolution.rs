@@ -36,7 +36,6 @@ enum State {
 /// What the last stages found.
 #[derive(Clone, Copy, Default)]
 struct Found {
-    peer_gid: Gid,
     address: Address,
     path_mtu: u8,
     ack_timeout: u8,
@@ -60,6 +59,8 @@ pub(crate) struct Resolution {
     tos: Option<u8>,
     trail: Trail,
     origin: Option<Origin>,
+    /// Zero until it is known, which on InfiniBand is before the SA has answered.
+    peer_gid: Gid,
     found: Option<Found>,
     /// The namespace's route generation, and the port's count of changes, that all this is from.
     generation: u32,
@@ -118,6 +119,7 @@ pub(crate) fn resolve(core: &Core, session: &Session, resolve: &Resolve) -> Resu
         tos: resolve.tos,
         trail,
         origin,
+        peer_gid: Gid::default(),
         found: None,
         generation,
         changes: 0,
@@ -133,12 +135,16 @@ pub(crate) fn resolve(core: &Core, session: &Session, resolve: &Resolve) -> Resu
 }
 
 /// Asks the neighbour and the SA, without waiting.
-fn look(route: &mut Route, now: Instant, tos: Option<u8>) -> Result<Found, Stall> {
-    let peer_gid = route.peer_gid()?;
-    let path = route.path(now, peer_gid, tos)?;
+fn look(
+    route: &mut Route,
+    now: Instant,
+    tos: Option<u8>,
+    peer_gid: &mut Gid,
+) -> Result<Found, Stall> {
+    *peer_gid = route.peer_gid()?;
+    let path = route.path(now, *peer_gid, tos)?;
     let address = path.address(&route.source.entry);
     Ok(Found {
-        peer_gid,
         address: address.map_err(|_| Stall::Failed(Cause::NoPath))?,
         path_mtu: path.mtu_code(),
         ack_timeout: path.ack_timeout(),
@@ -174,7 +180,7 @@ impl Resolution {
             return;
         }
         self.changes = route.source.entry.port().changes();
-        match look(route, now, self.tos) {
+        match look(route, now, self.tos, &mut self.peer_gid) {
             Ok(found) => {
                 self.trail.site = Some(route.source.site_now());
                 (self.state, self.found) = (State::Resolved, Some(found));
@@ -264,7 +270,7 @@ impl Resolution {
         let route = lookup(&self.namespace, to, Some(leg.source), leg.interface)?;
         let is_same = match route.peek_neighbour() {
             Some(Neighbour::Known(address)) if is_roce => mac(&address) == found.address.dmac,
-            Some(Neighbour::Known(address)) => Gid::of_ipoib(&address) == found.peer_gid,
+            Some(Neighbour::Known(address)) => Gid::of_ipoib(&address) == self.peer_gid,
             Some(Neighbour::Failed) => return Err(Cause::NoNeighbour),
             Some(Neighbour::Pending) | None => true,
         };

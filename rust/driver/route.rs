@@ -170,6 +170,13 @@ impl Route {
                 let owner = self.namespace.device_with(to, zone);
                 owner.map_or(Neighbour::Failed, |owner| Neighbour::Known(owner.address()))
             }
+            // Soliciting again at once would hide the failure from the others who wait for it.
+            false
+                if self.solicited && matches!(route.peek_neighbour(), Some(Neighbour::Failed)) =>
+            {
+                self.solicited = false;
+                return Err(Stall::Failed(Cause::NoNeighbour));
+            }
             false => route.neighbour(),
         };
         match (neighbour, core::mem::replace(&mut self.solicited, true)) {

@@ -47,7 +47,7 @@ impl Resolution {
         let qp = self
             .trail
             .site
-            .map(|site| site.address_attr(found.peer_gid, &found.address));
+            .map(|site| site.address_attr(self.peer_gid, &found.address));
         Event {
             local: raw(local.unwrap_or(self.ends.local)),
             peer: raw(self.ends.peer),
