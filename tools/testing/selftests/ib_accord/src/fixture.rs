@@ -4,11 +4,13 @@
 //!
 //! A case runs in one thread. Its peers advance only while it waits, and then all of them do.
 
+mod frames;
 pub mod mad;
 pub mod nodes;
 mod peer;
 pub mod process;
 mod relay;
+pub mod route;
 pub mod wire;
 
 pub use mad::{Kind, Mad};
@@ -22,6 +24,9 @@ use std::{cell::Cell, path::Path, sync::LazyLock};
 /// Whose REQ arrives first in a crossing.
 pub const WINNER_FIRST: bool = true;
 pub const LOSER_FIRST: bool = false;
+
+/// More than one packet, on either fabric.
+const ECHO_SIZE: usize = 3000;
 
 thread_local! {
     static BEFORE: Cell<Counters> = Cell::default();
@@ -279,8 +284,7 @@ pub fn assert_echo(a: (&Peer, &Info), b: (&Peer, &Info)) {
     for ((from, ours), (to, theirs)) in [(a, b), (b, a)] {
         for lane in 0..ours.lanes() {
             let mut random = fastrand::Rng::with_seed(ours.local_qpns[lane].0.into());
-            // More than one packet, on either fabric.
-            let message: Vec<_> = (0..3000).map(|_| random.u8(..)).collect();
+            let message: Vec<_> = (0..ECHO_SIZE).map(|_| random.u8(..)).collect();
             from.send(ours.conn, lane, &message);
             to.send(theirs.conn, lane, &to.message(theirs.conn, lane));
             assert!(from.message(ours.conn, lane) == message, "a bad echo");

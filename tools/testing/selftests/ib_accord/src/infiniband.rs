@@ -2,7 +2,7 @@
 
 //! What only InfiniBand has: GIDs as addresses, partitions, and paths from the SA.
 
-use crate::fixture::nodes::{self, ipv4};
+use crate::fixture::nodes::{self, expect_carrier, ipv4};
 use crate::fixture::*;
 use crate::ktap::{cases, Case};
 use ibaccord::{Addr, Bind, Cause, Connect, Gid, Host, Info};
@@ -104,11 +104,6 @@ fn a_gid_and_an_ip_address_name_one_peer() {
 
 fn pkey_index(node: u8, pkey: u16) -> Option<u16> {
     (0..4).find(|index| number(node, &format!("pkeys/{index}")) == pkey)
-}
-
-fn expect_carrier(node: u8, interface: &str) {
-    let script = format!("until ip link show {interface} | grep -q LOWER_UP; do sleep 0.1; done");
-    nodes::shell(node, &format!("timeout 120 sh -c '{script}'"));
 }
 
 fn partitions() {

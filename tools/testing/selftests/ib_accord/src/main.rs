@@ -9,6 +9,7 @@ mod fixture;
 mod ktap;
 
 mod binding;
+mod change;
 mod crossing;
 mod ending;
 mod faults;
@@ -17,6 +18,7 @@ mod ipoib;
 mod lookup;
 mod options;
 mod reject;
+mod resolve;
 mod restart;
 mod rfc4755;
 mod server;
@@ -39,6 +41,8 @@ fn main() -> ExitCode {
         faults::cases(),
         restart::cases(),
         rfc4755::cases(),
+        resolve::cases(),
+        change::cases(),
     ];
     if fixture::is_ib() {
         topics.extend([ipoib::cases(), infiniband::cases()]);

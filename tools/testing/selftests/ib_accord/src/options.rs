@@ -23,7 +23,7 @@ pub fn cases() -> Vec<Case> {
 }
 
 /// What the device says of a connection's first QP.
-fn qp(peer: &Peer, info: &Info) -> ffi::ibv_qp_attr {
+pub fn qp(peer: &Peer, info: &Info) -> ffi::ibv_qp_attr {
     let raw = peer.verbs(|accord| accord.supplier().raw(&accord.qps(info.conn).unwrap()[0]));
     // SAFETY: The structures hold only numbers and raw pointers. The QP lives until the peer runs.
     unsafe {

@@ -1,0 +1,105 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Devices and the module come and go, whatever user space is doing.
+# shellcheck disable=SC2317 # ktap_main calls the functions
+here=$(dirname "$0")
+# shellcheck source=../ktap.sh
+. "$here/../ktap.sh"
+# shellcheck source=lose.sh
+. "$here/lose.sh"
+# shellcheck source=cli-lib.sh
+. "$here/cli-lib.sh"
+
+if [[ $LAB_FABRIC == ib ]]; then
+	NETDEV=ib1
+	UNPLUG='rmdir /sys/kernel/config/ibdevsim/sim1'
+	PLUG="nsenter --net=/proc/$$/ns/net lab-hca 1"
+else
+	NETDEV=eth1
+	UNPLUG='ip netns exec node1 rdma link delete rxe1'
+	PLUG='ip netns exec node1 rdma link add rxe1 type rxe netdev eth1'
+fi
+
+plug_in() {
+	[[ $LAB_FABRIC == roce && -d /sys/class/infiniband/rxe1 ]] || $PLUG
+}
+
+# Node 1 goes on asking for a neighbour that is not there, so that a route stays unresolved.
+solicit() {
+	ip netns exec node1 sysctl -qw "net.ipv4.neigh.$NETDEV.mcast_solicit=$1"
+}
+
+# The stopped pair has real QPs, and neither reads an event nor closes anything.
+a_device_goes_and_comes_back_under_objects_in_every_state() {
+	listen server 2 --count 1
+	connect stopped 1 192.0.2.2 --ping 1 --hold 600
+	awaits stopped up
+	kill -STOP "${pids[stopped]}"
+
+	lose drep
+	defer solicit 3
+	solicit 1000
+	defer plug_in
+	"$(PATH=$here:$PATH command -v unplug)" "$UNPLUG" "$PLUG"
+
+	kill -CONT "${pids[stopped]}"
+	ends stopped 1
+	complains stopped 'device'
+}
+
+data_flows() {
+	connect one 1 192.0.2.2 --ping 3
+	connect two 2 192.0.2.1 --ping 3
+	ends one 0
+	ends two 0
+}
+
+the_module_stays_while_a_file_is_open() {
+	local file
+
+	defer modprobe ib_accord
+	exec {file}</dev/infiniband/accord
+	expect_fail rmmod ib_accord 2>"$TMP/rmmod.err"
+	complains rmmod 'in use'
+	exec {file}<&-
+	rmmod ib_accord
+	[[ ! -e /dev/infiniband/accord ]] || fail "the node is still there"
+
+	modprobe ib_accord
+	expect_eq "$(stat -c %a /dev/infiniband/accord)" 666
+	data_flows
+}
+
+# Timers are set, and on InfiniBand a question to the SA is out, when the last file closes.
+the_module_unloads_straight_after_its_users_are_killed() {
+	local name
+
+	defer modprobe ib_accord
+	listen server 2
+	connect up 1 192.0.2.2 --hold 600
+	awaits up up
+	if [[ $LAB_FABRIC == ib ]]; then
+		defer kill -CONT "$(</run/opensm.pid)"
+		kill -STOP "$(</run/opensm.pid)"
+	fi
+	connect refused 1 192.0.2.2 --local-port 0 --wire rdma-cm --tos 8
+	connect unresolved 2 192.0.2.99 --local-port 0
+	wait_until 60 holds_connections 4
+
+	kill -KILL "${pids[@]}"
+	for name in "${!pids[@]}"; do
+		ends "$name" 137
+	done
+	timeout 60 rmmod ib_accord
+	[[ $LAB_FABRIC != ib ]] || kill -CONT "$(</run/opensm.pid)"
+	modprobe ib_accord
+	holds_connections 0
+	data_flows
+}
+
+holds_connections() {
+	[[ $(ibaccord show --json) == *"\"conns\":$1,"* ]]
+}
+
+ktap_main a_device_goes_and_comes_back_under_objects_in_every_state \
+	the_module_stays_while_a_file_is_open the_module_unloads_straight_after_its_users_are_killed
