@@ -34,7 +34,8 @@ unsafe extern "C" fn handler<H: Handler>(
     id: *mut bindings::ib_cm_id,
     event: *const bindings::ib_cm_event,
 ) -> c_int {
-    // SAFETY: Both are valid on entry, and the event until we return.
+    // SAFETY: The event is valid until we return, and so is the id, except for a send error. The
+    // CM then holds no reference, and reads the id to find us: we read it at once, as it just has.
     let (source, event) = unsafe { (Source::of(id), &*event) };
     match event.event {
         bindings::ib_cm_event_type_IB_CM_REQ_RECEIVED
