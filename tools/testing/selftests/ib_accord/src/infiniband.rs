@@ -204,8 +204,20 @@ fn a_refusal_is_retried_with_backoff() {
         },
         port(),
     );
-    let conns = client.connect_keys(to, &options, 0..20);
-    wait("five questions", || counted(|it| it.path_queries) >= 5);
+    let conn = client.connect(to, &options);
+    // A connect looks less and less often by itself, so new ones keep coming, and look at once.
+    let brief = Connect {
+        deadline: Some(ms(20)),
+        ..options.key(1)
+    };
+    wait("five questions", || {
+        assert_end(
+            client.last(client.connect(to, &brief)),
+            End::Failed,
+            Cause::NoPath,
+        );
+        counted(|it| it.path_queries) >= 5
+    });
     let queries = find("them in the log", || {
         let mut queries = wire::path_queries(tos);
         queries.dedup_by(|a, b| a.transaction() == b.transaction());
@@ -214,17 +226,7 @@ fn a_refusal_is_retried_with_backoff() {
     for (number, pair) in queries.windows(2).take(4).enumerate() {
         assert!(pair[1].time - pair[0].time >= ms((64 << number) - 1));
     }
-    assert!(!conns.iter().any(|&conn| client.has_ended(conn)));
-
-    let brief = Connect {
-        deadline: Some(ms(100)),
-        ..options.key(20)
-    };
-    assert_end(
-        client.last(client.connect(to, &brief)),
-        End::Failed,
-        Cause::NoPath,
-    );
+    assert!(!client.has_ended(conn));
     assert!(wire::sent(Kind::Req).is_empty());
 }
 
