@@ -59,7 +59,7 @@ fn without_the_capability() -> Undo<impl FnMut()> {
                 libc::syscall(libc::SYS_capget, &raw mut header, &raw mut sets),
                 0
             );
-            sets[0] = sets[0] & !(1 << 10) | u32::from(is_effective) << 10;
+            sets[0] = (sets[0] & !(1 << 10)) | (u32::from(is_effective) << 10);
             assert_eq!(
                 libc::syscall(libc::SYS_capset, &raw mut header, &raw const sets),
                 0

@@ -158,7 +158,7 @@ fn bad_weather(node: u8) {
         "delay ms=100 attr=req",
     ];
     for (number, rule) in (0u32..).zip(rules) {
-        let seed = number << 8 | u32::from(node);
+        let seed = (number << 8) | u32::from(node);
         wire::fault(node, &format!("{rule} seed={seed}"));
     }
 }

@@ -46,7 +46,7 @@ fn packet(port: u16, payload: &[u8]) -> Vec<u8> {
     let mut ip = [&[0x45, 0][..], &length(28), &middle, &OURS, &[192, 0, 2, 2]].concat();
     let words = ip
         .chunks(2)
-        .map(|it| u32::from(it[0]) << 8 | u32::from(it[1]));
+        .map(|it| u32::from(u16::from_be_bytes([it[0], it[1]])));
     let checksum = !(words.sum::<u32>() % 0xffff) as u16;
     ip[10..12].copy_from_slice(&checksum.to_be_bytes());
     let udp = [[0, 9], port.to_be_bytes(), length(8), [0, 0]].concat();
