@@ -59,7 +59,7 @@ pub fn run(args: &JoinArgs, report: Report) -> Result<bool> {
                     group::message(report, membership, &packet);
                 }
             }
-            News::Sent | News::Changed => {}
+            News::Sent { .. } | News::Changed => {}
             News::Ended => return Ok(false),
             News::Timeout => break,
         }

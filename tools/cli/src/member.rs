@@ -20,7 +20,9 @@ pub struct Member {
 /// What the command has to act on.
 pub enum News {
     Received(Group, Packet),
-    Sent,
+    Sent {
+        dropped: bool,
+    },
     /// A membership has changed, and that has been reported.
     Changed,
     /// One has ended, and that has been reported.
@@ -86,7 +88,7 @@ impl Member {
                 return Ok(News::Ended);
             }
             Event::Multicast { group, packet, .. } => return Ok(News::Received(group, packet)),
-            Event::MulticastSent { .. } => return Ok(News::Sent),
+            Event::MulticastSent { dropped, .. } => return Ok(News::Sent { dropped }),
             _ => {}
         }
         Ok(News::Changed)

@@ -9,9 +9,11 @@ use ibaccord::udp::{self, Udp};
 use ibaccord::{Cause, Error, ErrorKind, Join, Link, Membership, Result, VerbsConfig};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::ffi::OsStrExt;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 const DEPTH: usize = 32;
+/// After a QP has failed, so that a fault that lasts does not make us spin.
+const PAUSE: Duration = Duration::from_millis(200);
 
 /// The headers that sockets need, if the group is one that they can be in.
 fn headers(args: &SendArgs, membership: &Membership) -> Option<Udp<'static>> {
@@ -68,7 +70,9 @@ pub fn run(args: &SendArgs, report: Report) -> Result<bool> {
     let (mut posted, mut sent, mut has_ended) = (0, 0, false);
     let (mut due, mut progress) = (Instant::now(), Instant::now());
     while !member.has_joined() || sent < args.count {
-        let is_ready = member.has_joined() && !member.is_lost() && !has_ended;
+        let had_joined = member.has_joined();
+        let limit = progress + args.interval + args.common.deadline;
+        let is_ready = had_joined && !member.is_lost() && !has_ended && Instant::now() < limit;
         let can_post = is_ready && posted < args.count && posted - sent < DEPTH as u64;
         if can_post && due <= Instant::now() {
             let membership = member.accord.membership(group).ok_or(Cause::BadHandle)?;
@@ -79,18 +83,19 @@ pub fn run(args: &SendArgs, report: Report) -> Result<bool> {
                 Err(error) => return Err(error),
                 Ok(()) => posted += 1,
             }
-            progress = Instant::now();
-            due = progress + args.interval;
+            due = Instant::now() + args.interval;
             continue;
         }
         let end = match can_post {
             true => due,
-            false => progress + args.common.deadline,
+            false => limit,
         };
-        match member.next(member.has_joined().then_some(end))? {
-            News::Sent => (sent, progress) = (sent + 1, Instant::now()),
-            News::Received(..) => {}
-            News::Changed => progress = Instant::now(),
+        match member.next(had_joined.then_some(end))? {
+            // Another takes the place of one that was dropped.
+            News::Sent { dropped: true } => (posted, due) = (posted - 1, Instant::now() + PAUSE),
+            News::Sent { dropped: false } => (sent, progress) = (sent + 1, Instant::now()),
+            News::Changed if !had_joined => progress = Instant::now(),
+            News::Received(..) | News::Changed => {}
             News::Ended => return Ok(false),
             News::Timeout if can_post => {}
             News::Timeout => {

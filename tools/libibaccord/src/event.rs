@@ -236,7 +236,7 @@ pub enum Event {
     },
     /// Send to the group, and attach QPs to it.
     Joined(Membership),
-    /// The group's datagrams are being missed. The module is rejoining.
+    /// The group's datagrams are being missed. The module is rejoining, or a QP has failed.
     Lost(Membership),
     /// The gap is over. The library has reattached its QPs, but your address handles may be stale.
     Rejoined(Membership),
@@ -257,10 +257,12 @@ pub enum Event {
         /// The datagram.
         packet: Packet,
     },
-    /// The oldest datagram that this QP had to send has left.
+    /// The oldest datagram that this QP had to send is off its queue.
     MulticastSent {
         /// The QP.
         qp: UdQp,
+        /// It may not have left, because the QP failed or was replaced.
+        dropped: bool,
     },
     /// The way is known, and holds until [`Event::Stale`].
     Resolved(Path),

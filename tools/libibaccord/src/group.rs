@@ -164,7 +164,7 @@ pub struct Membership {
     pub ipoib: Ipoib,
     /// Why it was lost, or has ended.
     pub cause: Option<Cause>,
-    /// The failure of a QP or its supplier, if that made the library leave.
+    /// The failure of a QP or its supplier, if that caused the gap or the end.
     pub fault: Option<Error>,
 }
 

@@ -47,7 +47,7 @@ pub enum Activity {
     Multicast(Packet),
     /// A send is complete.
     Sent,
-    /// The QP has failed, so its connection is to be closed, or its groups left.
+    /// The QP has failed, so its connection is to be closed. A QP for multicast is replaced.
     Broken(Error),
 }
 

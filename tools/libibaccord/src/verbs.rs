@@ -201,6 +201,7 @@ impl Accord<Verbs> {
             qpn: MULTICAST_QPN,
         };
         let device = self.supplier_mut().device(device)?;
-        device.send(qpn, data, Some(target)).map_err(failed)
+        device.send(qpn, data, Some(target)).map_err(failed)?;
+        self.count_send(qp)
     }
 }

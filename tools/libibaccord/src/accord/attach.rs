@@ -4,14 +4,14 @@
 
 use super::groups::{cannot_receive, GroupState};
 use super::{Accord, Set};
-use crate::{Cause, Error, ErrorKind, Gid, Group, Membership, Need, Owner, QpRef, Result};
-use crate::{Supplier, UdQp};
+use crate::{Cause, Error, ErrorKind, Event, Gid, Group, Membership, Need, Owner, QpRef};
+use crate::{Qpn, Result, Supplier, UdQp};
 use std::collections::HashMap;
 use std::{iter, mem};
 
 /// What a UD QP must have in common with its groups.
 #[derive(Clone, Copy, Eq, Hash, PartialEq)]
-struct Home {
+pub(super) struct Home {
     device: u32,
     port_num: u8,
     pkey_index: u16,
@@ -43,6 +43,8 @@ struct Ud<Q> {
     attachments: HashMap<Gid, Attachment>,
     /// How many groups have it as their shared QP. `None` if it is from `new_qp`.
     sharers: Option<usize>,
+    /// Datagrams of `multicast` that have yet to get their event.
+    sending: usize,
 }
 
 pub(super) struct Uds<Q> {
@@ -63,6 +65,10 @@ impl<Q> Uds<Q> {
     pub(super) fn receivers(&self, qp: UdQp, mgid: Gid) -> &[Group] {
         let attachment = self.all.get(&qp).and_then(|ud| ud.attachments.get(&mgid));
         attachment.map_or(&[], |attachment| &attachment.groups)
+    }
+
+    pub(super) fn is_current(&self, qp: UdQp, qpn: Qpn) -> bool {
+        self.all.get(&qp).is_some_and(|ud| ud.set.qpns == [qpn])
     }
 
     /// Keeps later groups off this QP.
@@ -122,6 +128,7 @@ impl<S: Supplier> Accord<S> {
             home,
             attachments: HashMap::new(),
             sharers: None,
+            sending: 0,
         };
         self.uds.all.insert(qp, ud);
         Ok(qp)
@@ -137,7 +144,7 @@ impl<S: Supplier> Accord<S> {
     }
 
     /// The supplier's handle on a QP. Ask again after [`Event::Rejoined`](crate::Event), since a
-    /// QP is replaced if its P_Key has moved or the group's Q_Key is new.
+    /// QP is replaced if it has failed, its P_Key has moved or the group's Q_Key is new.
     pub fn ud_qp(&self, qp: UdQp) -> Option<&S::Qp> {
         self.uds.all.get(&qp)?.set.qps.first()
     }
@@ -227,6 +234,7 @@ impl<S: Supplier> Accord<S> {
         for group in groups.copied().collect::<Vec<_>>() {
             self.detach(group, qp)?;
         }
+        self.drop_sends(qp)?;
         self.uds.unshare(qp);
         if let Some(ud) = self.uds.all.remove(&qp) {
             self.stock.give_back(ud.set);
@@ -242,7 +250,8 @@ impl<S: Supplier> Accord<S> {
         for mut qp in qps.iter().copied() {
             let ud = self.uds.get(qp)?;
             if ud.home != home && ud.sharers.is_none() {
-                self.replace(qp, home)?;
+                // A QP in RTS cannot change its P_Key index.
+                self.replace(qp, Some(home))?;
             } else if ud.home != home {
                 // Its other groups may have stayed behind, so this one moves alone.
                 self.detach(group, qp)?;
@@ -258,8 +267,26 @@ impl<S: Supplier> Accord<S> {
         Ok(())
     }
 
-    /// A QP in RTS cannot change its P_Key index, so another takes its place and its groups.
-    fn replace(&mut self, qp: UdQp, home: Home) -> Result<()> {
+    pub(crate) fn count_send(&mut self, qp: UdQp) -> Result<()> {
+        self.uds.get(qp).map(|ud| ud.sending += 1)
+    }
+
+    pub(super) fn finish_send(&mut self, qp: UdQp, dropped: bool) {
+        if let Ok(ud) = self.uds.get(qp) {
+            ud.sending = ud.sending.saturating_sub(1);
+        }
+        self.events.push_back(Event::MulticastSent { qp, dropped });
+    }
+
+    fn drop_sends(&mut self, qp: UdQp) -> Result<()> {
+        (0..self.uds.get(qp)?.sending).for_each(|_| self.finish_send(qp, true));
+        Ok(())
+    }
+
+    /// Has a new QP take its place and its groups, perhaps in another `home`.
+    pub(super) fn replace(&mut self, qp: UdQp, home: Option<Home>) -> Result<()> {
+        let home = home.unwrap_or(self.uds.get(qp)?.home);
+        self.drop_sends(qp)?;
         let new = self.supply_ud(qp, home)?;
         let ud = self.uds.get(qp)?;
         let old = mem::replace(&mut ud.set, new);

@@ -187,7 +187,7 @@ impl<S: Supplier> Accord<S> {
 
     fn on_activity(&mut self, owner: Owner, qpn: Qpn, what: Activity) {
         let (conn, lane, what) = match (owner, what) {
-            (Owner::Multicast(qp), what) => return self.on_ud_activity(qp, what),
+            (Owner::Multicast(qp), what) => return self.on_ud_activity(qp, qpn, what),
             (_, Activity::Datagram(from, data)) => {
                 return self.events.push_back(Event::Datagram { from, data });
             }

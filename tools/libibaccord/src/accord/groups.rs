@@ -4,7 +4,7 @@
 
 use crate::file::Call;
 use crate::{uapi, Accord, Activity, Cause, Error, ErrorKind, Event, Group, Host, Ipoib, Join};
-use crate::{Membership, Result, Supplier, UdQp};
+use crate::{Membership, Qpn, Result, Supplier, UdQp};
 use std::mem;
 
 #[derive(Default)]
@@ -20,6 +20,7 @@ pub(super) struct GroupState {
     attach: bool,
     /// The caller has been given `Joined`.
     announced: bool,
+    lost: bool,
     fault: Option<Error>,
     /// The module has freed the handle, but the caller has yet to see the last event.
     ended: bool,
@@ -91,7 +92,11 @@ impl<S: Supplier> Accord<S> {
         };
         if matches!(kind, uapi::EVENT_FAILED | uapi::EVENT_DOWN) {
             state.ended = true;
-            now.fault = state.fault.take();
+            // If the module ended it first, a QP's failure was only a symptom.
+            now.fault = state
+                .fault
+                .take()
+                .filter(|_| now.cause == Some(Cause::Closed));
             self.events.push_back(match state.announced {
                 true => Event::Left(now),
                 false => Event::JoinFailed(now),
@@ -110,6 +115,7 @@ impl<S: Supplier> Accord<S> {
                 (Event::Joined, attached.unwrap_or(Ok(())))
             }
             uapi::EVENT_REJOINED => {
+                state.lost = false;
                 state.membership = Some(now.clone());
                 (Event::Rejoined, self.reattach(group))
             }
@@ -119,6 +125,7 @@ impl<S: Supplier> Accord<S> {
                     return;
                 };
                 (known.ipoib, known.cause, known.local) = (now.ipoib, now.cause, now.local);
+                state.lost |= kind == uapi::EVENT_LOST;
                 match kind {
                     uapi::EVENT_LOST => (Event::Lost, Ok(())),
                     uapi::EVENT_IPOIB => (Event::Ipoib, Ok(())),
@@ -136,7 +143,7 @@ impl<S: Supplier> Accord<S> {
         }
     }
 
-    pub(super) fn on_ud_activity(&mut self, qp: UdQp, what: Activity) {
+    pub(super) fn on_ud_activity(&mut self, qp: UdQp, qpn: Qpn, what: Activity) {
         match what {
             Activity::Multicast(packet) => {
                 let groups = self.uds.receivers(qp, packet.mgid).iter();
@@ -144,17 +151,33 @@ impl<S: Supplier> Accord<S> {
                 let event = |(&group, packet)| Event::Multicast { group, qp, packet };
                 self.events.extend(groups.zip(packets).map(event));
             }
-            Activity::Sent => self.events.push_back(Event::MulticastSent { qp }),
-            Activity::Broken(error) => {
-                let uses =
-                    |state: &GroupState| state.shared == Some(qp) || state.attached.contains(&qp);
-                let users = self.groups.iter().filter(|(_, state)| uses(state));
-                for group in users.map(|(&group, _)| group).collect::<Vec<_>>() {
-                    self.abandon_group(group, error.clone());
-                }
-                self.uds.unshare(qp);
-            }
+            // The rest may be of a QP that has just been replaced.
+            _ if !self.uds.is_current(qp, qpn) => {}
+            Activity::Sent => self.finish_send(qp, false),
+            Activity::Broken(error) => self.on_broken(qp, error),
             Activity::Arrived | Activity::Received(_) | Activity::Datagram(..) => {}
+        }
+    }
+
+    /// A send can stop a QP, if the link has just gone down. To its groups that is only a gap.
+    fn on_broken(&mut self, qp: UdQp, error: Error) {
+        let uses = |state: &GroupState| state.shared == Some(qp) || state.attached.contains(&qp);
+        let users = self.groups.iter().filter(|(_, s)| uses(s) && !s.leaving);
+        let users = users.filter_map(|(_, state)| Some((state.membership.clone()?, state.lost)));
+        let users: Vec<_> = users.collect();
+        let replaced = self.replace(qp, None);
+        if replaced.is_err() {
+            self.uds.unshare(qp);
+        }
+        for (mut now, lost) in users {
+            if let Err(why) = &replaced {
+                self.abandon_group(now.group, why.clone().context(error.message()));
+            } else if !lost {
+                now.cause = None;
+                let mut gap = now.clone();
+                gap.fault = Some(error.clone());
+                self.events.extend([Event::Lost(gap), Event::Rejoined(now)]);
+            }
         }
     }
 

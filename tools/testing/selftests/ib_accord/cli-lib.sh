@@ -10,7 +10,17 @@ start() {
 	: >"$TMP/$1"
 	ip netns exec "node$2" "${NOBODY[@]}" "${@:3}" >"$TMP/$1" 2>"$TMP/$1.err" &
 	pids[$1]=$!
-	defer tail -n 20 "$TMP/$1" "$TMP/$1.err"
+	defer last_lines "$TMP/$1" "$TMP/$1.err"
+}
+
+# As `tail`, without the cost of starting a program under emulation.
+last_lines() {
+	local file lines
+
+	for file; do
+		mapfile -t lines <"$file"
+		printf '%s\n' "==> ${file##*/} <==" "${lines[@]:(${#lines[@]} > 20 ? -20 : 0)}"
+	done
 }
 
 has_ended() {

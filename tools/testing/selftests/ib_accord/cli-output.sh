@@ -40,6 +40,20 @@ join_prints_what_send_sends() {
 	expect_eq "$(jq -c '[.event, .qpn]' "$TMP/deaf")" '["joined",null]'
 }
 
+# rxe stops a QP whose packet cannot leave, and the module knows nothing of that.
+a_sender_outlives_its_qp() {
+	member receiver 1 239.1.2.3 --count 3
+	ip netns exec node2 nft 'table ip stop { chain out { type filter hook output priority 0;
+		ip daddr 239.1.2.3 drop; }; }'
+	defer ip netns exec node2 nft destroy table ip stop
+	start sender 2 ibaccord send 239.1.2.3 --dev eth2 --count 3 --json
+	awaits sender rejoined
+	ip netns exec node2 nft destroy table ip stop
+	ends sender 0
+	ends receiver 0
+	has_printed sender 'failed: local QP operation error'
+}
+
 too_few_datagrams_are_a_failure() {
 	start held 1 ibaccord join 239.1.2.3 239.1.2.4 --dev "${NETDEV}1" --hold 0.5 --json
 	refuses 1 'only 0 of 3 datagrams came' join 239.1.2.5 --dev "${NETDEV}1" --hold 0.5 --count 3
@@ -140,7 +154,8 @@ if [[ $LAB_FABRIC == ib ]]; then
 		ibaccord show gids --json | jq -r 'select(.device == "sim2").gid')"}
 		"sockets_and_qps_talk "{"4 239.1.2.3 192.0.2.2","6 ff05::123 [2001:db8::2]"})
 else
-	by_fabric=("join_prints_what_send_sends "{"239.1.2.3 192.0.2.2","FF05::123 2001:db8::2"})
+	by_fabric=("join_prints_what_send_sends "{"239.1.2.3 192.0.2.2","FF05::123 2001:db8::2"}
+		a_sender_outlives_its_qp)
 fi
 
 ktap_main "${by_fabric[@]}" too_few_datagrams_are_a_failure resolve_prints_the_chain \
