@@ -53,6 +53,14 @@ fn own_qps_rest_and_are_reused() {
             b"mine"
         );
 
+        if first_state == IBV_QPS_ERR {
+            let calls = &pair.server.accord.supplier().calls;
+            assert_eq!(
+                calls[..],
+                [("supply", first_state), ("post_receives", IBV_QPS_INIT)]
+            );
+            break;
+        }
         let closed = Instant::now();
         pair.client.accord.close(conn).unwrap();
         next!(pair.client, Event::Down(_));

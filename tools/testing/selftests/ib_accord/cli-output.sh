@@ -51,7 +51,7 @@ a_sender_outlives_its_qp() {
 	ip netns exec node2 nft destroy table ip stop
 	ends sender 0
 	ends receiver 0
-	has_printed sender 'failed: local QP operation error'
+	expect_match "$(<"$TMP/sender")" 'QP [0-9]+ failed: [^}]*"event":"lost"'
 }
 
 too_few_datagrams_are_a_failure() {

@@ -53,12 +53,12 @@ ucmatose_calls_us() {
 	expect_eq "$(jq 'select(.event == "down").answered' "$TMP/ours" | xargs)" "10 10"
 }
 
-# rdma_cm says EADDRINUSE only if the addresses are equal. With a wildcard it says EADDRNOTAVAIL.
+# We hold the port on all addresses, and rdma_cm's word for a clash with a wildcard is EADDRNOTAVAIL.
 a_port_has_one_holder() {
 	listen ours 1 --wire rdma-cm --from 192.0.2.1
 	start stock 1 ucmatose -b 192.0.2.1
 	wait_until 60 has_ended stock
-	complains stock 'bind.*Address already in use'
+	complains stock 'bind.*Cannot assign requested address'
 
 	start holder 2 rdma_server -s 192.0.2.2
 	connect client 1 192.0.2.2 --wire rdma-cm --local-port 0 --no-greeting --hold 100
@@ -69,6 +69,7 @@ a_port_has_one_holder() {
 }
 
 # mckey waits 3 s after it joins, so all pairs run at once, each in a group of its own.
+# A sender destroys its QP with sends still queued, so it is stopped at its fifth line, just before.
 mckey_hears_us_and_we_it() {
 	local space spaces=(0x111) flags=(--rdma-udp)
 
@@ -76,7 +77,8 @@ mckey_hears_us_and_we_it() {
 	[[ $LAB_FABRIC == roce ]] || spaces+=(2)
 	for space in "${!spaces[@]}"; do
 		member "ours$space" 1 "239.1.1.$((space + 1))" --count 10 "${flags[@]:space}"
-		start "sender$space" 2 mckey -s -m "239.1.1.$((space + 1))" -b 192.0.2.2 -p "${spaces[space]}"
+		start "sender$space" 2 strace -P "$TMP/sender$space" -e write -e inject=write:signal=STOP:when=5 \
+			stdbuf -oL mckey -s -m "239.1.1.$((space + 1))" -b 192.0.2.2 -p "${spaces[space]}"
 		start "stock$space" 2 stdbuf -oL mckey -m "239.1.2.$((space + 1))" -b 192.0.2.2 -p "${spaces[space]}"
 	done
 	for space in "${!spaces[@]}"; do
@@ -87,8 +89,8 @@ mckey_hears_us_and_we_it() {
 	for space in "${!spaces[@]}"; do
 		ends "stock$space" 0
 		has_printed "stock$space" 'data transfers complete'
-		ends "sender$space" 0
 		ends "ours$space" 0
+		wait_until 60 has_printed "sender$space" 'data transfers complete'
 		expect_eq "$(grep -c '"event":"message".*"length":100,' "$TMP/ours$space")" 10
 	done
 }
