@@ -226,7 +226,13 @@ pub fn mckey_sends_and_receives() {
     let spaces = [(true, 0x111), (false, 2)];
     let mut runs = Vec::new();
     for &(rdma_udp, space) in &spaces[..1 + usize::from(is_ib())] {
-        for (role, options) in [(" -s", attached(Terms::Bypass)), ("", send_only())] {
+        // A sender exits without waiting for its last datagrams to leave.
+        for (receives, role) in [(true, "-C 5"), (false, "-C 1000 -s")] {
+            let options = if receives {
+                send_only()
+            } else {
+                attached(Terms::Bypass)
+            };
             let group = Family::V4.new_group();
             let joined = member
                 .join(
@@ -237,8 +243,8 @@ pub fn mckey_sends_and_receives() {
                     },
                 )
                 .group;
-            let line = format!("mckey -m {group} -b 192.0.2.2 -p {space} -C 5 -S 200{role}");
-            runs.push((joined, role.is_empty(), Process::start(2, &line)));
+            let line = format!("mckey -m {group} -b 192.0.2.2 -p {space} -S 200 {role}");
+            runs.push((joined, receives, Process::start(2, &line)));
         }
     }
     wait(|| {
@@ -249,7 +255,7 @@ pub fn mckey_sends_and_receives() {
             }
             member.run();
             let packets = member.log(*group).packets.iter();
-            !mckey.is_done() || packets.filter(|it| it.1.data.len() == 200).count() != 5
+            !mckey.is_done() || packets.filter(|it| it.1.data.len() == 200).count() < 5
         });
         ensure(runs.is_empty(), || format!("{} are not done", runs.len()))
     });
@@ -271,7 +277,6 @@ pub fn a_thousand_groups() {
     let began = Instant::now();
     let start = |&group: &IpAddr| member.start(group, &attached(Terms::Bypass)).unwrap();
     let handles: Vec<_> = groups.iter().map(start).collect();
-    println!("note: the calls took {} ms", began.elapsed().as_millis());
     let mlid = |&handle| member.expect(handle, Told::Joined).mlid();
     let mlids: Vec<_> = handles.iter().map(mlid).collect();
 

@@ -187,6 +187,21 @@ impl Socket {
         checked(unsafe { libc::setsockopt(fd, level, option, value.as_ptr().cast(), len) });
     }
 
+    pub fn bind_link_local(&self) {
+        let address = libc::sockaddr_in6 {
+            sin6_family: libc::AF_INET6 as _,
+            sin6_port: 0,
+            sin6_flowinfo: 0,
+            sin6_addr: libc::in6_addr {
+                s6_addr: self.link.link_local().octets(),
+            },
+            sin6_scope_id: self.link.index,
+        };
+        let (fd, len) = (self.inner.as_raw_fd(), size_of_val(&address) as _);
+        // SAFETY: `address` has `len` bytes.
+        checked(unsafe { libc::bind(fd, (&raw const address).cast(), len) });
+    }
+
     /// Joins or leaves.
     #[track_caller]
     pub fn set_member(&self, group: IpAddr, is_member: bool) {

@@ -63,9 +63,8 @@ impl Router {
             Family::V6 => {
                 let options = [0, 0, 5, 2, 0, 0, 1, 0];
                 socket.set(libc::SOL_IPV6, libc::IPV6_HOPOPTS, &options);
-                // An `in6_pktinfo`: hosts ignore a query that is not from a link-local address.
-                let source = [&link.link_local().octets()[..], &link.index.to_ne_bytes()].concat();
-                socket.set(libc::SOL_IPV6, libc::IPV6_PKTINFO, &source);
+                // Hosts ignore a query from any other address.
+                socket.bind_link_local();
                 "ff02::16"
             }
         };
