@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# Multicast, against the kernel's IPoIB and IP stack, OpenSM and mckey. The cases are in
-# multicast/. This gives them what they need, and repairs node 1 after those that break it.
+# Multicast, against the kernel's IPoIB and IP stack, and OpenSM. The cases are in multicast/.
+# This gives them what they need, and repairs node 1 after those that break it.
 # shellcheck disable=SC2317 # ktap_main calls the functions
 # shellcheck source=../ktap.sh
 . "$(dirname "$0")/../ktap.sh"

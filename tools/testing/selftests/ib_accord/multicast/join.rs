@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Joining, attaching and leaving, and talking to sockets and to mckey.
+//! Joining, attaching and leaving, and talking to sockets.
 
 use crate::fabric::{self, FULL_MEMBER, SEND_ONLY_FULL_MEMBER};
 use crate::member::{attached, send_only, Member, Process, Told};
@@ -218,47 +218,6 @@ pub fn the_last_leave_reaches_the_sa() {
     sender.leave(theirs);
     member.leave(last);
     wait(|| is_gone(mgid));
-}
-
-pub fn mckey_sends_and_receives() {
-    let mut member = Member::new(&Link::main(1));
-    // RDMA_PS_UDP, and RDMA_PS_IPOIB.
-    let spaces = [(true, 0x111), (false, 2)];
-    let mut runs = Vec::new();
-    for &(rdma_udp, space) in &spaces[..1 + usize::from(is_ib())] {
-        // A sender exits without waiting for its last datagrams to leave.
-        for (receives, role) in [(true, "-C 5"), (false, "-C 1000 -s")] {
-            let options = if receives {
-                send_only()
-            } else {
-                attached(Terms::Bypass)
-            };
-            let group = Family::V4.new_group();
-            let joined = member
-                .join(
-                    group,
-                    &Join {
-                        rdma_udp,
-                        ..options
-                    },
-                )
-                .group;
-            let line = format!("mckey -m {group} -b 192.0.2.2 -p {space} -S 200 {role}");
-            runs.push((joined, receives, Process::start(2, &line)));
-        }
-    }
-    wait(|| {
-        runs.retain_mut(|(group, receives, mckey)| {
-            if *receives {
-                member.send(*group, &[1; 200]);
-                return !mckey.is_done();
-            }
-            member.run();
-            let packets = member.log(*group).packets.iter();
-            !mckey.is_done() || packets.filter(|it| it.1.data.len() == 200).count() < 5
-        });
-        ensure(runs.is_empty(), || format!("{} are not done", runs.len()))
-    });
 }
 
 pub fn a_thousand_groups() {

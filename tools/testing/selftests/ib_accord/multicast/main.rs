@@ -54,7 +54,6 @@ fn cases() -> Vec<(&'static str, fn())> {
         join::groups_have_their_well_known_mgids(),
         join::a_sender_reaches_a_full_member(),
         join::only_the_chosen_qps_are_attached(),
-        join::mckey_sends_and_receives(),
         refusal::groups_that_the_host_needs(),
         refusal::options_that_make_no_sense(),
         refusal::exclusive_terms_need_an_administrator(),

@@ -167,7 +167,7 @@ impl Member {
 }
 
 /// A process, which gets SIGKILL when this is dropped.
-pub struct Process(pub Child);
+pub struct Process(Child);
 
 impl Process {
     /// Starts a command whose words have no spaces.
@@ -175,13 +175,6 @@ impl Process {
         enter(node);
         let words: Vec<_> = line.split(' ').collect();
         Self(Command::new(words[0]).args(&words[1..]).spawn().unwrap())
-    }
-
-    /// Whether it has ended, which must be with success.
-    #[track_caller]
-    pub fn is_done(&mut self) -> bool {
-        let status = self.0.try_wait().unwrap();
-        status.inspect(|it| assert!(it.success(), "{it}")).is_some()
     }
 }
 
