@@ -97,23 +97,27 @@ fn late_starter(winner_first: bool) {
 }
 
 fn two_processes_on_one_device(winner_first: bool) {
-    let (low, high) = (qpns(16), qpns(16));
-    let (theirs, ours) = if winner_first {
-        (high, low)
-    } else {
-        (low, high)
-    };
-    let (their_port, our_port) = (port(), port());
-    let us = Peer::new(1, Qps::Numbers(NoQp::new(ours..)), our_port);
-    let them = Process::start(1, their_port, theirs, Some(us.addr()));
-    // Their pauses grow to a second, which leaves ours the time to get its REQ out.
-    wait("their requests", || counted(|it| it.retries) >= 7);
-    let conn = us.connect(Addr::new(ipv4(1), their_port), &hasty());
-    let up = us.up(conn);
-    them.expect_up_with(&up);
-    assert_eq!(up.local_guid, up.peer_guid);
-    assert_eq!(up.role == Role::Active, ours > theirs);
-    expect_held(2);
+    // The rule applies once both have offered a QP. Their REQ may come before we have.
+    wait("both to have asked", || {
+        let mut firsts = [qpns(16), qpns(16)];
+        firsts.rotate_left(usize::from(winner_first));
+        let ([theirs, ours], their_port) = (firsts, port());
+        let us = Peer::new(1, Qps::Numbers(NoQp::new(ours..)), port());
+        let retries = counted(|it| it.retries);
+        let them = Process::start(1, their_port, theirs, Some(us.addr()));
+        wait("their pauses to grow", || {
+            counted(|it| it.retries) >= retries + 5
+        });
+        let conn = us.connect(Addr::new(ipv4(1), their_port), &patient());
+        let up = us.up(conn);
+        them.expect_up_with(&up);
+        assert_eq!(up.local_guid, up.peer_guid);
+        let have_both_asked = us.try_offered(conn).is_some();
+        assert_eq!(up.role == Role::Active, have_both_asked && ours > theirs);
+        expect_held(2);
+        us.close_file();
+        have_both_asked
+    });
 }
 
 /// Nothing can hold a message up inside one device, so two threads race until enough have crossed.
