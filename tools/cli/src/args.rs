@@ -2,16 +2,18 @@
 
 //! The command line.
 
+mod bench;
 mod diagnosis;
 mod groups;
 
+pub use bench::BenchArgs;
 pub use diagnosis::{MonitorArgs, Part, ResolveArgs, ShowArgs};
 pub use groups::{JoinArgs, SendArgs};
 
 use crate::ping::{MAX_SIZE, MIN_SIZE};
 use clap::{value_parser, Args, Parser, Subcommand, ValueEnum};
 use ibaccord::Profile;
-use std::{ffi::OsString, time::Duration};
+use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 /// Try and diagnose RDMA connections, multicast groups and routes.
 #[derive(Parser)]
@@ -43,6 +45,19 @@ pub enum Command {
     Show(ShowArgs),
     /// Follow the changes of endpoints, connections, groups and routes
     Monitor(MonitorArgs),
+    /// Check this host, and say what to fix
+    Doctor,
+    /// Time the set-up of many connections
+    Bench(BenchArgs),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Write the man pages to a directory
+    #[command(hide = true)]
+    ManPages { dir: PathBuf },
 }
 
 #[derive(Args)]

@@ -5,7 +5,25 @@
 use crate::args::ConnectArgs;
 use crate::report::Report;
 use crate::session::{private_data, News, Session};
-use ibaccord::{Addr, Connect, Host, Profile, Result};
+use ibaccord::{Accord, Addr, Connect, Endpoint, Host, Profile, Result, Supplier};
+
+/// A name may have addresses that no RDMA device leads to. The first one's error is reported.
+pub fn call_any(
+    accord: &mut Accord<impl Supplier>,
+    endpoint: Endpoint,
+    hosts: &[Host],
+    port: u32,
+    options: &Connect,
+) -> Result<Addr> {
+    let mut call = |host| {
+        let peer = Addr::new(host, port);
+        accord.connect(endpoint, peer, options).map(|_| peer)
+    };
+    call(hosts[0]).or_else(|error| {
+        let mut others = hosts[1..].iter();
+        others.find_map(|&host| call(host).ok()).ok_or(error)
+    })
+}
 
 pub fn run(args: &ConnectArgs, report: Report) -> Result<bool> {
     let (common, tuning) = (&args.common, &args.tuning);
@@ -31,19 +49,10 @@ pub fn run(args: &ConnectArgs, report: Report) -> Result<bool> {
     let hosts = Host::lookup(&args.addr)?;
     let hold = Some(common.hold.unwrap_or_default());
     let mut session = Session::open(common, args.local_port.unwrap_or(args.port), hold, report)?;
-
-    // A name may have addresses that no RDMA device leads to. The first one's error is reported.
-    let mut call = |host| {
-        let peer = Addr::new(host, args.port);
-        session.accord.connect(session.endpoint, peer, &options)
-    };
-    let first = call(hosts[0]);
-    first.or_else(|error| {
-        hosts[1..]
-            .iter()
-            .find_map(|&host| call(host).ok())
-            .ok_or(error)
-    })?;
+    let Session {
+        accord, endpoint, ..
+    } = &mut session;
+    call_any(accord, *endpoint, &hosts, args.port, &options)?;
 
     loop {
         match session.run()? {

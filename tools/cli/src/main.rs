@@ -5,9 +5,12 @@
 #![forbid(unsafe_code)]
 
 mod args;
+mod bench;
 mod connect;
+mod doctor;
 mod join;
 mod listen;
+mod manual;
 mod member;
 mod monitor;
 mod peer;
@@ -44,6 +47,10 @@ fn main() -> ExitCode {
         Command::Resolve(args) => resolve::run(args, report),
         Command::Show(args) => show::run(args, report),
         Command::Monitor(args) => monitor::run(args, report),
+        Command::Doctor => doctor::run(report),
+        Command::Bench(args) => bench::run(args, report),
+        Command::Completions { shell } => manual::completions(*shell),
+        Command::ManPages { dir } => manual::man_pages(dir),
     };
     match done.inspect_err(|error| report.error(error)) {
         Ok(true) => ExitCode::SUCCESS,

@@ -6,18 +6,23 @@ mod answer;
 mod attach;
 mod drive;
 mod groups;
+mod mesh;
+mod pace;
 mod routes;
 mod stock;
+
+pub use mesh::{Mesh, Progress};
 
 use crate::file::{Call, File};
 use crate::poll::{Alarm, Poller};
 use crate::{uapi, Accept, Addr, Answer, Bind, Cause, Conn, Connect, Destination, Endpoint};
 use crate::{Error, Event, Info, Listen, Port, Prompt, Qpn, Result, Status, Step, Supplier};
-use crate::{Group, Object, Route};
+use crate::{Group, Object, Profile, Route};
 use answer::Pending;
 use attach::Uds;
 use groups::GroupState;
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use pace::Pace;
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
 use stock::{Set, Stock};
@@ -41,7 +46,9 @@ pub struct Connecting {
 struct EndpointState<Q> {
     /// Only a datagram endpoint has one.
     qkey: Option<u32>,
-    accept: Option<Accept>,
+    /// Whether its connections have keys.
+    is_paired: bool,
+    listen: Listen,
     /// The UD QPs, by device, port and P_Key index.
     qps: HashMap<(u32, u8, u16), Set<Q>>,
 }
@@ -63,6 +70,8 @@ struct ConnState<Q> {
 enum Phase {
     /// The next move is the module's.
     Waiting,
+    /// It needs QPs, and waits for its turn.
+    Queued(Box<Info>),
     /// The next move is the caller's.
     Asked(Prompt, Box<Info>),
     /// The newest QPs are in RTR, and the RTU is due.
@@ -89,6 +98,8 @@ enum Timer<Q> {
     Return(Set<Q>),
     /// Look for data on an accepted connection, which has waited this long since the last look.
     Probe(Conn, Duration),
+    /// The requests in flight have aged.
+    Period,
 }
 
 /// An open `/dev/infiniband/accord`, with its endpoints, connections, groups, routes and QPs.
@@ -108,6 +119,9 @@ pub struct Accord<S: Supplier> {
     file: File,
     endpoints: HashMap<u64, EndpointState<S::Qp>>,
     conns: HashMap<Conn, ConnState<S::Qp>>,
+    /// Connections that are closing, of which the caller is to hear nothing.
+    disowned: HashSet<Conn>,
+    pace: Pace,
     groups: HashMap<Group, GroupState>,
     uds: Uds<S::Qp>,
     /// Whether the module has freed the handle, with the caller yet to see the last event.
@@ -139,6 +153,8 @@ impl<S: Supplier> Accord<S> {
             file,
             endpoints: HashMap::new(),
             conns: HashMap::new(),
+            disowned: HashSet::new(),
+            pace: Pace::new(),
             groups: HashMap::new(),
             uds: Uds::new(),
             routes: HashMap::new(),
@@ -202,7 +218,11 @@ impl<S: Supplier> Accord<S> {
         let qkey = options.qkey.unwrap_or(DEFAULT_QKEY);
         let state = EndpointState {
             qkey: options.datagram.then_some(qkey),
-            accept: None,
+            is_paired: options.profile == Profile::Native && !options.datagram,
+            listen: Listen {
+                backlog: Some(0),
+                ..Listen::default()
+            },
             qps: HashMap::new(),
         };
         self.endpoints.insert(handle, state);
@@ -215,7 +235,7 @@ impl<S: Supplier> Accord<S> {
         let done = self.file.call(&mut options.call(endpoint));
         done.map_err(|e| e.context(format_args!("cannot listen on port {}", endpoint.port())))?;
         if let Some(state) = self.endpoints.get_mut(&endpoint.0) {
-            state.accept = options.accept.clone();
+            state.listen = options.clone();
         }
         Ok(())
     }
@@ -311,7 +331,7 @@ impl<S: Supplier> Accord<S> {
     pub fn resting(&self) -> usize {
         let counts = self.timers.values().map(|timer| match timer {
             Timer::Return(set) => set.qps.len(),
-            Timer::Probe(..) => 0,
+            Timer::Probe(..) | Timer::Period => 0,
         });
         counts.sum()
     }

@@ -206,19 +206,13 @@ impl Addr {
         Self::new(Host::Any, port)
     }
 
+    /// A family of a later release becomes the wildcard.
     pub(crate) fn from_raw(raw: ib_accord_addr) -> Self {
-        let host = match accord_abi::Addr::try_from(raw).map(|addr| addr.host) {
-            Ok(accord_abi::Host::Ip { addr, zone }) => Host::Ip { addr, zone },
-            Ok(accord_abi::Host::Gid { gid, pkey }) => Host::Gid {
-                gid: Gid(gid),
-                pkey,
-            },
-            Ok(accord_abi::Host::Any) | Err(_) => Host::Any,
-        };
-        Self::new(host, raw.port)
+        raw.try_into().unwrap_or(Self::any(raw.port))
     }
 
-    pub(crate) fn to_raw(self) -> ib_accord_addr {
+    /// As the ABI has it.
+    pub fn to_raw(self) -> ib_accord_addr {
         let host = match self.host {
             Host::Any => accord_abi::Host::Any,
             Host::Ip { addr, zone } => accord_abi::Host::Ip { addr, zone },
@@ -226,6 +220,23 @@ impl Addr {
         };
         let port = self.port;
         accord_abi::Addr { host, port }.into()
+    }
+}
+
+impl TryFrom<ib_accord_addr> for Addr {
+    type Error = Error;
+
+    fn try_from(raw: ib_accord_addr) -> Result<Self> {
+        let addr = accord_abi::Addr::try_from(raw);
+        let host = match addr.map_err(|e| Error::from(e).context("bad address"))?.host {
+            accord_abi::Host::Ip { addr, zone } => Host::Ip { addr, zone },
+            accord_abi::Host::Gid { gid, pkey } => Host::Gid {
+                gid: Gid(gid),
+                pkey,
+            },
+            accord_abi::Host::Any => Host::Any,
+        };
+        Ok(Self::new(host, raw.port))
     }
 }
 

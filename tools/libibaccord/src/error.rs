@@ -262,8 +262,12 @@ fn explain(cause: Cause) -> (&'static str, &'static str) {
             "free some, or raise the cgroup's limit",
         ),
         Cause::TooManyObjects => (
-            "the file has 262144 objects, or the user 32 monitors",
+            "the file has 262144 objects, the interface 16384 groups, or the user 32 monitors",
             "close some, or open another Accord",
+        ),
+        Cause::UserLimit => (
+            "the user has as many objects as the host allows",
+            "close some, or have the module loaded with a higher max_objects_per_user",
         ),
         Cause::PortInUse => (
             "the port is in use",

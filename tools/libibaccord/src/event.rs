@@ -12,6 +12,16 @@ use std::time::Duration;
 pub struct Endpoint(pub(crate) u64, pub(crate) u32);
 
 impl Endpoint {
+    /// The endpoint with this handle and port.
+    pub fn from_id(id: u64, port: u32) -> Self {
+        Self(id, port)
+    }
+
+    /// The module's handle.
+    pub fn id(self) -> u64 {
+        self.0
+    }
+
     /// Its port, which the module chose if 0 was asked for.
     pub fn port(self) -> u32 {
         self.1
@@ -23,7 +33,12 @@ impl Endpoint {
 pub struct Conn(pub(crate) u64);
 
 impl Conn {
-    /// The module's handle, for logs.
+    /// The connection with this handle.
+    pub fn from_id(id: u64) -> Self {
+        Self(id)
+    }
+
+    /// The module's handle.
     pub fn id(self) -> u64 {
         self.0
     }
@@ -174,6 +189,17 @@ pub struct Destination {
 }
 
 impl Destination {
+    /// From its parts.
+    pub fn new(endpoint: Endpoint, (device, port_num): (u32, u8), qpn: Qpn, path: QpAttr) -> Self {
+        Self {
+            endpoint,
+            device,
+            port_num,
+            qpn,
+            path,
+        }
+    }
+
     /// The argument of `ibv_create_ah`.
     pub fn ah_attr(&self) -> ffi::ibv_ah_attr {
         qp::ah_attr(&self.path, self.port_num)
@@ -287,6 +313,14 @@ impl Event {
             | Self::Merged(info)
             | Self::Found(info) => Some(info),
             _ => None,
+        }
+    }
+
+    /// The connection, if the event is about one or about its data.
+    pub fn conn(&self) -> Option<Conn> {
+        match self {
+            Self::Message { conn, .. } | Self::Sent { conn, .. } => Some(*conn),
+            _ => self.info().map(|info| info.conn),
         }
     }
 

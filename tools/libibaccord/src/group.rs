@@ -16,7 +16,12 @@ pub const MULTICAST_QPN: Qpn = Qpn(0xff_ffff);
 pub struct Group(pub(crate) u64);
 
 impl Group {
-    /// The module's handle, for logs.
+    /// The membership with this handle.
+    pub fn from_id(id: u64) -> Self {
+        Self(id)
+    }
+
+    /// The module's handle.
     pub fn id(self) -> u64 {
         self.0
     }
@@ -25,6 +30,18 @@ impl Group {
 /// A UD QP that the library holds for multicast. It may be attached to any number of groups.
 #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct UdQp(pub(crate) u64);
+
+impl UdQp {
+    /// The QP with this handle.
+    pub fn from_id(id: u64) -> Self {
+        Self(id)
+    }
+
+    /// The library's handle, which is not the QP's number.
+    pub fn id(self) -> u64 {
+        self.0
+    }
+}
 
 /// When IPoIB's QP is attached to a group. The highest of an interface's claims counts.
 #[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
@@ -58,6 +75,19 @@ pub struct Ipoib {
 }
 
 impl Ipoib {
+    /// As `enum ib_accord_ipoib_flags`.
+    pub fn to_raw(self) -> u32 {
+        let flags = [
+            (self.attached, IPOIB_ATTACHED),
+            (self.shared, IPOIB_SHARED),
+            (self.excluded, IPOIB_EXCLUDED),
+            (self.socket, IPOIB_SOCKET),
+            (self.alias, IPOIB_ALIAS),
+            (self.umcast, IPOIB_UMCAST),
+        ];
+        flags.iter().filter(|flag| flag.0).map(|flag| flag.1).sum()
+    }
+
     pub(crate) fn from_raw(flags: u32) -> Self {
         let has = |flag| flags & flag != 0;
         Self {

@@ -42,7 +42,7 @@ mod supplier;
 pub mod udp;
 mod verbs;
 
-pub use accord::{Accord, Connecting};
+pub use accord::{Accord, Connecting, Mesh, Progress};
 pub use accord_abi::{uapi, Cause};
 pub use addr::{interface_index, interface_name, Addr, Gid, Host};
 pub use error::{Error, ErrorKind, Result};
@@ -51,10 +51,10 @@ pub use gid::{GidEntry, GidType};
 pub use group::{Group, Ipoib, Join, Membership, Packet, Terms, UdQp, MULTICAST_QPN};
 pub use object::{Change, Detail, Object, State};
 pub use options::{Accept, Bind, Connect, Listen, Profile, Room};
-pub use qp::{Ece, QpAttr, QpRef, Qpn};
+pub use qp::{ah_attr, Ece, QpAttr, QpRef, Qpn};
 pub use query::{query, Counters, Guid, Link, Port, Status};
 /// The binding of libibverbs whose types this crate takes and gives.
 pub use rdma_mummy_sys as ffi;
 pub use route::{Mac, Path, Resolve, Route};
 pub use supplier::{Activity, Need, NoQp, Owner, Supplier};
-pub use verbs::{Verbs, VerbsConfig, VerbsQp};
+pub use verbs::{IdleQp, IdleQps, Verbs, VerbsConfig, VerbsQp};

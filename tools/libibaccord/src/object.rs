@@ -143,6 +143,8 @@ pub struct Object {
     pub ifindex: u32,
     /// Its type.
     pub detail: Detail,
+    /// All of it, as the ABI has it.
+    pub raw: ib_accord_info,
 }
 
 impl Object {
@@ -195,6 +197,7 @@ impl Object {
             port: (raw.port_num != 0).then_some((raw.device, raw.port_num as u8)),
             ifindex: raw.ifindex,
             detail,
+            raw: *raw,
         })
     }
 }

@@ -225,7 +225,8 @@ pub(crate) fn mtu(given: &QpAttr) -> usize {
     }
 }
 
-pub(crate) fn ah_attr(given: &QpAttr, port_num: u8) -> ffi::ibv_ah_attr {
+/// The argument of `ibv_create_ah`, for these attributes on that port.
+pub fn ah_attr(given: &QpAttr, port_num: u8) -> ffi::ibv_ah_attr {
     ffi::ibv_ah_attr {
         grh: ffi::ibv_global_route {
             dgid: ffi::ibv_gid { raw: given.dgid },

@@ -29,6 +29,14 @@ pub enum Link {
 }
 
 impl Link {
+    /// As `enum ib_accord_link`.
+    pub fn to_raw(self) -> u8 {
+        match self {
+            Self::InfiniBand => uapi::LINK_INFINIBAND,
+            Self::Ethernet => uapi::LINK_ETHERNET,
+        }
+    }
+
     pub(crate) fn from_raw(raw: u8) -> Self {
         match raw {
             uapi::LINK_INFINIBAND => Self::InfiniBand,
@@ -73,6 +81,24 @@ impl Port {
             3 => "armed",
             4 => "active",
             _ => "unknown",
+        }
+    }
+
+    /// As the ABI has it.
+    pub fn to_raw(&self) -> ib_accord_port {
+        let mut name = [0; 64];
+        let len = self.name.len().min(name.len() - 1);
+        name[..len].copy_from_slice(&self.name.as_bytes()[..len]);
+        ib_accord_port {
+            node_guid: self.guid.0,
+            device: self.device,
+            port_num: self.port_num.into(),
+            ifindex: self.ifindex,
+            mtu: self.mtu,
+            link: self.link.to_raw(),
+            state: self.state,
+            name,
+            reserved: 0,
         }
     }
 

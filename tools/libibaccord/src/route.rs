@@ -12,7 +12,12 @@ use std::{fmt, time::Duration};
 pub struct Route(pub(crate) u64);
 
 impl Route {
-    /// The module's handle, for logs.
+    /// The route with this handle.
+    pub fn from_id(id: u64) -> Self {
+        Self(id)
+    }
+
+    /// The module's handle.
     pub fn id(self) -> u64 {
         self.0
     }

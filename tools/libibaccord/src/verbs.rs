@@ -4,7 +4,10 @@
 
 mod datagram;
 mod device;
+mod idle;
 pub(crate) mod raw;
+
+pub use idle::{IdleQp, IdleQps};
 
 use crate::poll::Poller;
 use crate::{ffi, Accord, Activity, Cause, Conn, Destination, Error, ErrorKind, Need, Owner};

@@ -69,6 +69,14 @@ impl<S: Supplier> Accord<S> {
         }
     }
 
+    /// Agrees in the next batch, or else gives the connection up.
+    pub(super) fn agree_soon(&mut self, prompt: Prompt, info: &Info, options: &Accept) {
+        match self.agree(prompt, info, options) {
+            Ok(made) => self.answers.push(made),
+            Err(error) => self.abandon(info.conn, error),
+        }
+    }
+
     fn ready(&mut self, info: &Info) -> Result<Move<S::Qp>> {
         let sets = self.conns.get(&info.conn).map_or(&[][..], |s| &s.sets);
         let offered = sets.iter().rfind(|set| set.qpns == info.local_qpns);

@@ -74,7 +74,9 @@ impl<S: Supplier> Accord<S> {
             }
         }
         self.run_timers();
+        self.admit();
         self.flush();
+        self.hide_disowned();
         self.set_alarm()?;
         polled.map(|()| true)
     }
@@ -89,9 +91,12 @@ impl<S: Supplier> Accord<S> {
         Ok(news)
     }
 
-    /// Takes the next event. A connection or a group keeps its QPs until the caller sees its last.
     pub(super) fn pop(&mut self) -> Option<Event> {
-        let event = self.events.pop_front()?;
+        self.events.pop_front().inspect(|event| self.finish(event))
+    }
+
+    /// A connection or a group keeps its QPs until the caller sees its last event.
+    pub(super) fn finish(&mut self, event: &Event) {
         if let Some(info) = event.info().filter(|_| event.is_last()) {
             if let Some(state) = self.conns.remove(&info.conn) {
                 self.rest(info, state.sets);
@@ -99,7 +104,7 @@ impl<S: Supplier> Accord<S> {
                 let _ = self.set_alarm();
             }
         }
-        match &event {
+        match event {
             Event::JoinFailed(last) | Event::Left(last) => {
                 self.release_shared(last.group);
                 self.groups.remove(&last.group);
@@ -107,10 +112,38 @@ impl<S: Supplier> Accord<S> {
             Event::Unresolved(last) | Event::Stale(last) => drop(self.routes.remove(&last.route)),
             _ => {}
         }
-        Some(event)
+    }
+
+    /// Closes connections that the caller does not know of.
+    pub(super) fn disown(&mut self, conns: impl Iterator<Item = Conn>) {
+        for conn in conns {
+            if let Some(state) = self.conns.get(&conn) {
+                let close = (!state.ended).then(|| answer::bare(conn, Answer::Close));
+                self.answers.extend(close);
+                self.disowned.insert(conn);
+            }
+        }
+        self.hide_disowned();
+    }
+
+    fn hide_disowned(&mut self) {
+        if self.disowned.is_empty() {
+            return;
+        }
+        for event in mem::take(&mut self.events) {
+            match event.conn().filter(|conn| self.disowned.contains(conn)) {
+                Some(conn) if event.is_last() => {
+                    self.finish(&event);
+                    self.disowned.remove(&conn);
+                }
+                Some(_) => (),
+                None => self.events.push_back(event),
+            }
+        }
     }
 
     fn on_event(&mut self, kind: u16, info: Info) {
+        self.pace.release(info.conn);
         match kind {
             uapi::EVENT_NEED_QP => self.on_prompt(Prompt::NeedQp, info),
             uapi::EVENT_REPLIED => self.on_prompt(Prompt::Replied, info),
@@ -135,8 +168,9 @@ impl<S: Supplier> Accord<S> {
         let options = match prompt {
             Prompt::Request => {
                 let endpoint = self.endpoints.get(&info.endpoint.0);
-                endpoint.and_then(|endpoint| endpoint.accept.clone())
+                endpoint.and_then(|endpoint| endpoint.listen.accept.clone())
             }
+            Prompt::NeedQp => return self.await_turn(info),
             Prompt::Called | Prompt::Replied if state.confirm => None,
             _ => Some(Accept::default()),
         };
@@ -144,10 +178,7 @@ impl<S: Supplier> Accord<S> {
             state.phase = Phase::Asked(prompt, Box::new(info.clone()));
             return self.events.push_back(Event::Request(info));
         };
-        match self.agree(prompt, &info, &options) {
-            Ok(made) => self.answers.push(made),
-            Err(error) => self.abandon(info.conn, error),
-        }
+        self.agree_soon(prompt, &info, &options);
     }
 
     fn on_up(&mut self, info: Info) {
@@ -244,6 +275,7 @@ impl<S: Supplier> Accord<S> {
             match due.remove() {
                 Timer::Return(set) => self.stock.give_back(set),
                 Timer::Probe(conn, waited) => self.probe(conn, waited),
+                Timer::Period => self.pace.end_period(),
             }
         }
     }

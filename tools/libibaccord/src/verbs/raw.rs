@@ -43,6 +43,10 @@ impl<T> Owned<T> {
     pub(crate) fn as_ptr(&self) -> *mut T {
         self.ptr.as_ptr()
     }
+
+    pub(super) fn as_non_null(&self) -> NonNull<T> {
+        self.ptr
+    }
 }
 
 impl<T> Drop for Owned<T> {

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! QPs that are only ever connected.
+
+use super::raw::{self, Owned};
+use crate::{ffi, Need, Owner, QpRef, Result, Supplier};
+use std::collections::{hash_map::Entry, HashMap};
+use std::{mem, ptr, sync::Arc};
+
+/// A supplier of real QPs with queues of one entry and no buffers, for timing connection set-up.
+///
+/// They are those that rdma-core's `cmtime` makes.
+#[derive(Default)]
+pub struct IdleQps {
+    devices: HashMap<u32, Arc<Home>>,
+}
+
+/// A QP of [`IdleQps`].
+pub struct IdleQp {
+    qp: Owned<ffi::ibv_qp>,
+    _home: Arc<Home>,
+}
+
+/// Field order is teardown order.
+struct Home {
+    cq: Owned<ffi::ibv_cq>,
+    pd: Owned<ffi::ibv_pd>,
+    _context: Owned<ffi::ibv_context>,
+}
+
+impl Home {
+    fn open(name: &str) -> Result<Self> {
+        let context = raw::open(name)?;
+        // SAFETY: `context` is valid, and each verb comes with its opposite.
+        unsafe {
+            let pd = ffi::ibv_alloc_pd(context.as_ptr());
+            let pd = Owned::new(pd, ffi::ibv_dealloc_pd, "ibv_alloc_pd")?;
+            let cq = ffi::ibv_create_cq(context.as_ptr(), 1, ptr::null_mut(), ptr::null_mut(), 0);
+            Ok(Self {
+                cq: Owned::new(cq, ffi::ibv_destroy_cq, "ibv_create_cq")?,
+                pd,
+                _context: context,
+            })
+        }
+    }
+}
+
+impl Supplier for IdleQps {
+    type Qp = IdleQp;
+
+    fn supply(&mut self, need: &Need<'_>) -> Result<IdleQp> {
+        let home = match self.devices.entry(need.port.device) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(Home::open(&need.port.name)?.into()),
+        };
+        // SAFETY: The structure holds only numbers and raw pointers.
+        let mut init: ffi::ibv_qp_init_attr = unsafe { mem::zeroed() };
+        init.qp_type = match need.owner {
+            Owner::Lane(..) => ffi::ibv_qp_type::IBV_QPT_RC,
+            Owner::Endpoint(_) | Owner::Multicast(_) => ffi::ibv_qp_type::IBV_QPT_UD,
+        };
+        (init.send_cq, init.recv_cq) = (home.cq.as_ptr(), home.cq.as_ptr());
+        init.sq_sig_all = 1;
+        (init.cap.max_send_wr, init.cap.max_send_sge) = (1, 1);
+        (init.cap.max_recv_wr, init.cap.max_recv_sge) = (1, 1);
+        // SAFETY: The PD and the CQ are valid.
+        let qp = unsafe {
+            let qp = ffi::ibv_create_qp(home.pd.as_ptr(), &mut init);
+            Owned::new(qp, ffi::ibv_destroy_qp, "ibv_create_qp")
+        }?;
+        let _home = home.clone();
+        Ok(IdleQp { qp, _home })
+    }
+
+    fn lend<'a>(&'a self, qp: &'a IdleQp) -> QpRef<'a> {
+        // SAFETY: The QP lives as long as the result.
+        unsafe { QpRef::from_raw(qp.qp.as_non_null()) }
+    }
+}
