@@ -62,6 +62,8 @@ causes! {
     NoMemory = CAUSE_NO_MEMORY,
     /// The file holds as many objects as it may.
     TooManyObjects = CAUSE_TOO_MANY_OBJECTS,
+    /// The user holds as many objects as the host allows.
+    UserLimit = CAUSE_USER_LIMIT,
     /// Another endpoint, or rdma_cm, holds the port.
     PortInUse = CAUSE_PORT_IN_USE,
     /// The port needs `CAP_NET_BIND_SERVICE`.

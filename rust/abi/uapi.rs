@@ -254,6 +254,7 @@ pub const CAUSE_NOT_IN_PROFILE: u16 = 15;
 pub const CAUSE_QPN_SPENT: u16 = 16;
 pub const CAUSE_NO_MEMORY: u16 = 17;
 pub const CAUSE_TOO_MANY_OBJECTS: u16 = 18;
+pub const CAUSE_USER_LIMIT: u16 = 19;
 pub const CAUSE_PORT_IN_USE: u16 = 32;
 pub const CAUSE_PRIVILEGED_PORT: u16 = 33;
 pub const CAUSE_NOT_LOCAL: u16 = 34;

@@ -74,3 +74,18 @@ bool accord_in_compat_syscall(void)
 {
 	return in_compat_syscall();
 }
+
+void *accord_get_current_memcg(void)
+{
+	return get_mem_cgroup_from_mm(current->mm);
+}
+
+void *accord_set_active_memcg(void *memcg)
+{
+	return set_active_memcg(memcg);
+}
+
+void accord_put_memcg(void *memcg)
+{
+	mem_cgroup_put(memcg);
+}

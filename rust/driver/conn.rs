@@ -21,15 +21,15 @@ use crate::{
     proto::{
         conn::{End, Request, State},
         wire::{Format, Sender},
-        Conn, Instant,
+        Conn, Instant, Qpns,
     },
     slab::Handle,
     source::{Place, Site},
 };
-use kernel::prelude::KBox;
+use kernel::prelude::{static_assert, KBox};
 use kext::net::Namespace;
 use rdma::{cm, Gid};
-use sides::Ours;
+use sides::{Bulk, Ours};
 
 /// What there is at most one connection for.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
@@ -59,13 +59,21 @@ pub(crate) struct Entries {
     pub(crate) backlogged: bool,
 }
 
-impl Entries {
+/// The memory for a connection's parts, taken while failure is still harmless.
+pub(crate) struct Parts {
+    entries: Entries,
+    bulk: KBox<Bulk>,
+}
+
+impl Parts {
     pub(crate) fn new() -> Result<Self, Cause> {
-        Ok(Self {
+        let entries = Entries {
             pair: Entry::new()?,
             standing: Standing::new()?,
             backlogged: false,
-        })
+        };
+        let bulk = Bulk::new()?;
+        Ok(Self { entries, bulk })
     }
 }
 
@@ -86,12 +94,11 @@ struct Body {
     lanes: u8,
     ours: Ours,
     theirs: Theirs,
+    bulk: Option<KBox<Bulk>>,
     /// Of the last REJ or SIDR_REP.
     reason: u16,
     /// The stage at which the way to the peer was last missing.
     unresolved: Cause,
-    /// The connection that turned out to hold the pair.
-    other: Option<Handle>,
 }
 
 impl Body {
@@ -109,10 +116,31 @@ impl Body {
             lanes: 1,
             ours: Ours::default(),
             theirs: Theirs::default(),
+            bulk: None,
             reason: 0,
             unresolved: Cause::NoNeighbour,
-            other: None,
         }
+    }
+
+    /// Our QPs, and the peer's.
+    fn qpns(&self) -> [Qpns; 2] {
+        match &self.bulk {
+            Some(bulk) => [bulk.ours, bulk.theirs],
+            None => [self.ours.qpn, self.theirs.qpn()].map(|qpn| Qpns::from_iter([qpn])),
+        }
+    }
+
+    /// Keeps what the peer has said.
+    fn hear(&mut self, theirs: Theirs, qpns: Qpns, data: &[u8]) {
+        self.theirs = theirs;
+        if let Some(bulk) = &mut self.bulk {
+            bulk.theirs = qpns;
+            bulk.set_data(data);
+        }
+    }
+
+    fn other(&self) -> Option<Handle> {
+        self.bulk.as_ref()?.other
     }
 
     /// Lowers the peer's wishes for our QP to what the device and the connect allow.
@@ -146,8 +174,12 @@ pub(crate) struct Connection {
     _counted: Counted<{ uapi::COUNTER_CONNS }>,
 }
 
+// The next size of slab would double what a connection costs.
+static_assert!(size_of::<Connection>() <= 512);
+
 impl Connection {
-    fn new(machine: Conn, body: Body, entries: Entries) -> Self {
+    fn new(machine: Conn, mut body: Body, Parts { entries, bulk }: Parts) -> Self {
+        body.bulk = Some(bulk);
         Self {
             machine,
             body,
@@ -162,7 +194,7 @@ impl Connection {
     pub(crate) fn call(
         now: Instant,
         identity: Identity,
-        entries: Entries,
+        parts: Parts,
         outgoing: KBox<Outgoing>,
     ) -> Self {
         let machine = Conn::connect(now, identity.format.rules(), outgoing.call, kext::random());
@@ -173,15 +205,15 @@ impl Connection {
         };
         let mut body = Body::new(identity, outgoing.key, local, outgoing.peer, source.site);
         body.outgoing = Some(outgoing);
-        Self::new(machine, body, entries)
+        Self::new(machine, body, parts)
     }
 
     /// A listener's connection. Its link is still to [adopt](Link::adopt) the request.
     pub(crate) fn requested(
         now: Instant,
         identity: Identity,
-        entries: Entries,
-        arrival: &Arrival,
+        parts: Parts,
+        arrival: &Arrival<'_>,
         deadline: Instant,
     ) -> Self {
         let request = Request {
@@ -203,14 +235,15 @@ impl Connection {
             arrival.peer,
             arrival.site,
         );
-        Self::new(machine, body, entries)
+        Self::new(machine, body, parts)
     }
 
     /// Lets it serve a connect to its peer.
-    pub(crate) fn join(&mut self, outgoing: KBox<Outgoing>) {
+    pub(crate) fn join(&mut self, mut outgoing: KBox<Outgoing>) {
         if self.machine.is_called() {
             return;
         }
+        outgoing.route.unprepare();
         self.machine.call(outgoing.call);
         (self.body.local.host, self.body.peer) = (outgoing.route.source.host, outgoing.peer);
         if self.machine.state() != State::Up {
@@ -255,7 +288,7 @@ impl Connection {
 
     /// If it has just been merged: the connection that is to serve its connect, and the terms.
     pub(crate) fn take_merge(&mut self) -> Option<(Handle, KBox<Outgoing>)> {
-        Some((self.body.other?, self.body.outgoing.take()?))
+        Some((self.body.other()?, self.body.outgoing.take()?))
     }
 
     /// Counts what has happened, and lets go of what is no longer needed.

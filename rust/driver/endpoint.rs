@@ -20,10 +20,10 @@ use crate::{
     proto::{
         conn::Rules,
         wire::{Format, Kind, Sender},
-        Millis,
+        Instant, Millis,
     },
     route::{Ends, Route, Trail},
-    session::Session,
+    session::{Recent, Session},
     slab::Handle,
     source::{wild, Site, Source},
     Core,
@@ -226,9 +226,11 @@ pub(crate) fn connect(
     handle: Handle,
     connect: &mut Connect,
 ) -> Result<(Handle, bool), Error> {
-    let (namespace, format, bound, port) = session.with(|state| {
+    let (namespace, format, bound, port, recent) = session.with(|state| {
+        let recent = state.take_route(handle);
         let it = state.endpoint(handle)?;
-        Ok::<_, Cause>((it.namespace.clone(), it.format, it.host, it.sender.port))
+        let namespace = it.namespace.clone();
+        Ok::<_, Cause>((namespace, it.format, it.host, it.sender.port, recent))
     })?;
     let mut asked = connect.local.map_or(Host::Any, |local| wild(local.host));
     let (mut version, mut blamed) = (RoceVersion::V2, ATTR_LOCAL);
@@ -246,29 +248,41 @@ pub(crate) fn connect(
         _ => return Err(Cause::NotLocal.at(blamed)),
     };
 
-    let peer = connect.peer.host;
-    let route = Route::find(
-        &core.hcas,
-        namespace,
-        Ends {
-            local,
-            peer,
-            version,
-        },
-        &mut Trail::default(),
-    );
-    let route = route.map_err(|cause| match cause {
+    let (peer, tos) = (connect.peer.host, connect.options.tos);
+    let ends = Ends {
+        local,
+        peer,
+        version,
+    };
+    let recent = recent.filter(|it| (it.ends.local, it.ends.version) == (local, version));
+    let since = recent.as_ref().map(|it| it.since);
+    let route = match recent {
+        Some(recent) if (recent.ends, recent.tos) == (ends, tos) => Ok(recent.route),
+        _ => {
+            let near = recent.as_ref().map(|it| &it.route);
+            Route::find_near(&core.hcas, namespace, ends, &mut Trail::default(), near)
+        }
+    };
+    let mut route = route.map_err(|cause| match cause {
         Cause::NoMemory => cause.into(),
         Cause::NotLocal if asked != Host::Any => cause.at(blamed),
         _ => cause.at(ATTR_PEER),
     })?;
-    let outgoing = Outgoing::new(route, connect)?;
-    let mut outgoing = KBox::new(outgoing, GFP_KERNEL_ACCOUNT).map_err(no_memory)?;
-    let route = &mut outgoing.route;
     let peer_gid = route.peer_gid().ok();
     let is_ours = bound == Host::Any || peer_gid == Some(route.source.site.place.gid);
     if route.is_local && is_ours && connect.peer.port == port {
         return Err(Cause::ToSelf.at(ATTR_PEER));
     }
-    Ok(session.with(|state| state.connect(handle, outgoing, peer_gid))?)
+    let now = Instant(kext::now_ms());
+    route.prepare(now, tos);
+    let outgoing = Outgoing::new(route.clone(), connect)?;
+    let outgoing = KBox::new(outgoing, GFP_KERNEL_ACCOUNT).map_err(no_memory)?;
+    let recent = Recent {
+        endpoint: handle,
+        since: since.unwrap_or(now),
+        ends,
+        tos,
+        route,
+    };
+    Ok(session.with(|state| state.connect(recent, outgoing, peer_gid))?)
 }

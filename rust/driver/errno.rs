@@ -22,6 +22,7 @@ pub(crate) fn of(cause: Cause) -> Error {
         QpnSpent => EBUSY,
         NoMemory => ENOMEM,
         TooManyObjects => EMFILE,
+        UserLimit => EDQUOT,
         PortInUse => EADDRINUSE,
         PrivilegedPort => EACCES,
         NotLocal | NoGid => EADDRNOTAVAIL,

@@ -11,6 +11,7 @@ use crate::{
     resolution,
     session::Session,
     slab::Handle,
+    users::Account,
     Core,
 };
 use core::mem::offset_of;
@@ -63,12 +64,26 @@ struct Staging {
 pub(crate) struct File {
     core: Arc<Core>,
     session: Arc<Session>,
+    account: Arc<Account>,
     #[pin]
     staging: Mutex<Staging>,
     _counted: Counted<{ uapi::COUNTER_FILES }>,
 }
 
 impl File {
+    fn new(core: &Arc<Core>, account: &Arc<Account>) -> Result<Arc<Self>> {
+        let session = core.sessions.open(account)?;
+        let shared = session.clone();
+        let file = pin_init!(Self {
+            core: core.clone(),
+            session: shared,
+            account: account.clone(),
+            staging <- new_mutex!(Staging::default(), "File::staging"),
+            _counted: Counted::new(),
+        });
+        Arc::pin_init(file, GFP_KERNEL_ACCOUNT).inspect_err(|_| core.sessions.close(&session))
+    }
+
     /// Runs a call, and returns the handle that it made, or 0.
     fn run(&self, call: &mut Call<'_, User>) -> Result<u64, abi::Error> {
         let (core, session, handle) = (&*self.core, &*self.session, Handle(call.handle()));
@@ -189,15 +204,8 @@ impl Operations for File {
     type Context = Arc<Core>;
 
     fn open(core: &Arc<Core>) -> Result<Arc<Self>> {
-        let session = core.sessions.open()?;
-        let shared = session.clone();
-        let file = pin_init!(Self {
-            core: core.clone(),
-            session: shared,
-            staging <- new_mutex!(Staging::default(), "File::staging"),
-            _counted: Counted::new(),
-        });
-        Arc::pin_init(file, GFP_KERNEL_ACCOUNT).inspect_err(|_| core.sessions.close(&session))
+        let account = core.users.open()?;
+        Self::new(core, &account).inspect_err(|_| core.users.close(&account))
     }
 
     fn release(&self) {
@@ -206,6 +214,7 @@ impl Operations for File {
             endpoint::release(&self.core, &endpoint);
         }
         self.core.sessions.close(&self.session);
+        self.core.users.close(&self.account);
         // When `close` returns, the peers have been told and the CM has forgotten our QPNs.
         self.core.hcas.iter().for_each(|hca| hca.device.flush_ids());
     }
@@ -233,6 +242,7 @@ impl Operations for File {
         }
         let mut done = 0;
         let result = self.run_batch(&batch, &mut done);
+        self.session.with(|state| state.forget_route());
         report(done).and(result)
     }
 

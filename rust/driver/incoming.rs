@@ -8,7 +8,7 @@ use crate::{
     ports::Key,
     proto::{
         wire::{Format, Reason, Sender, SidrStatus},
-        Millis, Qpn,
+        Millis, Qpn, Qpns,
     },
     slab::Handle,
     source::{home, ip_host, Site},
@@ -18,7 +18,7 @@ use kext::net::NamespaceId;
 use rdma::{cm::Request, Gid, GidEntry, Mtu};
 
 /// A request that makes sense.
-pub(crate) struct Arrival {
+pub(crate) struct Arrival<'a> {
     format: Format,
     namespace: NamespaceId,
     pub(crate) site: Site,
@@ -30,6 +30,8 @@ pub(crate) struct Arrival {
     /// How long it can wait for its answer, before it needs an MRA.
     pub(crate) patience: Millis,
     pub(crate) theirs: Theirs,
+    pub(crate) qpns: Qpns,
+    pub(crate) data: &'a [u8],
 }
 
 pub(crate) fn deliver(core: &Core, request: Request<'_>) {
@@ -48,7 +50,7 @@ pub(crate) fn deliver(core: &Core, request: Request<'_>) {
     let owner = core.ports.owner(&key);
     match owner.and_then(|(token, endpoint)| Some((core.sessions.get(token)?, endpoint))) {
         Some((session, endpoint)) => {
-            session.with(|state| state.request(endpoint, &arrival, request))
+            session.serve(|state| state.request(endpoint, &arrival, request))
         }
         None => arrival.refuse(request, Reason::INVALID_SERVICE_ID),
     }
@@ -80,8 +82,8 @@ fn infiniband_entry(request: &Request<'_>) -> Option<GidEntry> {
     }
 }
 
-impl Arrival {
-    fn decode(request: &Request<'_>, format: Format, port: u32) -> Result<Self, Reason> {
+impl<'a> Arrival<'a> {
+    fn decode(request: &Request<'a>, format: Format, port: u32) -> Result<Self, Reason> {
         const NOBODY: Reason = Reason::INVALID_SERVICE_ID;
 
         let req = request.connection;
@@ -128,7 +130,11 @@ impl Arrival {
             return Err(Reason::INVALID_MTU);
         }
 
-        let mut theirs = Theirs::new(remote, header.sender, header.qpns, header.data);
+        let mut theirs = Theirs {
+ remote,
+ recv_mtu: header.sender.recv_mtu,
+ ..Theirs::default()
+};
         if req.is_some() {
             // This fails if the request has been withdrawn, and then no REJ is sent either.
             theirs.qp = request.qp_attr().map_err(|_| NOBODY)?;
@@ -148,6 +154,8 @@ impl Arrival {
             echo: header.echo,
             patience: Millis(req.map_or(0, |req| Millis::from_cm_timeout(req.cm_timeout).0 / 2)),
             theirs,
+            qpns: header.qpns,
+            data: header.data,
         })
     }
 

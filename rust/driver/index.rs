@@ -9,22 +9,31 @@ use kernel::{
 };
 
 /// An object's place in an [`Index`]: its key, or else the memory for one.
-pub(crate) struct Entry<K> {
-    key: Option<K>,
-    spare: Option<RBTreeNodeReservation<K, Handle>>,
+pub(crate) enum Entry<K> {
+    Indexed(K),
+    Spare(RBTreeNodeReservation<K, Handle>),
+    /// It will never have a key again.
+    Retired,
 }
 
 impl<K> Entry<K> {
     pub(crate) fn new() -> Result<Self, Cause> {
-        let spare = RBTreeNodeReservation::new(GFP_KERNEL_ACCOUNT).map_err(no_memory)?;
-        Ok(Self {
-            key: None,
-            spare: Some(spare),
-        })
+        let spare = RBTreeNodeReservation::new(GFP_KERNEL_ACCOUNT);
+        spare.map(Self::Spare).map_err(no_memory)
     }
 
-    pub(crate) fn is_indexed(&self) -> bool {
-        self.key.is_some()
+    pub(crate) fn key(&self) -> Option<&K> {
+        match self {
+            Self::Indexed(key) => Some(key),
+            _ => None,
+        }
+    }
+
+    /// Frees the memory of an entry that is out of its index for good.
+    pub(crate) fn retire(&mut self) {
+        if self.key().is_none() {
+            *self = Self::Retired;
+        }
     }
 }
 
@@ -45,18 +54,24 @@ impl<K: Copy + Ord> Index<K> {
 
     /// Moves an object to `key`, or out of the index. A key that is taken stays with its holder.
     pub(crate) fn set(&mut self, entry: &mut Entry<K>, key: Option<K>, handle: Handle) {
-        if entry.key == key {
+        if entry.key() == key.as_ref() {
             return;
         }
-        if let Some(old) = entry.key.take() {
-            entry.spare = self.0.remove_node(&old).map(|node| node.into_reservation());
-        }
-        if let Some(rbtree::Entry::Vacant(vacant)) = key.map(|key| self.0.entry(key)) {
-            if let Some(spare) = entry.spare.take() {
+        let spare = match core::mem::replace(entry, Entry::Retired) {
+            Entry::Indexed(old) => self.0.remove_node(&old).map(|node| node.into_reservation()),
+            Entry::Spare(spare) => Some(spare),
+            Entry::Retired => None,
+        };
+        let Some(spare) = spare else {
+            return;
+        };
+        *entry = match key.map(|key| (key, self.0.entry(key))) {
+            Some((key, rbtree::Entry::Vacant(vacant))) => {
                 vacant.insert(handle, spare);
-                entry.key = key;
+                Entry::Indexed(key)
             }
-        }
+            _ => Entry::Spare(spare),
+        };
     }
 }
 

@@ -24,8 +24,10 @@ mod query;
 mod resolution;
 mod route;
 mod session;
+mod shards;
 mod slab;
 mod source;
+mod users;
 mod watch;
 
 pub(crate) use accord_abi as abi;
@@ -39,6 +41,7 @@ use monitor::Monitors;
 use ports::Ports;
 use rdma::{cm, Device};
 use session::Sessions;
+use users::Users;
 use watch::Watch;
 
 module! {
@@ -46,6 +49,12 @@ module! {
     name: "ib_accord",
     description: "RDMA control plane",
     license: "GPL",
+    params: {
+        max_objects_per_user: u32 {
+            default: 4194304,
+            description: "Endpoints, connections, groups and routes that one user may hold",
+        },
+    },
 }
 
 /// What all open files share.
@@ -57,6 +66,8 @@ struct Core {
     ports: Ports,
     #[pin]
     sessions: Sessions,
+    #[pin]
+    users: Users,
     #[pin]
     claims: Claims,
     #[pin]
@@ -82,6 +93,7 @@ impl kernel::Module for Accord {
             hcas <- Hcas::new(),
             ports <- Ports::new(),
             sessions <- Sessions::new(),
+            users <- Users::new(),
             claims <- Claims::new(),
             monitors <- Monitors::new(),
             watch <- Watch::new(),

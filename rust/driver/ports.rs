@@ -10,6 +10,7 @@ use crate::{
     errno::no_memory,
     hca::Hcas,
     proto::wire::Format,
+    shards::Shards,
     slab::Handle,
     source::{Place, Site},
     Core,
@@ -76,19 +77,20 @@ pub(crate) struct Ports {
     listeners: Mutex<RBTree<(u32, u64), Listener>>,
     /// By Service ID.
     #[pin]
-    bindings: Mutex<RBTree<u64, KVVec<Binding>>>,
+    bindings: Shards<Mutex<RBTree<u64, KVVec<Binding>>>>,
 }
 
 impl Ports {
     pub(crate) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
             listeners <- new_mutex!(RBTree::new(), "Ports::listeners"),
-            bindings <- new_mutex!(RBTree::new(), "Ports::bindings"),
+            bindings <- Shards::new(|| new_mutex!(RBTree::new(), "Ports::bindings")),
         })
     }
 
     fn any<R>(&self, service_id: u64, f: impl FnMut(&Binding) -> Option<R>) -> Option<R> {
-        self.bindings.lock().get(&service_id)?.iter().find_map(f)
+        let bindings = self.bindings.of(service_id).lock();
+        bindings.get(&service_id)?.iter().find_map(f)
     }
 
     /// The endpoint that a request for `key` goes to.
@@ -154,7 +156,7 @@ impl Config<'_> {
             guid: site.map(|site| site.guid),
             _ip_port: ip_port,
         };
-        let mut bindings = self.ports.bindings.lock();
+        let mut bindings = self.ports.bindings.of(key.service_id).lock();
         match bindings.get_mut(&key.service_id) {
             Some(service) => service
                 .push(binding, GFP_KERNEL_ACCOUNT)
@@ -173,7 +175,7 @@ impl Config<'_> {
     }
 
     fn change(&mut self, key: &Key, f: impl FnOnce(&mut Binding)) {
-        let mut bindings = self.ports.bindings.lock();
+        let mut bindings = self.ports.bindings.of(key.service_id).lock();
         let mut service = bindings.get_mut(&key.service_id).into_iter().flatten();
         if let Some(binding) = service.find(|binding| binding.key == *key) {
             f(binding);
@@ -200,7 +202,7 @@ impl Config<'_> {
     pub(crate) fn unbind(&mut self, key: &Key) {
         // The listeners go first, since rdma_cm may want them as soon as it has the port back.
         let _ = self.want_requests(key, false);
-        let mut bindings = self.ports.bindings.lock();
+        let mut bindings = self.ports.bindings.of(key.service_id).lock();
         let Some(service) = bindings.get_mut(&key.service_id) else {
             return;
         };
@@ -243,23 +245,19 @@ impl Config<'_> {
 
     /// Listens on a new device for the endpoints that exist.
     pub(crate) fn add_device(&mut self, device: &Device) {
-        let mut next = Some(0);
-        while let Some(from) = next {
-            let bindings = self.ports.bindings.lock();
-            let Some(service_id) = bindings.cursor_lower_bound(&from).map(|at| *at.current().0)
-            else {
-                return;
-            };
-            drop(bindings);
-            if let Err(cause) = self.reconcile_on(device, service_id) {
-                pr_warn!(
-                    "device {} cannot take requests for {:#018x}: {:?}\n",
-                    device.index(),
-                    service_id,
-                    cause
-                );
+        for shard in self.ports.bindings.iter() {
+            let first = |from| Some(*shard.lock().cursor_lower_bound(&from)?.current().0);
+            let all = core::iter::successors(first(0), |last| first(last.checked_add(1)?));
+            for service_id in all {
+                if let Err(cause) = self.reconcile_on(device, service_id) {
+                    pr_warn!(
+                        "device {} cannot take requests for {:#018x}: {:?}\n",
+                        device.index(),
+                        service_id,
+                        cause
+                    );
+                }
             }
-            next = service_id.checked_add(1);
         }
     }
 

@@ -26,6 +26,7 @@ pub(crate) enum Stall {
     Failed(Cause),
 }
 
+#[derive(Clone, Copy)]
 enum Peer {
     Ip {
         to: IpAddr,
@@ -43,6 +44,7 @@ struct Hop {
 }
 
 /// A source that suits a peer. The rest of the way is looked up afresh for each exchange.
+#[derive(Clone)]
 pub(crate) struct Route {
     pub(crate) source: Source,
     /// Whether the peer is on this host, in this namespace.
@@ -52,6 +54,8 @@ pub(crate) struct Route {
     /// Whether a failure of the neighbour entry is news, rather than from before our time.
     solicited: bool,
     used: Option<(paths::Key, paths::Stamp)>,
+    /// What [`Self::prepare`] found, for the first exchange.
+    prepared: Option<(Gid, Path)>,
 }
 
 /// What the stages of a search have found, whether or not it succeeded.
@@ -64,7 +68,7 @@ pub(crate) struct Trail {
 }
 
 /// The two ends of a route.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Eq, PartialEq)]
 pub(crate) struct Ends {
     /// The wildcard leaves the choice to the routing tables.
     pub(crate) local: Host,
@@ -89,16 +93,38 @@ impl Route {
         ends: Ends,
         trail: &mut Trail,
     ) -> Result<Self, Cause> {
-        let bound = match ends.local {
-            Host::Any => None,
+        Self::find_near(hcas, namespace, ends, trail, None)
+    }
+
+    /// Spares the search of the devices, if the way out is that of `near`. This has just been
+    /// found for the same local end.
+    pub(crate) fn find_near(
+        hcas: &Hcas,
+        namespace: Namespace,
+        ends: Ends,
+        trail: &mut Trail,
+        near: Option<&Self>,
+    ) -> Result<Self, Cause> {
+        let near = near.and_then(|near| match (near.peer, ends.peer) {
+            (Peer::Ip { from, interface, .. }, Host::Ip { .. }) => {
+                Some(((from, interface), &near.source))
+            }
+            _ => None,
+        });
+        let bound = match (ends.local, near) {
+            (Host::Any, _) => None,
+            (Host::Ip { .. }, Some((_, source))) => Some(source.clone()),
             _ => Some(Source::of(hcas, &namespace, ends.local)?),
         };
         let (source, peer, is_local) = match ends.peer {
             Host::Ip { addr: to, zone } if !to.is_unspecified() && !to.is_multicast() => {
                 let Way { leg, interface } = Way::find(&namespace, ends.local, to, zone)?;
                 trail.leg = Some(leg);
-                let source = Source::on(hcas, &namespace, &interface, leg.source, ends.version)
-                    .inspect_err(|_| trail.port = port_under(hcas, &namespace, &interface))?;
+                let source = match near {
+                    Some((way, source)) if way == (leg.source, leg.interface) => source.clone(),
+                    _ => Source::on(hcas, &namespace, &interface, leg.source, ends.version)
+                        .inspect_err(|_| trail.port = port_under(hcas, &namespace, &interface))?,
+                };
                 if bound.is_some_and(|bound| bound.site.place != source.site.place) {
                     return Err(Cause::NotLocal);
                 }
@@ -140,7 +166,21 @@ impl Route {
             peer,
             solicited: false,
             used: None,
+            prepared: None,
         })
+    }
+
+    /// Looks for the path ahead of the first exchange, so that clones need not.
+    pub(crate) fn prepare(&mut self, now: Instant, tos: Option<u8>) {
+        if self.prepared.is_none() {
+            let found = self.peer_gid().and_then(|to| Ok((to, self.path(now, to, tos)?)));
+            self.prepared = found.ok();
+        }
+    }
+
+    /// For a route whose first exchange may be a long way off.
+    pub(crate) fn unprepare(&mut self) {
+        self.prepared = None;
     }
 
     /// The source and destination, if they are IP addresses.
@@ -192,6 +232,9 @@ impl Route {
 
     /// The peer's GID. That of an IPoIB address is known only once the neighbour has answered.
     pub(crate) fn peer_gid(&mut self) -> Result<Gid, Stall> {
+        if let Some((gid, _)) = self.prepared {
+            return Ok(gid);
+        }
         match self.peer {
             Peer::Gid(gid) => Ok(gid),
             Peer::Ip { to, .. } if self.source.entry.port().is_roce() => Ok(to.into()),
@@ -201,6 +244,9 @@ impl Route {
 
     /// The path to the [`Self::peer_gid`], if it is known. Asks, but does not wait.
     pub(crate) fn path(&mut self, now: Instant, to: Gid, tos: Option<u8>) -> Result<Path, Stall> {
+        if let Some((_, path)) = self.prepared.take() {
+            return Ok(path);
+        }
         let from = self.source.site.place.gid;
         if self.source.entry.port().is_roce() {
             let (hop, tos) = (self.next_hop()?, tos.unwrap_or(0));

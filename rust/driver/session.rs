@@ -10,9 +10,10 @@ mod reporter;
 mod routes;
 mod state;
 
+pub(crate) use connections::Recent;
 pub(crate) use state::State;
 
-use crate::{index, slab::Handle, CORE};
+use crate::{index, shards::Shards, slab::Handle, users::Account, CORE};
 use kernel::{
     new_mutex, new_spinlock,
     prelude::*,
@@ -26,7 +27,7 @@ use kernel::{
 };
 use kext::{
     work::{Job, Timer},
-    Process,
+    MemoryGroup, Process,
 };
 
 /// How many objects a scan visits before CM handlers get a turn at the lock.
@@ -48,7 +49,7 @@ impl Job for Tick {
         CORE.with(|core| {
             core.sessions
                 .get(self.0)
-                .map(|session| session.with(|state| state.tick(&core.hcas)))
+                .map(|session| session.serve(|state| state.tick(&core.hcas)))
         });
     }
 }
@@ -59,6 +60,8 @@ pub(crate) struct Session {
     #[pin]
     state: Mutex<State>,
     readable: PollCondVarBox,
+    /// That of the task that opened the file.
+    memory: MemoryGroup,
     #[pin]
     timer: Timer<Tick>,
 }
@@ -91,6 +94,11 @@ impl Session {
             self.readable.notify_all();
         }
         result
+    }
+
+    /// [`Self::with`], from a worker: the file's owner pays for what `f` allocates.
+    pub(crate) fn serve<R>(&self, f: impl FnOnce(&mut State) -> R) -> R {
+        self.memory.charge(|| self.with(f))
     }
 
     /// Calls `f` for each object of these types, letting go of the lock now and then.
@@ -127,33 +135,34 @@ impl Session {
 #[pin_data]
 pub(crate) struct Sessions {
     #[pin]
-    by_token: SpinLock<RBTree<u32, Arc<Session>>>,
+    by_token: Shards<SpinLock<RBTree<u32, Arc<Session>>>>,
     next_token: Atomic<u32>,
 }
 
 impl Sessions {
     pub(crate) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
-            by_token <- new_spinlock!(RBTree::new(), "Sessions::by_token"),
+            by_token <- Shards::new(|| new_spinlock!(RBTree::new(), "Sessions::by_token")),
             next_token: Atomic::new(0),
         })
     }
 
-    pub(crate) fn open(&self) -> Result<Arc<Session>> {
+    pub(crate) fn open(&self, account: &Arc<Account>) -> Result<Arc<Session>> {
         let owner = Arc::new(Process::current(), GFP_KERNEL_ACCOUNT)?;
         // A token is taken only if its file has outlived 2³² others.
         loop {
             let token = self.next_token.fetch_add(1, Relaxed);
-            let state = State::new(token, owner.clone());
+            let state = State::new(token, owner.clone(), account);
             let session = try_pin_init!(Session {
                 state <- new_mutex!(state, "Session::state"),
                 readable: PollCondVarBox::new(c"Session::readable", static_lock_class!())?,
+                memory: MemoryGroup::current(),
                 timer <- Timer::new(Tick(token)),
                 token,
             });
             let session = Arc::pin_init(session, GFP_KERNEL_ACCOUNT)?;
             let node = RBTreeNodeReservation::new(GFP_KERNEL_ACCOUNT)?;
-            let mut by_token = self.by_token.lock();
+            let mut by_token = self.by_token.of(token.into()).lock();
             if let rbtree::Entry::Vacant(vacant) = by_token.entry(token) {
                 vacant.insert(session.clone(), node);
                 return Ok(session);
@@ -165,14 +174,16 @@ impl Sessions {
     pub(crate) fn close(&self, session: &Session) {
         // The timer's job must not be the one to drop the session, which waits for that job.
         session.timer.stop();
-        let _node = self.by_token.lock().remove_node(&session.token);
+        let shard = self.by_token.of(session.token.into());
+        let _node = shard.lock().remove_node(&session.token);
     }
 
     pub(crate) fn get(&self, token: u32) -> Option<Arc<Session>> {
-        self.by_token.lock().get(&token).cloned()
+        self.by_token.of(token.into()).lock().get(&token).cloned()
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = Arc<Session>> + '_ {
-        index::walk(|from| index::first_from(&self.by_token.lock(), from))
+        let shards = self.by_token.iter();
+        shards.flat_map(|shard| index::walk(|from| index::first_from(&shard.lock(), from)))
     }
 }

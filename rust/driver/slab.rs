@@ -2,8 +2,8 @@
 
 //! A file's objects of one type, by handle.
 
-use crate::{abi::Cause, errno::no_memory};
-use kernel::prelude::*;
+use crate::{abi::Cause, errno::no_memory, users::Account};
+use kernel::{prelude::*, sync::Arc};
 
 const SLOT_BITS: u32 = 24;
 
@@ -30,20 +30,22 @@ struct Slot<T> {
     value: Option<KBox<T>>,
 }
 
-/// `OBJECT` is an `enum ib_accord_object`. The owner limits the number of objects.
+/// `OBJECT` is an `enum ib_accord_object`. The owner applies the file's limit.
 pub(crate) struct Slab<T, const OBJECT: u16> {
     slots: KVVec<Slot<T>>,
     /// `slots.len()` if none is free.
     first_free: u32,
     len: usize,
+    account: Arc<Account>,
 }
 
 impl<T, const OBJECT: u16> Slab<T, OBJECT> {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(account: &Arc<Account>) -> Self {
         Self {
             slots: KVVec::new(),
             first_free: 0,
             len: 0,
+            account: account.clone(),
         }
     }
 
@@ -95,6 +97,7 @@ impl<T, const OBJECT: u16> Slab<T, OBJECT> {
                 .map_err(no_memory)?;
         }
         let slot = self.slots.get_mut(index as usize).ok_or(Cause::NoMemory)?;
+        self.account.take()?;
         let handle = Self::handle(index, slot.generation);
         slot.value = Some(space.write(make(handle)));
         self.first_free = slot.next_free;
@@ -108,6 +111,13 @@ impl<T, const OBJECT: u16> Slab<T, OBJECT> {
         slot.generation = slot.generation.wrapping_add(1);
         slot.next_free = core::mem::replace(&mut self.first_free, handle.slot());
         self.len -= 1;
+        self.account.give_back(1);
         slot.value.take()
+    }
+}
+
+impl<T, const OBJECT: u16> Drop for Slab<T, OBJECT> {
+    fn drop(&mut self) {
+        self.account.give_back(self.len);
     }
 }

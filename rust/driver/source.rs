@@ -130,6 +130,7 @@ pub(crate) fn wild(host: Host) -> Host {
 }
 
 /// A local address that can be sent from. Its device's removal waits until this is dropped.
+#[derive(Clone)]
 pub(crate) struct Source {
     pub(crate) entry: GidEntry,
     pub(crate) hca: Arc<Hca>,

@@ -7,12 +7,14 @@ compile_error!("ib_accord needs a 64-bit kernel with CONFIG_IPV6");
 
 pub mod chardev;
 mod global;
+mod memcg;
 pub mod net;
 mod process;
 pub mod trace;
 pub mod work;
 
 pub use global::{Global, Published};
+pub use memcg::MemoryGroup;
 pub use process::Process;
 
 use accord_bindings as bindings;

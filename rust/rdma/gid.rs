@@ -138,6 +138,18 @@ impl GidEntry {
     }
 }
 
+impl Clone for GidEntry {
+    fn clone(&self) -> Self {
+        // SAFETY: We hold the entry.
+        unsafe { bindings::rdma_hold_gid_attr(self.as_raw()) };
+        // INVARIANT: The clone owns the count that was just taken.
+        Self {
+            raw: self.raw,
+            device: self.device.clone(),
+        }
+    }
+}
+
 impl Drop for GidEntry {
     fn drop(&mut self) {
         // SAFETY: We own a reference.

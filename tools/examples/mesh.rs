@@ -1,45 +1,40 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! A full mesh. Every rank calls every other, in any order, and each pair gets one connection.
+//! A full mesh, over which every rank greets every other.
 //!
 //! `accord-mesh RANK HOST:PORT...`, with the same list of all ranks everywhere.
 
-use ibaccord::{Accord, Addr, Bind, Connect, Event, Verbs};
-use std::error::Error;
+use ibaccord::{Accord, Addr, Bind, Event, Mesh, Verbs};
+use std::{collections::HashSet, error::Error};
 
 const USAGE: &str = "usage: accord-mesh RANK HOST:PORT...";
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut args = std::env::args().skip(1);
     let rank: usize = args.next().ok_or(USAGE)?.parse()?;
-    let mut peers: Vec<Addr> = args.map(|arg| arg.parse()).collect::<Result<_, _>>()?;
-    let own = *peers.get(rank).ok_or(USAGE)?;
-    peers.remove(rank);
+    let ranks: Vec<Addr> = args.map(|arg| arg.parse()).collect::<Result<_, _>>()?;
+    let own = *ranks.get(rank).ok_or(USAGE)?;
 
     let mut accord = Accord::open(Verbs::new()?)?;
     let endpoint = accord.bind(Addr::any(own.port), &Bind::default())?;
-    let options = Connect::default();
-    let calls: Vec<_> = peers.iter().map(|&peer| (peer, &options)).collect();
-    for started in accord.connect_all(endpoint, &calls) {
-        started?;
-    }
+    let peers = accord.mesh(endpoint, rank, &ranks, &Mesh::default(), |now| {
+        eprintln!("rank {} is up: {} of {}", now.rank, now.up, now.total);
+    })?;
 
-    // A peer is done with when its greeting has come, and ours is acknowledged or it has hung up.
-    let mut owed = std::collections::HashSet::new();
-    let mut heard = 0;
-    while heard < peers.len() || !owed.is_empty() {
+    let mut unheard: HashSet<_> = peers.iter().flatten().map(|peer| peer.conn).collect();
+    let mut unacknowledged = unheard.clone();
+    for &conn in &unheard {
+        accord.send(conn, 0, format!("hello from rank {rank}").as_bytes())?;
+    }
+    while !unheard.is_empty() || !unacknowledged.is_empty() {
         match accord.wait()? {
-            Event::Up(info) => {
-                accord.send(info.conn, 0, format!("hello from rank {rank}").as_bytes())?;
-                owed.insert(info.conn);
-            }
-            Event::Message { data, .. } => {
+            Event::Message { conn, data, .. } => {
                 println!("{}", data.escape_ascii());
-                heard += 1;
+                unheard.remove(&conn);
             }
-            Event::Sent { conn, .. } => drop(owed.remove(&conn)),
-            Event::Down(info) => drop(owed.remove(&info.conn)),
-            Event::Rejected(info) | Event::Failed(info) => return Err(info.error().into()),
+            Event::Down(info) if unheard.contains(&info.conn) => return Err(info.error().into()),
+            Event::Down(info) => drop(unacknowledged.remove(&info.conn)),
+            Event::Sent { conn, .. } => drop(unacknowledged.remove(&conn)),
             _ => {}
         }
     }

@@ -94,10 +94,12 @@ impl Link<'_> {
         if qpns.len() != usize::from(self.body.lanes) {
             return Err(Cause::BadLength.at(ATTR_QPNS));
         }
-        if qpns.iter().any(|qpn| ours.qpns.contains(qpn)) {
+        let bulk = self.body.bulk.as_mut().ok_or(Cause::WrongState)?;
+        if qpns.iter().any(|qpn| bulk.ours.contains(qpn)) {
             return Err(Cause::QpnSpent.at(ATTR_QPNS));
         }
-        (ours.qpns, ours.are_current, ours.srq) = (qpns, true, qps.srq);
+        bulk.ours = qpns;
+        (ours.qpn, ours.are_current, ours.srq) = (qpns.primary(), true, qps.srq);
         ours.ece = Ece {
             vendor: qps.ece_vendor,
             options: qps.ece_options,

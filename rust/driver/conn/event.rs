@@ -68,8 +68,8 @@ impl Object for Connection {
             dgid: body.peer_gid.unwrap_or_default().0,
             device: body.site.device,
             port_num: body.site.port,
-            local_qpn: body.ours.qpns.primary().get() * u32::from(body.ours.are_current),
-            peer_qpn: body.theirs.qpns.primary().get(),
+            local_qpn: body.ours.qpn.get() * u32::from(body.ours.are_current),
+            peer_qpn: body.theirs.qpn().get(),
             flags: self.flags(),
             cause: code(cause),
             profile: profile_of(body.identity.format),
@@ -92,6 +92,10 @@ impl Object for Connection {
         };
         let length = self.encode(Some(event), self.body.describe(event), out)?;
         self.machine.consume_event();
+        if event == Event::Up {
+            self.entries.standing.timeout.retire();
+            self.body.bulk.take_if(|_| self.body.lanes == 1);
+        }
         Some(length)
     }
 }
@@ -119,7 +123,7 @@ impl Connection {
             },
             endpoint: body.identity.endpoint.0,
             key: body.key,
-            other: body.other.unwrap_or_default().0,
+            other: body.other().unwrap_or_default().0,
             local_guid: body.site.guid,
             peer_guid: body.theirs.remote.guid,
             local: body.local.into(),
@@ -141,17 +145,18 @@ impl Connection {
             lanes: body.lanes.into(),
             ..Default::default()
         };
-        let ours = body.ours.qpns.iter().filter(|_| body.ours.are_current);
+        let [ours, theirs] = body.qpns();
+        let ours = ours.iter().filter(|_| body.ours.are_current);
         let data = match event {
             None | Some(Event::End(End::Failed(_) | End::Down(_))) => &[],
-            _ => body.theirs.data(),
+            _ => body.bulk.as_ref().map_or(&[][..], |bulk| bulk.data()),
         };
         let number = |qpn: &Qpn| qpn.get();
         encode_conn(
             out,
             fields,
             ours.map(number),
-            body.theirs.qpns.iter().map(number),
+            theirs.iter().map(number),
             data,
         )
     }

@@ -11,7 +11,7 @@ use crate::{
         self,
         conn::{Resolution, SendFailed},
         wire::{self, Reason, Reject, SidrStatus},
-        Instant, Millis,
+        Instant, Millis, Qpns,
     },
     route::Stall,
     Core,
@@ -59,7 +59,7 @@ impl<'a> Link<'a> {
             .rnr_retry_count
             .or_else(|| outgoing?.resources.rnr_retry_count);
         cm::Terms {
-            qpn: ours.qpns.primary().get(),
+            qpn: ours.qpn.get(),
             psn: ours.psn,
             responder_resources,
             initiator_depth,
@@ -71,17 +71,17 @@ impl<'a> Link<'a> {
 
     fn find_path(&mut self) -> Result<Resolution, Stall> {
         let body = &mut *self.body;
-        let Some(outgoing) = body.outgoing.as_deref_mut() else {
+        body.hear(Theirs::default(), Qpns::default(), &[]);
+        let (Some(outgoing), Some(bulk)) = (body.outgoing.as_deref_mut(), &mut body.bulk) else {
             return Ok(Resolution::Failed);
         };
         (body.site, body.lanes) = (outgoing.route.source.site_now(), outgoing.lanes);
-        body.theirs = Theirs::default();
         body.ours.begin_exchange();
 
         let peer = outgoing.route.peer_gid()?;
         let holder = self.pairs.get(&outgoing.pair(body.identity.endpoint, peer));
-        body.other = holder.filter(|&holder| holder != body.identity.handle);
-        if body.other.is_some() {
+        bulk.other = holder.filter(|&holder| holder != body.identity.handle);
+        if bulk.other.is_some() {
             return Ok(Resolution::Taken);
         }
         body.peer_gid = Some(peer);
@@ -98,7 +98,7 @@ impl<'a> Link<'a> {
             lowest(issues, asked.initiator_depth),
         ));
 
-        let body = &mut *self.body;
+        let ([qpns, _], body) = (self.body.qpns(), &mut *self.body);
         let (outgoing, format) = (
             body.outgoing.as_deref_mut().ok_or(EINVAL)?,
             body.identity.format,
@@ -110,7 +110,7 @@ impl<'a> Link<'a> {
             sender: body.identity.sender,
             key: body.key,
             echo,
-            qpns: body.ours.qpns,
+            qpns,
             gid: body.site.place.gid.0,
             ips: outgoing.route.ips(),
             data: &outgoing.data,
@@ -156,7 +156,7 @@ impl<'a> Link<'a> {
         let data = format.encode_reply(&wire::Reply {
             sender: body.identity.sender,
             crossed,
-            qpns: body.ours.qpns,
+            qpns: body.qpns()[0],
             data: data.unwrap_or(&[]),
         });
         let data = data.as_deref().ok_or(EINVAL)?;

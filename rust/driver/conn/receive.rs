@@ -19,7 +19,7 @@ impl Link<'_> {
         let body = &*self.body;
         let ours = Rank {
             guid: body.site.guid,
-            qpn: body.ours.qpns.primary(),
+            qpn: body.ours.qpn,
             gid: body.site.place.gid.0,
             port: body.identity.sender.port,
         };
@@ -36,7 +36,7 @@ impl Link<'_> {
     pub(crate) fn judge<'r>(
         &mut self,
         conn: &mut Conn,
-        arrival: &Arrival,
+        arrival: &Arrival<'_>,
         request: cm::Request<'r>,
         space: cm::IdSpace,
     ) -> Option<(cm::Request<'r>, cm::IdSpace)> {
@@ -44,7 +44,7 @@ impl Link<'_> {
         let asked = Request {
             outranks: self.is_outranked(
                 theirs.remote.guid,
-                theirs.qpns.primary(),
+                theirs.qpn(),
                 arrival.peer_gid,
             ),
             echo: arrival.echo,
@@ -67,15 +67,15 @@ impl Link<'_> {
     /// Makes a request the current exchange.
     pub(crate) fn adopt(
         &mut self,
-        arrival: &Arrival,
+        arrival: &Arrival<'_>,
         request: cm::Request<'_>,
         space: cm::IdSpace,
     ) {
         let body = &mut *self.body;
         body.current = Some(request.keep(space, body.identity.context));
         (body.site, body.peer_gid) = (arrival.site, Some(arrival.peer_gid));
-        (body.theirs, body.reason) = (arrival.theirs, 0);
-        body.lanes = body.theirs.qpns.len().max(1) as u8;
+        body.hear(arrival.theirs, arrival.qpns, arrival.data);
+        (body.lanes, body.reason) = (arrival.qpns.len().max(1) as u8, 0);
         body.ours.begin_exchange();
         body.limit_qp();
     }
@@ -151,8 +151,14 @@ impl Link<'_> {
         let timeout = Millis::from_cm_timeout(outgoing.options.cm_timeout).0;
         let patience = Millis(timeout.saturating_mul(outgoing.options.cm_retries.into()) / 2);
 
-        body.theirs = Theirs::new(remote, reply.sender, reply.qpns, reply.data);
-        (body.theirs.qp, body.theirs.qkey, body.reason) = (qp, qkey.unwrap_or(0), 0);
+        let theirs = Theirs {
+            remote,
+            recv_mtu: reply.sender.recv_mtu,
+            qkey: qkey.unwrap_or(0),
+            qp,
+        };
+        body.hear(theirs, reply.qpns, reply.data);
+        body.reason = 0;
         body.limit_qp();
         Message::Rep {
             crossed: reply.crossed,
@@ -163,8 +169,8 @@ impl Link<'_> {
     fn rejection(&mut self, state: State, reason: u16, (rej, data): (Rej, &[u8])) -> Message {
         self.body.reason = reason;
         // An `UP` that is still unread keeps its data.
-        if !matches!(state, State::Up | State::Closing) {
-            self.body.theirs.set_data(data);
+        if let (Some(bulk), false) = (&mut self.body.bulk, matches!(state, State::Up | State::Closing)) {
+            bulk.set_data(data);
         }
         Message::Rej(rej)
     }

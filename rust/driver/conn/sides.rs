@@ -9,7 +9,7 @@ use crate::{
         uapi, Addr, Cause,
     },
     errno::no_memory,
-    proto::{conn::Call, wire::Sender, Instant, Millis, Qpns},
+    proto::{conn::Call, Instant, Millis, Qpn, Qpns},
     route::Route,
     slab::Handle,
 };
@@ -68,8 +68,8 @@ impl Outgoing {
 /// Our QPs.
 #[derive(Default)]
 pub(super) struct Ours {
-    /// The last that the application named.
-    pub(super) qpns: Qpns,
+    /// The first lane of the last that the application named.
+    pub(super) qpn: Qpn,
     /// Whether that was in the current exchange. If not, they are spent.
     pub(super) are_current: bool,
     pub(super) srq: bool,
@@ -85,43 +85,42 @@ impl Ours {
     }
 }
 
-/// What the peer has said in the current exchange.
-#[derive(Clone, Copy)]
+/// What the peer has said in the current exchange, apart from its [`Bulk`].
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Theirs {
-    pub(super) remote: cm::Remote,
-    pub(super) recv_mtu: u32,
-    pub(super) qpns: Qpns,
-    pub(super) qkey: u32,
+    pub(crate) remote: cm::Remote,
+    pub(crate) recv_mtu: u32,
+    pub(crate) qkey: u32,
     /// What follows for our QP.
     pub(crate) qp: cm::QpAttr,
+}
+
+impl Theirs {
+    pub(super) fn qpn(&self) -> Qpn {
+        Qpn::new(self.remote.qpn)
+    }
+}
+
+/// The large parts of an exchange. A connection of one lane frees them once `UP` has been read.
+pub(super) struct Bulk {
+    pub(super) ours: Qpns,
+    pub(super) theirs: Qpns,
+    /// The connection that turned out to hold the pair.
+    pub(super) other: Option<Handle>,
     data: [u8; uapi::MAX_DATA],
     data_len: u8,
 }
 
-impl Default for Theirs {
-    fn default() -> Self {
-        Self::new(
-            cm::Remote::default(),
-            Sender::default(),
-            Qpns::default(),
-            &[],
-        )
-    }
-}
-
-impl Theirs {
-    pub(crate) fn new(remote: cm::Remote, sender: Sender, qpns: Qpns, data: &[u8]) -> Self {
-        let mut theirs = Self {
-            remote,
-            recv_mtu: sender.recv_mtu,
-            qpns,
-            qkey: 0,
-            qp: cm::QpAttr::default(),
+impl Bulk {
+    pub(super) fn new() -> Result<KBox<Self>, Cause> {
+        let bulk = Self {
+            ours: Qpns::default(),
+            theirs: Qpns::default(),
+            other: None,
             data: [0; uapi::MAX_DATA],
             data_len: 0,
         };
-        theirs.set_data(data);
-        theirs
+        KBox::new(bulk, GFP_KERNEL_ACCOUNT).map_err(no_memory)
     }
 
     /// No message has room for more than is kept.

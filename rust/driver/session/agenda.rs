@@ -38,7 +38,7 @@ impl Agenda {
         self.timeouts.set(&mut standing.timeout, key, handle);
         if !has_event {
             self.withdraw(handle, standing);
-        } else if !standing.ready.is_indexed() {
+        } else if standing.ready.key().is_none() {
             self.ready
                 .set(&mut standing.ready, Some(self.next_turn), handle);
             self.next_turn += 1;

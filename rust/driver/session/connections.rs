@@ -5,24 +5,47 @@
 use super::{context, State};
 use crate::{
     abi::{request::Answer, Cause, Error},
-    conn::{Connection, Entries, Identity, Link, Outgoing},
+    conn::{Connection, Identity, Link, Outgoing, Parts},
     incoming::Arrival,
     object::Object,
-    proto::{wire::Reason, Conn},
+    proto::{wire::Reason, Conn, Instant, Millis},
+    route::{Ends, Route},
     slab::Handle,
 };
 use kernel::prelude::KBox;
 use rdma::{cm, Gid};
 
+/// How long a batch goes on with a route, before it looks again.
+const ROUTE_LIFETIME: Millis = Millis(100);
+
+/// The route of a batch's last connect, for its next. It holds a device, so it is kept where a
+/// removal finds it, and not by a caller who may be stuck in a page fault.
+pub(crate) struct Recent {
+    pub(crate) endpoint: Handle,
+    pub(crate) since: Instant,
+    pub(crate) ends: Ends,
+    pub(crate) tos: Option<u8>,
+    pub(crate) route: Route,
+}
+
 impl State {
+    pub(crate) fn take_route(&mut self, endpoint: Handle) -> Option<Recent> {
+        let recent = self.recent.take();
+        recent.filter(|it| it.endpoint == endpoint && self.now < it.since.after(ROUTE_LIFETIME))
+    }
+
+    pub(crate) fn forget_route(&mut self) {
+        self.recent = None;
+    }
+
     /// Adds a connection, which the caller must then settle.
     fn add_conn(
         &mut self,
         endpoint: Handle,
-        make: impl FnOnce(Identity, Entries) -> Connection,
+        make: impl FnOnce(Identity, Parts) -> Connection,
     ) -> Result<Handle, Cause> {
         self.objects.check_room()?;
-        let entries = Entries::new()?;
+        let parts = Parts::new()?;
         let owner = self
             .objects
             .endpoints
@@ -37,7 +60,7 @@ impl State {
                 format: owner.format,
                 sender: owner.sender,
             };
-            make(identity, entries)
+            make(identity, parts)
         })?;
         owner.conns += 1;
         Ok(handle)
@@ -46,14 +69,16 @@ impl State {
     /// Starts a connect, or joins it to the connection that its pair has. Says if it was joined.
     pub(crate) fn connect(
         &mut self,
-        endpoint: Handle,
+        recent: Recent,
         outgoing: KBox<Outgoing>,
         peer_gid: Option<Gid>,
     ) -> Result<(Handle, bool), Cause> {
+        let endpoint = recent.endpoint;
         self.endpoint(endpoint)?;
         if outgoing.route.source.hca.is_gone() {
             return Err(Cause::NoDevice);
         }
+        self.recent = Some(recent);
         let holder = peer_gid.and_then(|gid| self.pairs.get(&outgoing.pair(endpoint, gid)));
         if let Some((handle, conn)) =
             holder.and_then(|it| Some((it, self.objects.conns.get_mut(it)?)))
@@ -63,7 +88,7 @@ impl State {
             return Ok((handle, true));
         }
         let now = self.now;
-        let make = |identity, entries| Connection::call(now, identity, entries, outgoing);
+        let make = |identity, parts| Connection::call(now, identity, parts, outgoing);
         let handle = self.add_conn(endpoint, make)?;
         self.settle(handle);
         Ok((handle, false))
@@ -114,7 +139,7 @@ impl State {
     pub(crate) fn request(
         &mut self,
         endpoint: Handle,
-        arrival: &Arrival,
+        arrival: &Arrival<'_>,
         request: cm::Request<'_>,
     ) {
         let bound = self.objects.endpoints.get(endpoint);
@@ -144,7 +169,7 @@ impl State {
 
         let now = self.now;
         let make =
-            |identity, entries| Connection::requested(now, identity, entries, arrival, deadline);
+            |identity, parts| Connection::requested(now, identity, parts, arrival, deadline);
         let has_room = self
             .objects
             .endpoints

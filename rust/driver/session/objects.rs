@@ -10,7 +10,9 @@ use crate::{
     object::Object,
     resolution::Resolution,
     slab::{Handle, Slab},
+    users::Account,
 };
+use kernel::sync::Arc;
 
 pub(super) struct Objects {
     pub(super) endpoints: Slab<Endpoint, OBJECT_ENDPOINT>,
@@ -47,12 +49,12 @@ macro_rules! by_kind {
 }
 
 impl Objects {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(account: &Arc<Account>) -> Self {
         Self {
-            endpoints: Slab::new(),
-            conns: Slab::new(),
-            groups: Slab::new(),
-            routes: Slab::new(),
+            endpoints: Slab::new(account),
+            conns: Slab::new(account),
+            groups: Slab::new(account),
+            routes: Slab::new(account),
         }
     }
 

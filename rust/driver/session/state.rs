@@ -2,7 +2,7 @@
 
 //! What is under a session's lock, and what is done alike for objects of every type.
 
-use super::{agenda::Agenda, objects::Objects, reporter::Reporter};
+use super::{agenda::Agenda, connections::Recent, objects::Objects, reporter::Reporter};
 use crate::{
     abi::{uapi, Cause},
     claims::Spent,
@@ -14,6 +14,7 @@ use crate::{
     object::{Object, KINDS},
     proto::{Instant, Millis},
     slab::Handle,
+    users::Account,
 };
 use kernel::{prelude::*, sync::Arc};
 use kext::Process;
@@ -26,6 +27,8 @@ pub(crate) struct State {
     pub(super) objects: Objects,
     /// The connection that holds each pair.
     pub(super) pairs: Index<Pair>,
+    pub(super) recent: Option<Recent>,
+    account: Arc<Account>,
     pub(super) agenda: Agenda,
     pub(super) reporter: Reporter,
     /// To be released once the lock has been.
@@ -37,11 +40,13 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub(super) fn new(token: u32, owner: Arc<Process>) -> Self {
+    pub(super) fn new(token: u32, owner: Arc<Process>, account: &Arc<Account>) -> Self {
         Self {
             now: Instant::default(),
-            objects: Objects::new(),
+            objects: Objects::new(account),
             pairs: Index::new(),
+            recent: None,
+            account: account.clone(),
             agenda: Agenda::new(),
             reporter: Reporter { token, owner },
             spent: Spent::default(),
@@ -197,6 +202,7 @@ impl State {
 
     /// Lets go of a device.
     pub(crate) fn remove_device(&mut self, hcas: &Hcas, device: u32) {
+        self.forget_route();
         self.each(&KINDS, |state, handle| {
             if let Some(endpoint) = state.objects.endpoints.get_mut(handle) {
                 endpoint.remove_device(device);
@@ -227,7 +233,8 @@ impl State {
             }
         });
         (self.pairs, self.agenda) = (Index::new(), Agenda::new());
-        let mut endpoints = core::mem::replace(&mut self.objects, Objects::new()).endpoints;
+        let none = Objects::new(&self.account);
+        let mut endpoints = core::mem::replace(&mut self.objects, none).endpoints;
         endpoints
             .slots()
             .filter_map(move |slot| endpoints.remove(endpoints.handle_at(slot)?))

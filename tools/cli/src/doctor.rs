@@ -44,7 +44,9 @@ fn kernel(release: &str, config: &str, is_loaded: bool) -> Finding {
 }
 
 fn memlock(limits: &str) -> Finding {
-    let line = limits.lines().find_map(|l| l.strip_prefix("Max locked memory"));
+    let line = limits
+        .lines()
+        .find_map(|l| l.strip_prefix("Max locked memory"));
     let soft = line.and_then(|line| line.split_whitespace().next());
     match soft.and_then(|soft| soft.parse::<u64>().ok()) {
         Some(bytes) if bytes < LEAST_MEMLOCK => Warning(
@@ -94,7 +96,9 @@ fn ports(ports: &[Port]) -> Vec<Finding> {
     let mut findings: Vec<_> = ports.iter().map(port).collect();
     if !findings.iter().any(|it| matches!(it, Finding::Ok(_))) {
         let fix = match ports {
-            [] => "load the adapter's driver, or run `rdma link add rxe0 type rxe netdev INTERFACE`",
+            [] => {
+                "load the adapter's driver, or run `rdma link add rxe0 type rxe netdev INTERFACE`"
+            }
             _ => "mend one of those above",
         };
         findings.push(Fault("no RDMA port is usable".into(), fix.into()));

@@ -327,6 +327,14 @@ impl<S: Supplier> Accord<S> {
         Ok(&self.datagram_set(to)?.qps[0])
     }
 
+    /// [`datagram_qp`](Self::datagram_qp), if that has been supplied.
+    pub fn existing_datagram_qp(&self, to: &Destination) -> Option<&S::Qp> {
+        let qps = &self.endpoints.get(&to.endpoint.0)?.qps;
+        qps.get(&(to.device, to.port_num, to.path.pkey_index))?
+            .qps
+            .first()
+    }
+
     /// How many spent QPs have yet to go back to the supplier.
     pub fn resting(&self) -> usize {
         let counts = self.timers.values().map(|timer| match timer {

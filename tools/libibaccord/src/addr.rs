@@ -228,7 +228,10 @@ impl TryFrom<ib_accord_addr> for Addr {
 
     fn try_from(raw: ib_accord_addr) -> Result<Self> {
         let addr = accord_abi::Addr::try_from(raw);
-        let host = match addr.map_err(|e| Error::from(e).context("bad address"))?.host {
+        let host = match addr
+            .map_err(|e| Error::from(e).context("bad address"))?
+            .host
+        {
             accord_abi::Host::Ip { addr, zone } => Host::Ip { addr, zone },
             accord_abi::Host::Gid { gid, pkey } => Host::Gid {
                 gid: Gid(gid),

@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! How many objects each user has, over all files.
+
+use crate::{abi::Cause, module_parameters};
+use kernel::{
+    new_mutex,
+    prelude::*,
+    rbtree::RBTree,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc, Mutex,
+    },
+    task::Kuid,
+};
+
+pub(crate) struct Account {
+    user: u32,
+    objects: Atomic<usize>,
+}
+
+impl Account {
+    /// Counts one more object, unless that is past the limit.
+    pub(crate) fn take(&self) -> Result<(), Cause> {
+        let limit = module_parameters::max_objects_per_user.value() as usize;
+        if self.objects.fetch_add(1, Relaxed) >= limit {
+            self.give_back(1);
+            return Err(Cause::UserLimit);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn give_back(&self, objects: usize) {
+        self.objects.fetch_sub(objects, Relaxed);
+    }
+}
+
+#[pin_data]
+pub(crate) struct Users {
+    /// Each account, with the number of its open files.
+    #[pin]
+    by_id: Mutex<RBTree<u32, (Arc<Account>, usize)>>,
+}
+
+impl Users {
+    pub(crate) fn new() -> impl PinInit<Self> {
+        pin_init!(Self {
+            by_id <- new_mutex!(RBTree::new(), "Users::by_id"),
+        })
+    }
+
+    /// The calling task's account, for a file that is to [`close`](Self::close) it.
+    pub(crate) fn open(&self) -> Result<Arc<Account>> {
+        let user = Kuid::current_euid().into_raw().val;
+        let mut by_id = self.by_id.lock();
+        if let Some((account, files)) = by_id.get_mut(&user) {
+            *files += 1;
+            return Ok(account.clone());
+        }
+        let objects = Atomic::new(0);
+        let account = Arc::new(Account { user, objects }, GFP_KERNEL)?;
+        by_id.try_create_and_insert(user, (account.clone(), 1), GFP_KERNEL)?;
+        Ok(account)
+    }
+
+    pub(crate) fn close(&self, account: &Account) {
+        let mut by_id = self.by_id.lock();
+        match by_id.get_mut(&account.user) {
+            Some((_, files @ 2..)) => *files -= 1,
+            _ => drop(by_id.remove(&account.user)),
+        }
+    }
+}

@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! Address resolution.
+
+use crate::context::Context;
+use crate::edge::{Batch, Out};
+use crate::{addr::addr, attr, sys};
+use ibaccord::{uapi::ib_accord_addr, Result, Route};
+use std::ffi::c_int;
+
+export! {
+    fn ibaccord_resolve(
+        accord: *mut sys::ibaccord,
+        peer: *const ib_accord_addr,
+        attr: *const sys::ibaccord_resolve_attr,
+        route: *mut u64,
+    ) -> c_int {
+        // SAFETY: By the header's contract.
+        let (mut context, peer, attr, out) =
+            unsafe { (Context::enter(accord)?, addr(peer)?, attr.as_ref(), Out::optional(route)) };
+        let options = attr::resolve(attr)?;
+        Ok(out.set(on!(context, it => it.resolve(peer.host, &options))?.id()))
+    }
+
+    fn ibaccord_resolve_all(
+        accord: *mut sys::ibaccord,
+        items: *mut sys::ibaccord_item,
+        count: usize,
+        attr: *const sys::ibaccord_resolve_attr,
+    ) -> c_int {
+        // SAFETY: By the header's contract.
+        let (mut batch, mut context, attr) =
+            unsafe { (Batch::new(items, count)?, Context::enter(accord)?, attr.as_ref()) };
+        let peers = batch.items().iter().map(|item| attr::host(item.addr));
+        let (peers, options) = (peers.collect::<Result<Vec<_>>>()?, attr::resolve(attr)?);
+        let results = on!(context, it => it.resolve_all(&peers, &options)).into_iter();
+        batch.finish(results.map(|route| Ok((route?.id(), false))))
+    }
+
+    fn ibaccord_close_route(accord: *mut sys::ibaccord, route: u64) -> c_int {
+        let route = Route::from_id(route);
+        // SAFETY: By the header's contract.
+        on!(unsafe { Context::enter(accord) }?, it => it.close_route(route)).map(|()| 0)
+    }
+}

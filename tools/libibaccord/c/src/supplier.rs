@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The caller's callbacks, as a supplier.
+
+use crate::edge::{null, refuse};
+use crate::{attr, event, sys};
+use ibaccord::{ffi, Error, ErrorKind, Need, Owner, QpRef, Qpn, Result, Supplier, Verbs, VerbsQp};
+use std::ffi::c_void;
+use std::ptr::{self, NonNull};
+use std::{io, ops::Range};
+
+/// A callback's argument.
+#[derive(Clone, Copy)]
+pub struct Arg(pub *mut c_void);
+
+// SAFETY: Callbacks run in whichever thread makes a call, as the header says.
+unsafe impl Send for Arg {}
+
+impl Arg {
+    pub fn get(self) -> *mut c_void {
+        self.0
+    }
+}
+
+/// Invariant: the callbacks are as the header describes them.
+pub enum Theirs {
+    Callbacks(sys::ibaccord_supplier),
+    Numbers(Range<u32>),
+}
+
+/// Invariant: the QP is valid until this is dropped, which gives it back.
+pub enum Qp {
+    Real(NonNull<ffi::ibv_qp>, sys::ibaccord_supplier),
+    Number(Qpn),
+}
+
+impl Drop for Qp {
+    fn drop(&mut self) {
+        if let Self::Real(qp, supplier) = self {
+            // SAFETY: By the invariants. The library does not use the QP again.
+            unsafe {
+                match supplier.take_back {
+                    Some(take_back) => take_back(supplier.arg, qp.as_ptr()),
+                    None => _ = ffi::ibv_destroy_qp(qp.as_ptr()),
+                }
+            }
+        }
+    }
+}
+
+impl Theirs {
+    /// # Safety
+    ///
+    /// The callbacks must be as the header describes them, for as long as the result lives.
+    pub unsafe fn new(supplier: Option<&sys::ibaccord_supplier>) -> Result<Self> {
+        let Some(&supplier) = supplier else {
+            return Ok(Self::Numbers(0..0));
+        };
+        attr::known(supplier.comp_mask, 0)?;
+        supplier.supply.ok_or_else(|| null("the supply callback"))?;
+        Ok(Self::Callbacks(supplier))
+    }
+
+    pub fn numbers(first: u32) -> Self {
+        Self::Numbers(first..ibaccord::MULTICAST_QPN.0)
+    }
+}
+
+impl Supplier for Theirs {
+    type Qp = Qp;
+
+    fn supply(&mut self, need: &Need<'_>) -> Result<Qp> {
+        let supplier = match self {
+            Self::Callbacks(supplier) => *supplier,
+            Self::Numbers(numbers) => {
+                let none = || Error::new(ErrorKind::Other, "the context has no QPs to give");
+                return Ok(Qp::Number(Qpn(numbers.next().ok_or_else(none)?)));
+            }
+        };
+        let (port, conn) = (need.port.to_raw(), need.info.map(event::conn));
+        let mut raw = sys::ibaccord_need {
+            qp_type: ffi::ibv_qp_type::IBV_QPT_UD,
+            lane: 0,
+            port: &port,
+            conn: conn.as_ref().map_or(ptr::null(), ptr::from_ref),
+            endpoint: 0,
+            ud_qp: 0,
+            qkey: need.qkey.unwrap_or(0),
+            pkey_index: need.pkey_index,
+        };
+        match need.owner {
+            Owner::Lane(_, lane) => {
+                (raw.qp_type, raw.lane) = (ffi::ibv_qp_type::IBV_QPT_RC, lane as u32);
+            }
+            Owner::Endpoint(endpoint) => raw.endpoint = endpoint.id(),
+            Owner::Multicast(qp) => raw.ud_qp = qp.id(),
+        }
+        // SAFETY: By the invariant, and all that `raw` points to outlives the call.
+        let qp = supplier
+            .supply
+            .map(|supply| unsafe { supply(supplier.arg, &raw) });
+        match qp.and_then(NonNull::new) {
+            Some(qp) => Ok(Qp::Real(qp, supplier)),
+            None => {
+                let errno = io::Error::last_os_error()
+                    .raw_os_error()
+                    .filter(|&e| e != 0);
+                Err(refuse(
+                    errno.unwrap_or(libc::EIO),
+                    "the supplier gave no QP",
+                ))
+            }
+        }
+    }
+
+    fn lend<'a>(&'a self, qp: &'a Qp) -> QpRef<'a> {
+        match *qp {
+            // SAFETY: By the invariant.
+            Qp::Real(qp, _) => unsafe { QpRef::from_raw(qp) },
+            Qp::Number(qpn) => QpRef::number(qpn, false, None),
+        }
+    }
+
+    fn post_receives(&mut self, qp: &mut Qp) -> Result<()> {
+        let Qp::Real(qp, supplier) = qp else {
+            return Ok(());
+        };
+        // SAFETY: By the invariants.
+        match supplier
+            .post_receives
+            .map(|post| unsafe { post(supplier.arg, qp.as_ptr()) })
+        {
+            None | Some(0) => Ok(()),
+            Some(errno) => Err(refuse(
+                errno.saturating_abs(),
+                "the supplier could not post",
+            )),
+        }
+    }
+
+    fn retire(&mut self, qp: &mut Qp) {
+        if let Qp::Real(
+            qp,
+            sys::ibaccord_supplier {
+                retire: Some(retire),
+                arg,
+                ..
+            },
+        ) = qp
+        {
+            // SAFETY: By the invariants.
+            unsafe { retire(*arg, qp.as_ptr()) };
+        }
+    }
+}
+
+/// A supplier whose QPs C can use.
+pub trait Native: Supplier {
+    fn pointer(&self, qp: &Self::Qp) -> Result<*mut ffi::ibv_qp>;
+}
+
+impl Native for Theirs {
+    fn pointer(&self, qp: &Qp) -> Result<*mut ffi::ibv_qp> {
+        match qp {
+            Qp::Real(qp, _) => Ok(qp.as_ptr()),
+            Qp::Number(_) => Err(refuse(libc::EOPNOTSUPP, "the context has only QP numbers")),
+        }
+    }
+}
+
+impl Native for Verbs {
+    fn pointer(&self, qp: &VerbsQp) -> Result<*mut ffi::ibv_qp> {
+        Ok(self.raw(qp))
+    }
+}
