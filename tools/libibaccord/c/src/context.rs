@@ -129,8 +129,10 @@ export! {
     fn ibaccord_observe(accord: *mut sys::ibaccord, observer: Observer, arg: *mut c_void) -> c_int {
         let arg = Arg(arg);
         let tell = move |step: &sys::ibaccord_step| {
-            // SAFETY: By the header's contract, and `step` outlives the call.
-            observer.map(|observer| unsafe { observer(arg.get(), step) });
+            if let Some(observer) = observer {
+                // SAFETY: By the header's contract, and `step` outlives the call.
+                unsafe { observer(arg.get(), step) };
+            }
         };
         // SAFETY: By the header's contract.
         let mut context = unsafe { Context::enter(accord) }?;

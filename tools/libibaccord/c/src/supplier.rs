@@ -95,10 +95,10 @@ impl Supplier for Theirs {
             Owner::Endpoint(endpoint) => raw.endpoint = endpoint.id(),
             Owner::Multicast(qp) => raw.ud_qp = qp.id(),
         }
-        // SAFETY: By the invariant, and all that `raw` points to outlives the call.
-        let qp = supplier
-            .supply
-            .map(|supply| unsafe { supply(supplier.arg, &raw) });
+        let qp = supplier.supply.map(|supply| {
+            // SAFETY: By the invariant, and all that `raw` points to outlives the call.
+            unsafe { supply(supplier.arg, &raw) }
+        });
         match qp.and_then(NonNull::new) {
             Some(qp) => Ok(Qp::Real(qp, supplier)),
             None => {
@@ -125,11 +125,11 @@ impl Supplier for Theirs {
         let Qp::Real(qp, supplier) = qp else {
             return Ok(());
         };
-        // SAFETY: By the invariants.
-        match supplier
-            .post_receives
-            .map(|post| unsafe { post(supplier.arg, qp.as_ptr()) })
-        {
+        let errno = supplier.post_receives.map(|post| {
+            // SAFETY: By the invariants.
+            unsafe { post(supplier.arg, qp.as_ptr()) }
+        });
+        match errno {
             None | Some(0) => Ok(()),
             Some(errno) => Err(refuse(
                 errno.saturating_abs(),

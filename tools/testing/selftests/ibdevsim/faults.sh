@@ -8,6 +8,7 @@
 # A query that nothing else on the fabric makes: the SA's ClassPortInfo.
 QUERY='class=0x03 attr=0x0001'
 
+# shellcheck disable=SC2120 # expect_fail passes the argument
 query() {
 	saquery -C sim1 -t "${1:-${DEADLINE}000}" ClassPortInfo
 }

@@ -263,7 +263,9 @@ fn the_route_changes(to: &str, gateway: &str) {
 fn the_mtu_changes() {
     let it = Holder::new("192.0.2.1");
     let mut setup = Setup::default();
-    setup.change(1, "link set eth1 mtu 1000", "link set eth1 mtu 1500");
+    // Below 1,280 bytes the interface loses its IPv6 addresses.
+    let undo = "link set eth1 mtu 1500\naddress replace 2001:db8::1/64 dev eth1 nodad";
+    setup.change(1, "link set eth1 mtu 1000", undo);
     expect_news(&it.client, &[(Of::Route, Some(Cause::RouteChanged))]);
     assert_eq!(it.recover().mtu(), 512);
 }

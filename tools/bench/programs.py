@@ -1,0 +1,85 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Runs ours and the peers in the lab's guest: clients in node 1, and servers in node 2."""
+
+import itertools
+import json
+import re
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+SERVER = "192.0.2.2"
+PATIENCE = 600
+
+# ib_cm remembers QPNs for a while, so no run of a peer repeats another's.
+ports = itertools.count(7000)
+qpns = itertools.count(0x40000, 0x1000)
+
+Process = subprocess.Popen[str]
+# What goes before the command line of the client, and of the server.
+Prefixes = tuple[Sequence[str], Sequence[str]]
+PLAIN: Prefixes = ((), ())
+
+
+def output(*command: object) -> str:
+    words = [str(word) for word in command]
+    return subprocess.run(words, stdout=subprocess.PIPE, text=True, check=True, timeout=PATIENCE).stdout
+
+
+def wait_until(condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(condition)
+        time.sleep(0.2)
+
+
+@contextmanager
+def started(node: int, *command: object) -> Iterator[Process]:
+    words = ["nsenter", f"--net=/run/netns/node{node}", *map(str, command)]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def line_with(process: Process, text: str) -> str:
+    for line in process.stdout or ():
+        if text in line:
+            return line
+    raise RuntimeError(f"{process.args!r} ended without {text!r}")
+
+
+@contextmanager
+def ours(count: int, *options: object, prefixes: Prefixes = PLAIN) -> Iterator[float]:
+    """Holds the connections, and gives the microseconds that each took until both ends were up."""
+    bench = ("ibaccord", "bench", "--json", "--port", next(ports), "--connections", count, *options)
+    with started(2, *prefixes[1], *bench, "--listen", "--verbose") as server:
+        line_with(server, "listening")
+        with started(1, *prefixes[0], *bench, SERVER, "--hold", PATIENCE) as client:
+            yield float(json.loads(line_with(client, "us_per"))["confirmed_us_per_connection"])
+
+
+@contextmanager
+def rdmacm(count: int, prefixes: Prefixes = PLAIN) -> Iterator[None]:
+    """Holds the connections, which have no QPs."""
+    arguments = (next(ports), count, next(qpns))
+    with ExitStack() as stack:
+        server = stack.enter_context(started(2, *prefixes[1], "accord-bench-pairs", "listen", *arguments))
+        line_with(server, "listening")
+        client = stack.enter_context(started(1, *prefixes[0], "accord-bench-pairs", "call", *arguments))
+        line_with(client, "up")
+        line_with(server, "up")
+        yield
+
+
+def cmtime(count: int, *options: object) -> list[float]:
+    """The microseconds a connection in its two tests: with QPs, and without."""
+    port = next(ports)
+    command = ("cmtime", "-c", count, "-p", port, "-q", next(qpns), *options)
+    with started(2, *command, "-b", SERVER):
+        wait_until(lambda: bool(output("ss", "-N", "node2", "-Hltn", f"sport = {port}")))
+        table = output("nsenter", "--net=/run/netns/node1", *command, "-s", SERVER)
+    return [int(total) / count for total in re.findall(r"^full connect +\d+ +(\d+)", table, re.MULTILINE)]
