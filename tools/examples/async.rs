@@ -25,7 +25,8 @@ async fn greet(peer: Addr, text: &str) -> Result {
     let endpoint = accord.bind(Addr::any(peer.port), &Bind::default())?;
     accord.connect(endpoint, peer, &Connect::default())?;
 
-    let mut accord = AsyncFd::with_interest(accord, Interest::READABLE)?;
+    // SAFETY: An `Accord` owns its descriptor, which stays the same, and this one is never replaced.
+    let mut accord = unsafe { AsyncFd::register_with_interest(accord, Interest::READABLE) }?;
     let (mut heard, mut sent) = (false, false);
     while !(heard && sent) {
         match next(&mut accord).await? {

@@ -3,6 +3,7 @@
 //! The cases of the selftest `ib_accord/library.sh`, one a run.
 
 mod groups;
+mod mesh;
 mod own;
 mod pair;
 
@@ -314,6 +315,12 @@ fn main() {
         "qps_receive_only_while_attached" => groups::qps_receive_only_while_attached(),
         "an_attach_that_fails_ends_the_join" => groups::an_attach_that_fails_ends_the_join(),
         "a_route_serves_a_connect_and_a_join" => groups::a_route_serves_a_connect_and_a_join(),
+        "a_mesh_spends_nothing_twice" => mesh::a_mesh_spends_nothing_twice(),
+        "a_mesh_names_who_is_missing_and_leaves_nothing" => {
+            mesh::a_mesh_names_who_is_missing_and_leaves_nothing()
+        }
+        "many_requests_both_ways_keep_moving" => mesh::many_requests_both_ways_keep_moving(),
+        "absent_peers_hold_up_nobody" => mesh::absent_peers_hold_up_nobody(),
         other => panic!("there is no case {other:?}"),
     }
 }

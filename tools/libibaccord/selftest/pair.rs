@@ -25,10 +25,15 @@ fn enter(node: &File) {
     assert_eq!(result, 0);
 }
 
+pub fn enter_node(number: u8) -> File {
+    let node = File::open(format!("/run/netns/node{number}")).unwrap();
+    enter(&node);
+    node
+}
+
 impl<S: Supplier> Side<S> {
     fn new(number: u8, supplier: S, port: u32, bind: &Bind) -> Self {
-        let node = File::open(format!("/run/netns/node{number}")).unwrap();
-        enter(&node);
+        let node = enter_node(number);
         let mut accord = Accord::open(supplier).unwrap();
         let steps = Arc::<Mutex<Vec<_>>>::default();
         let log = steps.clone();

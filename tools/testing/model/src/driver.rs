@@ -30,6 +30,9 @@ pub struct Held {
     /// The QPs of the current exchange.
     pub qpn: Name,
     pub peer_qpn: Name,
+    /// How many lanes it has, and the numbers that the peer gave for them.
+    pub lanes: u8,
+    pub peer_lanes: [u16; 3],
     seed: Name,
     /// The seed behind the nonce that `Conn` would echo.
     peer_seed: Name,
@@ -90,8 +93,30 @@ fn sender(side: usize) -> Sender {
     }
 }
 
-fn qpns(qpn: Name) -> Qpns {
-    Qpns::from_iter([Qpn::new(qpn.into())])
+/// ib_cm knows only the first lane's number, so the others need no names of their own.
+fn qpns(qpn: Name, lanes: u8) -> Qpns {
+    let number = |lane| Qpn::new(u16::from_be_bytes([lane, qpn]).into());
+    (0..lanes).map(number).collect()
+}
+
+fn numbers(qpns: &Qpns) -> [u16; 3] {
+    std::array::from_fn(|lane| qpns.get(lane).map_or(0, |qpn| qpn.get() as u16))
+}
+
+impl Held {
+    /// The numbers of our QPs.
+    pub fn own_lanes(&self) -> [u16; 3] {
+        numbers(&qpns(self.qpn, self.lanes))
+    }
+
+    fn adopt(&mut self, id: Name, theirs: &Qpns) {
+        (self.current, self.qpn, self.lanes) = (id, 0, theirs.len() as u8);
+        self.hear(theirs);
+    }
+
+    fn hear(&mut self, theirs: &Qpns) {
+        (self.peer_qpn, self.peer_lanes) = (theirs.primary().get() as Name, numbers(theirs));
+    }
 }
 
 fn rank(setup: &Setup, side: usize, qpn: Name) -> Rank {
@@ -203,7 +228,10 @@ impl Driver<'_> {
                 let field = packet.data.field::<196>();
                 let reply = format.decode_reply(Qpn::new(packet.qpn.into()), &field);
                 let reply = reply.expect("our own REP does not decode");
-                held.peer_qpn = reply.qpns.primary().get() as Name;
+                if reply.qpns.len() != held.lanes.into() {
+                    return Some(Message::BadRep);
+                }
+                held.hear(&reply.qpns);
                 Message::Rep {
                     crossed: reply.crossed,
                     patience: PATIENCE,
@@ -248,8 +276,7 @@ impl Driver<'_> {
                 Verdict::Adopt => {
                     let held = &mut self.host.slots[slot].held;
                     assert_eq!(held.current, 0, "a request is adopted over a live id");
-                    (held.current, held.qpn, held.peer_qpn) = (id, 0, peer_qpn);
-                    return;
+                    return held.adopt(id, &decoded.qpns);
                 }
                 Verdict::Refuse(refusal) => {
                     let data = reject(setup, self.side, Reject::Refusal(refusal));
@@ -262,11 +289,8 @@ impl Driver<'_> {
             let data = Data::new(&setup.format.encode_bare(sender(self.side)), 0);
             return self.refuse(id, Reason::INVALID_SERVICE_ID, data);
         }
-        let held = Held {
-            current: id,
-            peer_qpn,
-            ..Held::default()
-        };
+        let mut held = Held::default();
+        held.adopt(id, &decoded.qpns);
         self.add(held, |seed| {
             Conn::requested(NOW, setup.rules(), &request, DEADLINE, seed)
         });
@@ -318,11 +342,12 @@ impl Link for Glue<'_> {
         if self.held.current == 0 {
             self.held.current = self.cm.create(&mut self.names.ids);
         }
+        self.held.lanes = self.setup.lanes[self.side];
         let ip = |side: usize| IpAddr::from([192, 0, 2, 2 - side as u8]);
         let bytes = self.setup.format.encode_request(&wire::Request {
             sender: sender(self.side),
             echo,
-            qpns: qpns(self.held.qpn),
+            qpns: qpns(self.held.qpn, self.held.lanes),
             ips: Some((ip(self.side), ip(1 - self.side))),
             ..Default::default()
         });
@@ -331,10 +356,13 @@ impl Link for Glue<'_> {
     }
 
     fn send_rep(&mut self, crossed: bool) -> Result<(), SendFailed> {
+        if self.setup.has(Bug::KeepOwnLanes) {
+            self.held.lanes = self.setup.lanes[self.side];
+        }
         let bytes = self.setup.format.encode_reply(&wire::Reply {
             sender: sender(self.side),
             crossed: crossed && !self.setup.has(Bug::HideCrossing),
-            qpns: qpns(self.held.qpn),
+            qpns: qpns(self.held.qpn, self.held.lanes),
             data: &[],
         });
         let data = Data::new(&bytes.ok_or(SendFailed)?, 0);
@@ -369,7 +397,8 @@ impl Link for Glue<'_> {
 
     fn release(&mut self) {
         let id = take(&mut self.held.current);
-        (self.held.qpn, self.held.peer_qpn) = (0, 0);
+        (self.held.qpn, self.held.lanes) = (0, 0);
+        self.held.hear(&Qpns::default());
         self.destroy_later(id);
     }
 

@@ -191,8 +191,14 @@ fn check_partners(setup: &Setup, larger: &Slot, smaller: &Slot) -> Checked {
         "both have one role",
     )?;
     let (ours, theirs) = (&larger.held, &smaller.held);
-    let mirrored = (ours.qpn, ours.peer_qpn) == (theirs.peer_qpn, theirs.qpn);
+    let mirrored = (ours.own_lanes(), ours.peer_lanes) == (theirs.peer_lanes, theirs.own_lanes());
     require(mirrored, Agreement, "they name different QPs")?;
+    let asked = setup.lanes[usize::from(b.is_active())];
+    require(
+        ours.lanes == asked,
+        Agreement,
+        "the lanes are not the request's",
+    )?;
     let by_rank = setup.same_guid || a.is_active() || !(a.has_crossed() || b.has_crossed());
     require(by_rank, Agreement, "the smaller side won a crossing")?;
     // An RFC 4755 REP has no room to say so.

@@ -43,6 +43,8 @@ pub enum Bug {
     HideCrossing,
     /// A connection is freed before its last event is read.
     FreeEarly,
+    /// A side accepts with as many lanes as it wanted, not as the request has.
+    KeepOwnLanes,
 }
 
 /// Two peers, and what their applications do. Side 0 has the larger GUID, GID and port.
@@ -58,6 +60,8 @@ pub struct Setup {
     pub listens: [bool; 2],
     /// Whether calls keep asking a peer that is not there.
     pub wait: bool,
+    /// How many lanes each side asks for, up to 3.
+    pub lanes: [u8; 2],
     /// Whether both have one GUID. Each QP offered then has a low or a high number.
     pub same_guid: bool,
     /// Whether both have called before the first request arrives.
@@ -74,6 +78,7 @@ const PEERS: Setup = Setup {
     calls: [1, 1],
     listens: [false, false],
     wait: true,
+    lanes: [1, 1],
     same_guid: false,
     together: false,
     existing: 0,
@@ -95,7 +100,7 @@ const CLIENT: Setup = Setup {
 };
 
 /// The setups that are checked.
-pub const SETUPS: [Setup; 12] = [
+pub const SETUPS: [Setup; 13] = [
     PEERS,
     Setup {
         name: "same-guid",
@@ -105,6 +110,12 @@ pub const SETUPS: [Setup; 12] = [
     Setup {
         name: "on-demand",
         listens: [true, true],
+        ..PEERS
+    },
+    Setup {
+        name: "lanes",
+        listens: [true, true],
+        lanes: [3, 2],
         ..PEERS
     },
     Setup {

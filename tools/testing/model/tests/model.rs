@@ -170,3 +170,13 @@ fn catches_a_lost_last_event() {
         Property::OneOutcome,
     );
 }
+
+#[test]
+fn catches_a_reply_with_other_lanes_than_its_request() {
+    catches(
+        "lanes",
+        Bug::KeepOwnLanes,
+        Faults::Network(0),
+        Property::OneConnection,
+    );
+}

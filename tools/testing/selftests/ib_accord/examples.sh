@@ -8,11 +8,12 @@ here=$(dirname "$0")
 # shellcheck source=cli-lib.sh
 . "$here/cli-lib.sh"
 
+# mesh PREFIX: accord for the program in Rust, and accord-c for that in C. Likewise for retry.
 mesh() {
 	local rank peers=(192.0.2.1:7000 192.0.2.2:7000 192.0.2.1:7001 192.0.2.2:7001)
 
 	for rank in 0 1 2 3; do
-		start "rank$rank" $((rank % 2 + 1)) accord-mesh "$rank" "${peers[@]}"
+		start "rank$rank" $((rank % 2 + 1)) "$1-mesh" "$rank" "${peers[@]}"
 	done
 	for rank in 0 1 2 3; do
 		ends "rank$rank" 0
@@ -21,22 +22,37 @@ mesh() {
 }
 
 publish() {
-	ip netns exec node2 "${NOBODY[@]}" accord-feed send 239.1.2.3:7000 "${NETDEV}2" <<<'IBM 99.5'
+	ip netns exec node2 "${NOBODY[@]}" "$@" 239.1.2.3:7000 "${NETDEV}2" <<<'IBM 99.5'
 }
 
+# Each language receives from the other.
 feed() {
 	start reader 1 accord-feed receive 239.1.2.3:7000 "${NETDEV}1" 1
-	keep_sending reader publish
+	keep_sending reader publish accord-c-send
+	expect_eq "$(<"$TMP/reader")" 'IBM 99.5'
+	start reader 1 accord-c-receive 239.1.2.3:7000 "${NETDEV}1" 1
+	keep_sending reader publish accord-feed send
 	expect_eq "$(<"$TMP/reader")" 'IBM 99.5'
 }
 
 retry() {
-	start server 2 accord-retry serve 7000 sesame
-	start client 1 accord-retry call node2:7000 barley
+	local port=7000
+
+	[[ $1 == accord ]] || port='*:7000'
+	start server 2 "$1-retry" serve "$port" sesame
+	start client 1 "$1-retry" call node2:7000 barley
 	ends client 0
-	expect_eq "$(<"$TMP/client")" $'refused with "barley", so trying "sesame"\nup'
+	expect_match "$(<"$TMP/client")" $'^refused[^\n]*trying ("sesame"|the server.s key)\nup$'
 	wait_until 60 has_printed server up
-	expect_eq "$(<"$TMP/server")" $'refusing "barley"\nup'
+	expect_match "$(<"$TMP/server")" $'^refusing( "barley")?\nup$'
 }
 
-ktap_main mesh feed retry
+in_a_reactor() {
+	start one 1 accord-async node2:7000 'from one'
+	start two 2 accord-async node1:7000 'from two'
+	ends one 0
+	ends two 0
+	expect_eq "$(<"$TMP/one"), $(<"$TMP/two")" 'from two, from one'
+}
+
+ktap_main {mesh,retry}' '{accord,accord-c} feed in_a_reactor

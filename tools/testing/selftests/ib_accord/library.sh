@@ -19,4 +19,6 @@ ktap_main "library "{own_qps_rest_and_are_reused,own_qps_come_up_without_an_rtu}
 	"library "{a_late_accept_is_no_error,a_batch_goes_on_past_a_bad_call} \
 	"library "{a_suppliers_failure_ends_the_connect,"lookup native","lookup rdma-cm"} \
 	"library "{qps_receive_only_while_attached,an_attach_that_fails_ends_the_join} \
+	"library "{a_mesh_spends_nothing_twice,a_mesh_names_who_is_missing_and_leaves_nothing} \
+	"library "{many_requests_both_ways_keep_moving,absent_peers_hold_up_nobody} \
 	"library a_route_serves_a_connect_and_a_join"

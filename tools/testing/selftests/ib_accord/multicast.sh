@@ -66,6 +66,11 @@ repair() {
 		address replace 2001:db8::1/64 dev ${NETDEV}1 nodad
 		link set ${NETDEV}1 up
 	END
+	# rxe stops QP 1 for good when its interface goes down.
+	if [[ $NETDEV == eth ]]; then
+		ip netns exec node1 sh -ec 'rdma link delete rxe1; rdma link add rxe1 type rxe netdev eth1'
+		wait_until 60 grep -qrs ^2001:0db8 /sys/class/infiniband/rxe1/ports/1/gids
+	fi
 	wait_until 120 ip netns exec node1 ping -q -c1 -W1 192.0.2.2
 }
 

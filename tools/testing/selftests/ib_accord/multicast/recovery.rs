@@ -82,16 +82,13 @@ pub fn qps_outlast_down_and_up() {
     }
     link.set("up");
     for (ours, theirs) in groups {
+        if !is_ib() {
+            member.expect(ours, Told::Rejoined);
+        }
         sender.reach(theirs, &mut member, ours, b"again");
-        let state = member.log(ours).state().unwrap().0;
-        assert_eq!(
-            state,
-            if is_ib() {
-                Told::Joined
-            } else {
-                Told::Rejoined
-            }
-        );
+        if is_ib() {
+            assert_eq!(member.log(ours).state().unwrap().0, Told::Joined);
+        }
     }
 }
 

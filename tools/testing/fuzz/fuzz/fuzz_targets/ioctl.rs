@@ -1,0 +1,7 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    accord_fuzz::ioctl(bytes);
+});
