@@ -15,6 +15,15 @@ modules:
 modules_install:
 	@$(kbuild) modules_install
 
+tools:
+	@$(MAKE) --no-print-directory -C tools
+
+install:
+	@$(MAKE) --no-print-directory -C tools install
+
+deb:
+	@scripts/package/deb
+
 demo:
 	@scripts/lab run -- scripts/demo
 	@scripts/lab run --fabric ib -- scripts/demo-multicast
@@ -27,6 +36,18 @@ check-debug:
 
 check-lab:
 	@scripts/check lab lab-slow
+
+check-install:
+	@scripts/check install
+
+check-races:
+	@scripts/check --kernel debug races
+
+fuzz:
+	@scripts/fuzz
+
+bench:
+	@scripts/bench
 
 lint:
 	@scripts/lint
@@ -41,11 +62,20 @@ help:
 	@echo '  check            lint, host tests, and the selftests on the stock kernel'
 	@echo '  check-debug      the selftests on a kernel with KASAN, lockdep and kmemleak'
 	@echo '  check-lab        the tests of the lab itself, the slow ones too'
+	@echo '  check-install    install the packages in a new root, boot it, use them and purge them'
+	@echo '  check-races      ten minutes of racing calls, on the debug kernel'
+	@echo '  fuzz             ten minutes of cargo-fuzz on each parser'
+	@echo '  bench            ours against librdmacm; results in build/bench'
+	@echo '  deb              packages for Debian 13, in build/deb'
 	@echo '  lint             formatting and static checks'
 	@echo 'For a kernel of your own, with KDIR=TREE (default: the running kernel):'
 	@echo '  modules          build/ib_accord.ko, and ibdevsim.ko with IBDEVSIM=1 (the default target)'
 	@echo '  modules_install  install what was built'
+	@echo 'With the cargo and cc of this host:'
+	@echo '  tools            the command, the C library and the examples'
+	@echo '  install          install those, with PREFIX (/usr/local) and DESTDIR'
 	@echo 'Also:'
 	@echo '  clean            remove build output, but not the lab'
 
-.PHONY: modules modules_install demo check check-debug check-lab lint clean help
+.PHONY: modules modules_install tools install deb demo check check-debug check-lab check-install
+.PHONY: check-races fuzz bench lint clean help

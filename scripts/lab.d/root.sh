@@ -3,7 +3,7 @@
 # The Debian root in which everything is built, and from which the guest's disk is made.
 
 packages() {
-	sed 's/#.*//' "$PARTS/packages" | xargs -n 1 | LC_ALL=C sort -u
+	sed 's/#.*//' "$PARTS/packages" - <<<"$WITH" | xargs -n 1 | LC_ALL=C sort -u
 }
 
 # Sets ENTER to the words that run a command in the root; see `enter` for what it sees there.

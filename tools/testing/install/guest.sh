@@ -1,0 +1,124 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Process 1 of the installed system. Its KTAP goes to the second serial port.
+# shellcheck disable=SC2317 # ktap_main calls the functions
+export PATH=/usr/sbin:/usr/bin LANG=C.UTF-8
+cd /opt/stage || exit
+# shellcheck source=../selftests/ktap.sh
+. ./ktap.sh
+
+NOBODY=(setpriv --reuid=65534 --regid=65534 --clear-groups)
+PACKAGES=(ibdevsim-dkms ib-accord-dkms libibaccord-dev libibaccord1 ibaccord)
+
+# both COMMAND...: runs it in each node at once, with @ for the other's number, and # for its rank.
+both() {
+	local node words pids=()
+
+	for node in 1 2; do
+		words=("${@//@/$((3 - node))}")
+		timeout 120 ip netns exec "node$node" "${NOBODY[@]}" "${words[@]//#/$((node - 1))}" \
+			>"$TMP/$node" &
+		pids+=($!)
+	done
+	wait "${pids[0]}"
+	wait "${pids[1]}"
+}
+
+delay() {
+	tc -n node1 qdisc replace dev eth1 root netem delay "$1"
+	tc -n node2 qdisc replace dev eth2 root netem delay "$1"
+}
+
+dkms_says_why_a_kernel_cannot_take_it() {
+	grep 'cannot be built for Linux 6\..*needs 7.3 or later' install.log
+	grep -A1 'its source is not installed' without-source.log | grep 'apt install linux-source-7.*='
+}
+
+modprobe_loads_the_modules() {
+	expect_fail ibaccord doctor
+	modprobe -a ib_accord ibdevsim rdma_rxe ib_uverbs
+	expect_match "$(modinfo -n ib_accord)" /updates/dkms/
+	rmmod ibdevsim
+	chmod 600 /dev/infiniband/accord
+	/usr/lib/systemd/systemd-udevd --daemon
+	udevadm trigger --settle --action=add /sys/class/misc/ib_accord
+	expect_eq "$(stat -c %a /dev/infiniband/accord)" 666
+}
+
+doctor_is_content_once_there_is_a_device() {
+	local node
+
+	expect_fail ibaccord doctor >"$TMP/out"
+	grep 'no RDMA port' "$TMP/out"
+	ip netns add node1
+	ip netns add node2
+	ip link add eth1 netns node1 type veth peer eth2 netns node2
+	for node in 1 2; do
+		ip -n "node$node" address add "192.0.2.$node/24" dev "eth$node"
+		ip -n "node$node" link set "eth$node" up
+		ip netns exec "node$node" rdma link add "rxe$node" type rxe netdev "eth$node"
+	done
+	wait_until 60 ip netns exec node1 ping -c1 -W1 192.0.2.2
+	both ibaccord doctor
+}
+
+# users_cross COMMAND
+users_cross() {
+	defer delay 0ms
+	delay 1500ms
+	both "$1" connect --json 192.0.2.@ --port 7000 --ping 1 --cm-timeout 21 --ack-timeout 21
+	expect_eq "$(cat "$TMP"/[12] | grep -c '"crossed":true.*"event":"up"')" 2
+}
+
+# an_example_builds_and_runs DIR
+an_example_builds_and_runs() {
+	local flags
+
+	read -ra flags < <(pkg-config --cflags --libs libibaccord)
+	cc -o "$TMP/mesh" "$1/mesh.c" "${flags[@]}"
+	both "$TMP/mesh" '#' 192.0.2.1:7001 192.0.2.2:7001
+	expect_eq "$(cat "$TMP"/[12] | xargs)" 'hello from rank 1 hello from rank 0'
+}
+
+there_are_man_pages_and_completions() {
+	expect_match "$(man ibaccord-connect)" local-port
+	expect_match "$(man 3 libibaccord)" ibaccord_mesh
+	# shellcheck source=/dev/null
+	. /usr/share/bash-completion/completions/ibaccord
+	COMP_WORDS=(ibaccord doc) COMP_CWORD=1
+	_ibaccord ibaccord doc ibaccord
+	expect_eq "${COMPREPLY[*]}" doctor
+}
+
+purging_leaves_nothing() {
+	rmmod ib_accord
+	dpkg --purge "${PACKAGES[@]}"
+	expect_fail modprobe ib_accord
+	expect_eq "$(find /etc /usr /var/lib/dkms \( -name '*ib[-_]accord*' -o -name '*ibaccord*' \
+		-o -name '*ibdevsim*' \))" ''
+}
+
+a_clone_installs_and_works() {
+	modprobe rdma_cm
+	insmod clone/ib_accord.ko
+	cp -a clone/opt/accord /opt
+	users_cross /opt/accord/bin/ibaccord
+	export PKG_CONFIG_PATH=/opt/accord/lib/pkgconfig LD_LIBRARY_PATH=/opt/accord/lib
+	an_example_builds_and_runs /opt/accord/share/doc/ibaccord/examples
+}
+
+the_kernel_has_not_complained() {
+	expect_fail grep -E 'WARNING:|BUG:|Oops' <(dmesg)
+}
+
+ln -s /proc/self/fd /dev/fd 2>/dev/null
+(
+	ktap_main dkms_says_why_a_kernel_cannot_take_it modprobe_loads_the_modules \
+		doctor_is_content_once_there_is_a_device 'users_cross ibaccord' \
+		'an_example_builds_and_runs /usr/share/doc/libibaccord-dev/examples' \
+		there_are_man_pages_and_completions purging_leaves_nothing a_clone_installs_and_works \
+		'users_cross /opt/stage/cargo/bin/ibaccord' the_kernel_has_not_complained
+) >/dev/ttyS1 && echo 'all passed'
+# Closing the port waits until all has been sent.
+stty -F /dev/console drain
+echo b >/proc/sysrq-trigger

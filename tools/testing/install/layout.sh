@@ -1,0 +1,65 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# What `make install` lays down, as a compiler and a linker see it. Runs in the lab's root.
+# shellcheck disable=SC2317 # ktap_main calls the functions
+cd "$(dirname "$(realpath "$0")")/../../.." || exit
+# shellcheck source=tools/testing/selftests/ktap.sh
+. tools/testing/selftests/ktap.sh
+
+PREFIX=/tmp/prefix
+export PKG_CONFIG_PATH=$PREFIX/lib/pkgconfig
+
+it_installs_under_destdir() {
+	make -s -C tools install O=/build/tools DESTDIR="$TMP/staged" PREFIX=$PREFIX
+	[[ ! -e $PREFIX ]] || fail "something went past DESTDIR"
+	mv "$TMP/staged$PREFIX" $PREFIX
+	expect_eq "$(pkg-config --modversion libibaccord)" "$($PREFIX/bin/ibaccord --version | cut -d' ' -f2)"
+}
+
+# the_header_serves COMPILER LANGUAGE STANDARD
+the_header_serves() {
+	local flags
+
+	read -ra flags < <(pkg-config --cflags --libs libibaccord)
+	"$1" -x "$2" -std="$3" -pedantic -Wall -Wextra -Werror -o "$TMP/program" - "${flags[@]}" <<-END
+		#include <ibaccord.h>
+		int main(void) { size_t room[3]; return ibaccord_room(0, 1, room) || room[0] != 64; }
+	END
+	LD_LIBRARY_PATH=$PREFIX/lib "$TMP/program"
+}
+
+it_exports_the_header_and_no_more() {
+	local declared
+
+	declared=$(cpp -P -I$PREFIX/include $PREFIX/include/ibaccord.h | grep -oE '\bibaccord_\w+\(' |
+		tr -d '(' | sort)
+	expect_eq "$(nm -Dj --defined-only $PREFIX/lib/libibaccord.so | grep -v ^IBACCORD_ |
+		sed 's/@@IBACCORD_1\.[0-9]*$//;t;s/^/unversioned /' | sort)" "$declared"
+	expect_eq "$(nm -gj --defined-only $PREFIX/lib/libibaccord.a | sort)" "$declared"
+	expect_match "$(objdump -p $PREFIX/lib/libibaccord.so)" 'SONAME +libibaccord.so.1'$'\n'
+}
+
+the_archive_links_beside_libibverbs() {
+	cc -o "$TMP/mesh" tools/examples/c/mesh.c -I$PREFIX/include $PREFIX/lib/libibaccord.a -libverbs
+	expect_fail "$TMP/mesh" 0 bad:address 2>"$TMP/error"
+	expect_match "$(<"$TMP/error")" 'expected HOST:PORT'
+}
+
+# A structure that the caller allocates keeps its fields in place, and grows only behind comp_mask.
+the_layouts_are_pinned() {
+	local pin
+
+	for pin in conn.data=312 group.link=159 path.dmac=202 event.sgid=96 need.pkey_index=44 \
+		step.num_qpns=40 supplier.take_back=40 verbs_attr.srq_depth=20 bind_attr.recv_mtu=20 \
+		accept_attr.rnr_retry_count=26 listen_attr.accept=16 connect_attr.tos=94 mesh_attr.arg=32 \
+		join_attr.attach=49 resolve_attr.tos=48 destination=96 item=56 udp=88 gid=40; do
+		if [[ $pin =~ (.*)\.(.*)=(.*) ]]; then
+			printf '_Static_assert(offsetof(struct ibaccord_%s, %s) == %s, "");\n' "${BASH_REMATCH[@]:1}"
+		else
+			printf '_Static_assert(sizeof(struct ibaccord_%s) == %s, "");\n' "${pin%=*}" "${pin#*=}"
+		fi
+	done | cc -fsyntax-only -I$PREFIX/include -include ibaccord.h -x c -
+}
+
+ktap_main it_installs_under_destdir 'the_header_serves gcc c c99' 'the_header_serves g++ c++ c++11' \
+	it_exports_the_header_and_no_more the_archive_links_beside_libibverbs the_layouts_are_pinned
