@@ -7,7 +7,7 @@ set -euo pipefail
 
 git config --global --add safe.directory '*'
 git clone --quiet file:///src /tmp/clone
-make -C /tmp/clone -j"$(nproc)" CONFIG_DEBUG_INFO_BTF_MODULES= modules tools
+make -C /tmp/clone -j"$(nproc)" modules tools
 make -C /tmp/clone install DESTDIR="$1/clone" PREFIX=/opt/accord
 strip --strip-debug -o "$1/clone/ib_accord.ko" /tmp/clone/build/ib_accord.ko
 cargo install --locked --git file:///src --root "$1/cargo" ibaccord-cli

@@ -111,7 +111,7 @@ unfit_kernel_trees() {
 	make_with 'sed -i /^CONFIG_INFINIBAND=/d include/config/auto.conf'
 	ended 2 'built without CONFIG_INFINIBAND'
 	make_with 'rm rust/libkernel.rmeta'
-	ended 2 'has no Rust metadata' modules_prepare
+	ended 2 'has no Rust metadata' prepare-kdir
 	make_with 'rm Module.symvers'
 	ended 2 'has no Module.symvers'
 }
