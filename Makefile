@@ -15,6 +15,10 @@ modules:
 modules_install:
 	@$(kbuild) modules_install
 
+rust-analyzer: modules
+	@$(kbuild) rust-analyzer
+	@python3 scripts/rust-project.py $(MO)
+
 tools:
 	@$(MAKE) --no-print-directory -C tools
 
@@ -71,6 +75,7 @@ help:
 	@echo 'For a kernel of your own, with KDIR=TREE (default: the running kernel):'
 	@echo '  modules          build/ib_accord.ko, and ibdevsim.ko with IBDEVSIM=1 (the default target)'
 	@echo '  modules_install  install what was built'
+	@echo '  rust-analyzer    build/rust-project.json, for the crates that only Kbuild builds'
 	@echo 'With the cargo and cc of this host:'
 	@echo '  tools            the command, the C library and the examples'
 	@echo '  install          install those, with PREFIX (/usr/local) and DESTDIR'
@@ -78,4 +83,4 @@ help:
 	@echo '  clean            remove build output, but not the lab'
 
 .PHONY: modules modules_install tools install deb demo check check-debug check-lab check-install
-.PHONY: check-races fuzz bench lint clean help
+.PHONY: check-races fuzz bench lint rust-analyzer clean help

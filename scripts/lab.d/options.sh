@@ -17,6 +17,7 @@ usage() {
 	  --timeout S           fail if the command runs longer; 0 for no limit (1200; debug: 3600)
 	  --share DIR           make the host's DIR writable in the guest, at /mnt/share
 	  --link DIR --side I   join two guests by sockets in DIR; this one has only node I, 1 or 2
+	  --append WORDS        add to the kernel's command line
 	  --with PACKAGE,...    add these Debian packages to the lab's root first
 	  --kvm                 use KVM instead of emulation
 	END
@@ -55,6 +56,9 @@ set_option() {
 		[[ $2 =~ ^[a-z0-9][a-z0-9+.-]*(,[a-z0-9][a-z0-9+.-]*)*$ ]] ||
 			bad_usage "--with takes package names with commas between, not '$2'"
 		WITH+=" ${2//,/ }"
+		;;
+	--append)
+		APPEND+=" $2"
 		;;
 	--script)
 		[[ -r $2 && ! -d $2 ]] || bad_usage "--script: cannot read '$2'"
@@ -95,7 +99,7 @@ check_options() {
 
 parse_arguments() {
 	ACTION=${1:-} FLAVOUR='' FABRIC=roce COMMAND=()
-	NODES='' TIMEOUT='' SCRIPT='' SHARE='' LINK='' SIDE='' KVM='' WITH=''
+	NODES='' TIMEOUT='' SCRIPT='' SHARE='' LINK='' SIDE='' KVM='' WITH='' APPEND=''
 
 	case $ACTION in
 	run | shell | build | exec | update | clean) shift ;;
@@ -109,7 +113,7 @@ parse_arguments() {
 		--) COMMAND=("${@:2}"); break ;;
 		-h | --help) usage; exit ;;
 		--kvm) KVM=1; shift ;;
-		--kernel | --fabric | --nodes | --timeout | --script | --share | --link | --side | --with)
+		--kernel | --fabric | --nodes | --timeout | --script | --share | --link | --side | --with | --append)
 			(($# > 1)) || bad_usage "$1 needs a value"
 			set_option "$1" "$2"
 			shift 2

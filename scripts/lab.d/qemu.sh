@@ -41,7 +41,7 @@ qemu_command() {
 		QEMU+=(-accel tcg -cpu "Nehalem,+smep,+smap,+rdrand")
 	fi
 	QEMU+=(-kernel "$(inside "$KERNEL")/boot/vmlinux" -initrd "$(inside "$INITRAMFS")"
-		-append "${args[*]}" -serial "file:$(inside "$RUN")/console" -device virtio-serial)
+		-append "${args[*]}$APPEND" -serial "file:$(inside "$RUN")/console" -device virtio-serial)
 
 	disk "$ROOT.img"
 	disk "$KERNEL/boot/modules.img"

@@ -22,8 +22,8 @@ read -r release _ <"$WORK/stage/kernel"
 mmdebstrap --mode="$( ((EUID)) && echo unshare || echo root)" --variant=apt --format=tar \
 	--aptopt='APT::Install-Recommends false' --aptopt='Acquire::Retries 3' --dpkgopt=force-unsafe-io \
 	--customize-hook="copy-in $WORK/stage /opt" --customize-hook='chroot "$1" /opt/stage/root.sh' \
-	--customize-hook="download /boot/vmlinuz-$release $WORK/vmlinuz" \
-	--customize-hook="download /boot/initrd.img-$release $WORK/initrd" \
+	--customize-hook="download /usr/lib/modules/$release/vmlinuz.unsigned $WORK/vmlinuz" \
+	--customize-hook="download /opt/stage/initrd $WORK/initrd" \
 	trixie "$WORK/root.tar" ${ACCORD_LAB_MIRROR:+"$ACCORD_LAB_MIRROR"}
 "${lab[@]}" mkfs.ext4 -q -d "$WORK/root.tar" "$WORK/root.img" 6G
 

@@ -14,7 +14,8 @@ apt-get update
 apt-get -y install initramfs-tools udev iproute2 iputils-ping gcc libc6-dev pkg-config man-db \
 	ibverbs-providers
 printf '%s\n' virtio_pci virtio_blk ext4 >>/etc/initramfs-tools/modules
-apt-get -y -t trixie-backports install "linux-image-$release=$version" "linux-headers-$release=$version"
+apt-get -y -t trixie-backports install \
+	"linux-"{binary-unsigned,modules,headers}"-$release=$version"
 # Debian 13's own kernel cannot take the module. Its headers are enough for DKMS to try.
 apt-get -y install linux-headers-amd64
 
@@ -26,3 +27,6 @@ apt-get -y install "linux-source-${release%.*+*}=$version" ./*.deb 2>&1 | tee in
 	tail -n 40 /var/lib/dkms/*/*/build/make.log
 	exit 1
 }
+# The package that would put the image in /boot can lag behind the others.
+depmod "$release"
+mkinitramfs -o /opt/stage/initrd "$release"
