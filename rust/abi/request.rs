@@ -150,6 +150,7 @@ pub enum Request {
 
 impl Request {
     /// Reads and checks the attributes of `call`.
+    #[inline(never)]
     pub fn decode<M: Memory>(call: &mut Call<'_, M>) -> Result<Self, Error> {
         let request = match call.method() {
             (OBJECT_MODULE, MODULE_QUERY) => {

@@ -123,6 +123,11 @@ const struct in6_addr *accord_rt6_nexthop(struct dst_entry *dst, const struct in
 	return rt6_nexthop(dst_rt6_info(dst), daddr);
 }
 
+bool accord_ipv6_mod_enabled(void)
+{
+	return ipv6_mod_enabled();
+}
+
 u32 accord_rt_genid(const struct net *net)
 {
 	u32 genid = (u32)rt_genid_ipv4(net) + fnhe_genid(net);

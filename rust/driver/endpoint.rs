@@ -116,6 +116,7 @@ fn may_bind(namespace: &Namespace, format: Format, port: u32) -> bool {
 }
 
 /// Returns the endpoint and its port.
+#[inline(never)]
 pub(crate) fn bind(core: &Core, session: &Session, bind: &Bind) -> Result<(Handle, u32), Error> {
     let format = format_of(bind)?;
     let (namespace, host) = (Namespace::current(), wild(bind.local.host));
@@ -220,6 +221,7 @@ fn check_connect(format: Format, connect: &Connect) -> Result<(), Error> {
 }
 
 /// Returns the connection, and whether it existed already.
+#[inline(never)]
 pub(crate) fn connect(
     core: &Core,
     session: &Session,

@@ -85,6 +85,8 @@ impl File {
     }
 
     /// Runs a call, and returns the handle that it made, or 0.
+    ///
+    /// The larger methods are never inlined, or their frames would add up to a third of the stack.
     fn run(&self, call: &mut Call<'_, User>) -> Result<u64, abi::Error> {
         let (core, session, handle) = (&*self.core, &*self.session, Handle(call.handle()));
         // Outputs have been found writable. If another thread has unmapped them since, the

@@ -83,6 +83,7 @@ fn infiniband_entry(request: &Request<'_>) -> Option<GidEntry> {
 }
 
 impl<'a> Arrival<'a> {
+    #[inline(never)]
     fn decode(request: &Request<'a>, format: Format, port: u32) -> Result<Self, Reason> {
         const NOBODY: Reason = Reason::INVALID_SERVICE_ID;
 
@@ -131,10 +132,10 @@ impl<'a> Arrival<'a> {
         }
 
         let mut theirs = Theirs {
- remote,
- recv_mtu: header.sender.recv_mtu,
- ..Theirs::default()
-};
+            remote,
+            recv_mtu: header.sender.recv_mtu,
+            ..Theirs::default()
+        };
         if req.is_some() {
             // This fails if the request has been withdrawn, and then no REJ is sent either.
             theirs.qp = request.qp_attr().map_err(|_| NOBODY)?;

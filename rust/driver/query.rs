@@ -15,6 +15,7 @@ use kernel::prelude::{IntoBytes, KVVec, GFP_KERNEL, GFP_KERNEL_ACCOUNT};
 use kext::net::Namespace;
 use rdma::{Mtu, Port};
 
+#[inline(never)]
 pub(crate) fn query(core: &Core, call: &Call<'_, impl Memory>) -> Result<(), Error> {
     call.set_number(uapi::ATTR_OUT_VERSION, uapi::ABI_VERSION.into())?;
     if let Some(room) = call.room(uapi::ATTR_OUT_COUNTERS) {

@@ -80,6 +80,7 @@ pub(crate) struct Resolved {
 }
 
 /// `ROUTE_RESOLVE`.
+#[inline(never)]
 pub(crate) fn resolve(core: &Core, session: &Session, resolve: &Resolve) -> Result<Handle, Error> {
     let (namespace, mut trail) = (Namespace::current(), Trail::default());
     let ends = Ends {

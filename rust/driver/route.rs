@@ -106,9 +106,12 @@ impl Route {
         near: Option<&Self>,
     ) -> Result<Self, Cause> {
         let near = near.and_then(|near| match (near.peer, ends.peer) {
-            (Peer::Ip { from, interface, .. }, Host::Ip { .. }) => {
-                Some(((from, interface), &near.source))
-            }
+            (
+                Peer::Ip {
+                    from, interface, ..
+                },
+                Host::Ip { .. },
+            ) => Some(((from, interface), &near.source)),
             _ => None,
         });
         let bound = match (ends.local, near) {
@@ -173,7 +176,9 @@ impl Route {
     /// Looks for the path ahead of the first exchange, so that clones need not.
     pub(crate) fn prepare(&mut self, now: Instant, tos: Option<u8>) {
         if self.prepared.is_none() {
-            let found = self.peer_gid().and_then(|to| Ok((to, self.path(now, to, tos)?)));
+            let found = self
+                .peer_gid()
+                .and_then(|to| Ok((to, self.path(now, to, tos)?)));
             self.prepared = found.ok();
         }
     }

@@ -96,8 +96,11 @@ impl Namespace {
 
     /// The address from which `interface` sends to `group`, if it has one of that family.
     pub fn source_for(&self, interface: &NetDevice, group: IpAddr) -> Option<IpAddr> {
+        if !has_tables_for(group) {
+            return None;
+        }
         let (net, device) = (self.as_raw(), interface.as_raw());
-        // SAFETY: All are valid, and every member of the union is plain bytes.
+        // SAFETY: All are valid, the family has its tables, and every member of the union is plain bytes.
         let source: IpAddr = unsafe {
             match group {
                 IpAddr::V4(_) => {
@@ -140,6 +143,9 @@ impl Namespace {
 
     /// The interface that has `address`. Unless `zone` is 0, it must have that index.
     pub fn device_with(&self, address: IpAddr, zone: u32) -> Option<NetDevice> {
+        if !has_tables_for(address) {
+            return None;
+        }
         let within = match zone {
             0 => None,
             _ => Some(self.device(zone)?),
@@ -148,7 +154,8 @@ impl Namespace {
             .as_ref()
             .map_or(core::ptr::null_mut(), NetDevice::as_raw);
         let _rcu = rcu::read_lock();
-        // SAFETY: The arguments are valid. The result is null, or valid under RCU.
+        // SAFETY: The arguments are valid, and the family has its tables. The result is null, or
+        // valid under RCU.
         let found = unsafe {
             NetDevice::hold(match address {
                 IpAddr::V4(address) => {
@@ -182,6 +189,12 @@ impl Drop for Namespace {
 pub fn may_bind_anything() -> bool {
     // SAFETY: The capability exists.
     unsafe { bindings::capable(bindings::CAP_NET_BIND_SERVICE as i32) }
+}
+
+/// With `ipv6.disable=1` the IPv6 tables are never allocated, and most lookups do not check.
+pub fn has_tables_for(address: IpAddr) -> bool {
+    // SAFETY: This reads a parameter that is fixed at boot.
+    address.is_ipv4() || unsafe { bindings::accord_ipv6_mod_enabled() }
 }
 
 fn in6_addr(address: core::net::Ipv6Addr) -> bindings::in6_addr {

@@ -5,7 +5,7 @@
 use crate::{bindings, Device, Gid, GidEntry, Mtu, RoceVersion};
 use core::{net::IpAddr, ptr};
 use kernel::{error::to_result, prelude::*, sync::atomic::Relaxed};
-use kext::net::NetDevice;
+use kext::net::{has_tables_for, NetDevice};
 
 /// A port that the InfiniBand CM serves.
 ///
@@ -110,9 +110,13 @@ impl<'a> Port<'a> {
 
     /// The IPoIB interface with this GID and P_Key. If several share them, the one with `address`.
     pub fn ipoib(self, gid: Gid, pkey: u16, address: Option<IpAddr>) -> Option<NetDevice> {
+        if address.is_some_and(|address| !has_tables_for(address)) {
+            return None;
+        }
         // Given no address to choose by, IPoIB would log a warning and take any.
         let address = crate::ip_port::socket_address(address.unwrap_or([0; 4].into()), 0);
-        // SAFETY: All are valid. The result is null, or comes with a reference.
+        // SAFETY: All are valid, and the address's family has its tables. The result is null, or
+        // comes with a reference.
         unsafe {
             NetDevice::adopt(bindings::ib_get_net_dev_by_params(
                 self.device.as_raw(),

@@ -42,11 +42,7 @@ impl Link<'_> {
     ) -> Option<(cm::Request<'r>, cm::IdSpace)> {
         let theirs = &arrival.theirs;
         let asked = Request {
-            outranks: self.is_outranked(
-                theirs.remote.guid,
-                theirs.qpn(),
-                arrival.peer_gid,
-            ),
+            outranks: self.is_outranked(theirs.remote.guid, theirs.qpn(), arrival.peer_gid),
             echo: arrival.echo,
             patience: arrival.patience,
         };
@@ -169,7 +165,10 @@ impl Link<'_> {
     fn rejection(&mut self, state: State, reason: u16, (rej, data): (Rej, &[u8])) -> Message {
         self.body.reason = reason;
         // An `UP` that is still unread keeps its data.
-        if let (Some(bulk), false) = (&mut self.body.bulk, matches!(state, State::Up | State::Closing)) {
+        if let (Some(bulk), false) = (
+            &mut self.body.bulk,
+            matches!(state, State::Up | State::Closing),
+        ) {
             bulk.set_data(data);
         }
         Message::Rej(rej)

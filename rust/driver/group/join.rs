@@ -45,6 +45,7 @@ fn ip_group(target: &Target, is_roce: bool) -> Option<IpAddr> {
     }
 }
 
+#[inline(never)]
 pub(crate) fn join(
     core: &Core,
     session: &Session,

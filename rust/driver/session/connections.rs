@@ -111,6 +111,7 @@ impl State {
             .ok_or(Cause::BadHandle)
     }
 
+    #[inline(never)]
     pub(crate) fn answer(
         &mut self,
         handle: Handle,
@@ -168,8 +169,7 @@ impl State {
         }
 
         let now = self.now;
-        let make =
-            |identity, parts| Connection::requested(now, identity, parts, arrival, deadline);
+        let make = |identity, parts| Connection::requested(now, identity, parts, arrival, deadline);
         let has_room = self
             .objects
             .endpoints
