@@ -10,10 +10,10 @@ PREFIX=/tmp/prefix
 export PKG_CONFIG_PATH=$PREFIX/lib/pkgconfig
 
 it_installs_under_destdir() {
-	make -s -C tools install O=/build/tools DESTDIR="$TMP/staged" PREFIX=$PREFIX
+	make -s -C tools install O=/build/tools DESTDIR="$TMP/staged" PREFIX="$PREFIX"
 	[[ ! -e $PREFIX ]] || fail "something went past DESTDIR"
-	mv "$TMP/staged$PREFIX" $PREFIX
-	expect_eq "$(pkg-config --modversion libibaccord)" "$($PREFIX/bin/ibaccord --version | cut -d' ' -f2)"
+	mv "$TMP/staged$PREFIX" "$PREFIX"
+	expect_eq "$(pkg-config --modversion libibaccord)" "$("$PREFIX"/bin/ibaccord --version | cut -d' ' -f2)"
 }
 
 # the_header_serves COMPILER LANGUAGE STANDARD
@@ -31,16 +31,16 @@ the_header_serves() {
 it_exports_the_header_and_no_more() {
 	local declared
 
-	declared=$(cpp -P -I$PREFIX/include $PREFIX/include/ibaccord.h | grep -oE '\bibaccord_\w+\(' |
+	declared=$(cpp -P -I"$PREFIX"/include "$PREFIX"/include/ibaccord.h | grep -oE '\bibaccord_\w+\(' |
 		tr -d '(' | sort)
-	expect_eq "$(nm -Dj --defined-only $PREFIX/lib/libibaccord.so | grep -v ^IBACCORD_ |
+	expect_eq "$(nm -Dj --defined-only "$PREFIX"/lib/libibaccord.so | grep -v ^IBACCORD_ |
 		sed 's/@@IBACCORD_1\.[0-9]*$//;t;s/^/unversioned /' | sort)" "$declared"
-	expect_eq "$(nm -gj --defined-only $PREFIX/lib/libibaccord.a | sort)" "$declared"
-	expect_match "$(objdump -p $PREFIX/lib/libibaccord.so)" 'SONAME +libibaccord.so.1'$'\n'
+	expect_eq "$(nm -gj --defined-only "$PREFIX"/lib/libibaccord.a | sort)" "$declared"
+	expect_match "$(objdump -p "$PREFIX"/lib/libibaccord.so)" 'SONAME +libibaccord.so.1'$'\n'
 }
 
 the_archive_links_beside_libibverbs() {
-	cc -o "$TMP/mesh" tools/examples/c/mesh.c -I$PREFIX/include $PREFIX/lib/libibaccord.a -libverbs
+	cc -o "$TMP/mesh" tools/examples/c/mesh.c -I"$PREFIX"/include "$PREFIX"/lib/libibaccord.a -libverbs
 	expect_fail "$TMP/mesh" 0 bad:address 2>"$TMP/error"
 	expect_match "$(<"$TMP/error")" 'expected HOST:PORT'
 }
@@ -58,7 +58,7 @@ the_layouts_are_pinned() {
 		else
 			printf '_Static_assert(sizeof(struct ibaccord_%s) == %s, "");\n' "${pin%=*}" "${pin#*=}"
 		fi
-	done | cc -fsyntax-only -I$PREFIX/include -include ibaccord.h -x c -
+	done | cc -fsyntax-only -I"$PREFIX"/include -include ibaccord.h -x c -
 }
 
 ktap_main it_installs_under_destdir 'the_header_serves gcc c c99' 'the_header_serves g++ c++ c++11' \

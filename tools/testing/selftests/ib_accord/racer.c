@@ -36,8 +36,8 @@ static const int methods_of[KINDS] = {
 };
 
 static struct file {
+	atomic_ullong handles[KINDS][KEPT];
 	int fd;
-	_Atomic __u64 handles[KINDS][KEPT];
 } files[FILES];
 
 /* Shared by all the processes. */
