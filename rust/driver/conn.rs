@@ -10,6 +10,7 @@ mod review;
 mod sides;
 
 pub(crate) use link::Link;
+pub(crate) use review::Footing;
 pub(crate) use sides::{Outgoing, Theirs};
 
 use crate::{

@@ -149,6 +149,16 @@ impl Group {
         }
     }
 
+    /// Whether [`Link::glance`] would find nothing new.
+    pub(crate) fn is_quiet(&self) -> bool {
+        let is_known = match self.body.membership.as_ref().and_then(Membership::status) {
+            Some(status) => status.is_ok() && self.machine.state() == State::Member,
+            None => true,
+        };
+        let is_void = self.body.claim.as_ref().is_some_and(Claim::is_void);
+        is_known && !is_void && self.ipoib == self.ipoib_flags()
+    }
+
     pub(crate) fn has_ended(&self) -> bool {
         self.machine.has_ended()
     }

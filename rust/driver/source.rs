@@ -26,7 +26,7 @@ pub(crate) struct Place {
 }
 
 /// Where a connection is, in numbers that hold no reference.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Eq, PartialEq)]
 pub(crate) struct Site {
     pub(crate) place: Place,
     pub(crate) guid: u64,

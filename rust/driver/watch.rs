@@ -19,6 +19,9 @@ const REST_FACTOR: u64 = 4;
 /// Nothing tells a module of routing changes in all namespaces, so routes look for themselves.
 const ROUTE_POLL_MS: u32 = 250;
 
+/// The SA answers a batch of joins one by one, and a glance visits every group.
+const GATHER_MS: u32 = 4;
+
 /// Checks every object against the devices and the network stack.
 struct Survey {
     not_before: Atomic<u64>,
@@ -31,8 +34,9 @@ impl Job for Survey {
             if let Some(rest @ 1..) = self.not_before.load(Relaxed).checked_sub(start) {
                 return core.watch.survey.set(rest.try_into().unwrap_or(u32::MAX));
             }
+            let mut sound = None;
             for session in core.sessions.iter() {
-                session.each(&KINDS, |state, handle| state.review(&core.hcas, handle));
+                session.each(&KINDS, |state, it| state.review(&core.hcas, it, &mut sound));
             }
             let end = kext::now_ms();
             self.not_before
@@ -66,6 +70,8 @@ pub(crate) struct Watch {
     survey: Timer<Survey>,
     #[pin]
     glance: Timer<Glance>,
+    #[pin]
+    answers: Timer<Glance>,
 }
 
 impl Watch {
@@ -73,17 +79,22 @@ impl Watch {
         pin_init!(Self {
             survey <- Timer::new(Survey { not_before: Atomic::new(0) }),
             glance <- Timer::new(Glance),
+            answers <- Timer::new(Glance),
         })
     }
 }
 
-/// Has every object reviewed. This, and the next two, may be called in any context.
+/// Has every object reviewed. This, and those below, may be called in any context.
 pub(crate) fn survey_soon() {
     CORE.with(|core| core.watch.survey.set_if_idle(SETTLE_MS));
 }
 
 pub(crate) fn glance_now() {
     CORE.with(|core| core.watch.glance.set(0));
+}
+
+pub(crate) fn glance_soon() {
+    CORE.with(|core| core.watch.answers.set_if_idle(GATHER_MS));
 }
 
 /// For a resolved route, which calls this again at each glance.

@@ -30,6 +30,8 @@ qemu_command() {
 	# The kernel patches its own code as it boots. With a second CPU running, QEMU can keep a
 	# translation of the half-patched code, which ends in "Oops: int3". guest/start adds the CPU.
 	args+=(maxcpus=1)
+	# Tracking timers and work items doubles the cost of everything. --append debug_objects asks for it.
+	[[ $FLAVOUR != debug ]] || args+=(no_debug_objects)
 
 	QEMU=(qemu-system-x86_64 -nodefaults -no-user-config -display none -no-reboot
 		-machine pc -smp 2 -m 3G)

@@ -19,8 +19,9 @@ Samples = Iterator[tuple[str, float]]
 
 
 def settle() -> None:
-    """Lets the last run's connections leave ib_cm's time-wait."""
-    time.sleep(1.5)
+    """Lets the last run's connections end, and leave ib_cm's time-wait."""
+    time.sleep(1)
+    wait_until(probes.is_idle)
 
 
 def timed(count: int, *options: object) -> float:
@@ -68,7 +69,6 @@ def memory() -> Samples:
     for name in ("ours", "rdmacm"):
         with probes.tracer("memory") as instance:
             probes.trace_ib_cm(instance)
-            settle()
             settle()
             before = probes.kernel_bytes()
             run: AbstractContextManager[object] = ours(count, "--no-qp") if name == "ours" else rdmacm(count)

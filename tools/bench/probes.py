@@ -2,6 +2,7 @@
 """Counts what the guest's kernel does: system calls, memory and SA queries."""
 
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -27,6 +28,17 @@ def counting_calls(instance: Path) -> list[str]:
 def events(instance: Path) -> int:
     stats = "".join(path.read_text() for path in instance.glob("per_cpu/*/stats"))
     return sum(map(int, re.findall(r"^(?:entries|overrun): (\d+)", stats, re.MULTILINE)))
+
+
+def idle_seconds() -> float:
+    return float(Path("/proc/uptime").read_text().split()[1])
+
+
+def is_idle() -> bool:
+    """Whether both CPUs have next to nothing to do."""
+    before, start = idle_seconds(), time.monotonic()
+    time.sleep(0.4)
+    return idle_seconds() - before > 1.8 * (time.monotonic() - start)
 
 
 def kernel_bytes() -> int:

@@ -8,15 +8,36 @@ use crate::{
     hca::Hcas,
     proto::conn::State,
     route::{lookup, mac},
+    source::Site,
 };
-use kext::net::Neighbour;
+use kext::net::{NamespaceId, Neighbour};
 use rdma::GidEntry;
+
+/// All that a review depends on. Connections to one peer have the same.
+#[derive(Eq, PartialEq)]
+pub(crate) struct Footing {
+    namespace: NamespaceId,
+    site: Site,
+    hosts: [Host; 2],
+    next_hop: [u8; 6],
+}
 
 impl Connection {
     /// Notes what has changed. Returns whether its local address has gone, so that it cannot come up.
-    pub(crate) fn review(&mut self, hcas: &Hcas) -> bool {
+    ///
+    /// `sound` is what this survey has last found to hold, and need not look up again.
+    pub(crate) fn review(&mut self, hcas: &Hcas, sound: &mut Option<Footing>) -> bool {
         let (state, body) = (self.machine.state(), &self.body);
         if matches!(state, State::Closing | State::Ended(_)) {
+            return false;
+        }
+        let footing = Some(Footing {
+            namespace: body.identity.namespace.id(),
+            site: body.site,
+            hosts: [body.local.host, body.peer.host],
+            next_hop: body.theirs.qp.address.dmac,
+        });
+        if footing == *sound && self.notice.fault().is_none() {
             return false;
         }
         let checked = body
@@ -31,9 +52,11 @@ impl Connection {
             }
             // The next exchange starts afresh.
             _ if matches!(state, State::Resolving { .. }) => self.notice.set(Ok(())),
-            checked => self
-                .notice
-                .set(checked.and_then(|entry| self.check_next_hop(&entry))),
+            checked => {
+                let checked = checked.and_then(|entry| self.check_next_hop(&entry));
+                self.notice.set(checked);
+                *sound = footing.filter(|_| checked.is_ok());
+            }
         }
         false
     }

@@ -85,7 +85,7 @@ impl<'a> Link<'a> {
             qkey,
             template: body.template.as_ref().filter(|_| may_create),
         };
-        let membership = Membership::join(&join, watch::glance_now);
+        let membership = Membership::join(&join, watch::glance_soon);
         body.membership = Some(membership.map_err(|error| match error {
             _ if error == ENOMEM => Cause::NoMemory,
             _ => Cause::NoSa,
@@ -131,13 +131,18 @@ impl<'a> Link<'a> {
         group.answer(self.now, outcome, self);
     }
 
+    /// Ends it if its device or its interface has gone.
+    pub(crate) fn check_presence(&mut self, group: &mut Machine) {
+        self.glance(group);
+        if self.hcas.get(self.body.seat.site.device).is_none() {
+            group.end(Cause::DeviceRemoved, self);
+        }
+    }
+
     /// Compares the membership with the device and the interface as they are now.
     pub(crate) fn review(&mut self, group: &mut Machine) {
-        self.glance(group);
+        self.check_presence(group);
         let old = self.body.seat;
-        if self.hcas.get(old.site.device).is_none() {
-            return group.end(Cause::DeviceRemoved, self);
-        }
         if group.has_ended() {
             return;
         }

@@ -29,7 +29,7 @@ impl State {
             None => self.spent.extend(Some(claim)),
         }
         // The device or the interface may have gone since the caller found it.
-        self.drive_group(hcas, added?, |group, link| link.review(group));
+        self.drive_group(hcas, added?, |group, link| link.check_presence(group));
         added
     }
 

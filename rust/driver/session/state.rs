@@ -6,7 +6,7 @@ use super::{agenda::Agenda, connections::Recent, objects::Objects, reporter::Rep
 use crate::{
     abi::{uapi, Cause},
     claims::Spent,
-    conn::Pair,
+    conn::{Footing, Pair},
     endpoint::Endpoint,
     hca::Hcas,
     index::Index,
@@ -181,11 +181,11 @@ impl State {
     }
 
     /// Compares an object with the devices and the network stack as they are now.
-    pub(crate) fn review(&mut self, hcas: &Hcas, handle: Handle) {
+    pub(crate) fn review(&mut self, hcas: &Hcas, handle: Handle, sound: &mut Option<Footing>) {
         if let Some(endpoint) = self.objects.endpoints.get_mut(handle) {
             endpoint.review(hcas);
         } else if let Some(conn) = self.objects.conns.get_mut(handle) {
-            if conn.review(hcas) {
+            if conn.review(hcas, sound) {
                 self.drive(handle, |conn, link| conn.remove_source(link));
             }
         }
@@ -196,7 +196,14 @@ impl State {
 
     /// The part of [`Self::review`] that costs next to nothing if nothing has happened.
     pub(crate) fn glance(&mut self, hcas: &Hcas, handle: Handle) {
-        self.drive_group(hcas, handle, |group, link| link.glance(group));
+        if self
+            .objects
+            .groups
+            .get(handle)
+            .is_some_and(|it| !it.is_quiet())
+        {
+            self.drive_group(hcas, handle, |group, link| link.glance(group));
+        }
         self.drive_route(handle, |route, now| route.glance(hcas, now));
     }
 

@@ -125,6 +125,7 @@ fn call(
     }
     let endpoint = accord.bind(Addr::any(0), &Bind::default())?;
     let server = greet(&mut accord, endpoint, (server, pairs), args)?;
+    accord.set_window(args.window.into());
     let options = |key: u32| Connect {
         key: key.into(),
         lanes: Some(lanes.min(pairs - key * lanes) as u8),

@@ -33,7 +33,7 @@ static void set_knobs(bool restore)
 
 		if (fd < 0)
 			continue;
-		CHECK(restore || pread(fd, knob->before, sizeof(knob->before) - 1, 0) > 0);
+		CHECK(restore || read(fd, knob->before, sizeof(knob->before) - 1) > 0);
 		CHECK(write(fd, value, strlen(value)) > 0);
 		close(fd);
 	}

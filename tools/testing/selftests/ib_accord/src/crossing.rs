@@ -74,6 +74,20 @@ fn forced(host: fn(u8) -> Host, winner_first: bool) {
         (won.qpn(), rep.qpn()),
         (active.local_qpns[0].0, passive.local_qpns[0].0)
     );
+    // Nothing of the kernel's memory goes out with them.
+    let [high, low] = (port as u16).to_be_bytes();
+    let request = [&[1, 0, 4, 1, high, low][..], &[0; 22], b"high"].concat();
+    for (message, ours) in [
+        (won, &request[..]),
+        (&rep, b"\x01\x01\x03\x01low"),
+        (&rtu, b""),
+    ] {
+        let (start, rest) = message.private_data().split_at(ours.len());
+        assert!(
+            start == ours && rest.iter().all(|&byte| byte == 0),
+            "{start:?}, {rest:?}"
+        );
+    }
     assert_ne!(rep.qpn(), lost.qpn(), "the loser has used its QP again");
     assert!(wire::sent(Kind::Rej).iter().all(|rej| rej.reason() != 10));
     assert!(wire::sent(Kind::Dreq).is_empty());
@@ -183,19 +197,39 @@ fn calling_oneself_is_refused() {
     assert!(wire::capture().is_empty());
 }
 
+/// Milliseconds for a fifth of a connect, so that a slow kernel keeps up with a plan.
+fn time_unit() -> u64 {
+    let (a, b) = Peer::pair(Qps::numbers);
+    b.listen(&ibaccord::Listen {
+        accept: Some(Default::default()),
+        ..Default::default()
+    });
+    let start = Instant::now();
+    for key in 0..10 {
+        a.up(a.connect(b.addr(), &patient().key(key)));
+    }
+    let unit = start.elapsed().as_millis() as u64 / 50;
+    a.close_file();
+    b.close_file();
+    unit.max(1)
+}
+
 fn seeded_skew() {
     const CONNECTS: usize = 200;
 
+    let unit = time_unit();
     let (a, b) = Peer::pair(Qps::numbers);
     let peers = [&a, &b];
     let mut random = fastrand::Rng::with_seed(2);
     let mut plan = Vec::new();
     for key in 0..CONNECTS {
-        plan.extend([0, 1].map(|side| (ms(8 * key as u64 + random.u64(..500)), side, key)));
+        plan.extend(
+            [0, 1].map(|side| (ms(unit * (8 * key as u64 + random.u64(..500))), side, key)),
+        );
     }
     plan.sort();
     for node in [1, 2] {
-        wire::fault(node, "delay ms=80 attr=req");
+        wire::fault(node, &format!("delay ms={} attr=req", 80 * unit));
     }
     let (start, mut conns) = (Instant::now(), [[None::<Conn>; 2]; CONNECTS]);
     for (time, side, key) in plan {
@@ -219,10 +253,10 @@ fn seeded_skew() {
 }
 
 fn mesh_of_eight() {
-    nodes::need(8);
-    let port = port();
-    let peers: Vec<_> = (1..=8)
-        .map(|node| Peer::new(node, Qps::real(), port))
+    // The debug kernel takes too long to set up 8 nodes, so there some peers share one.
+    note(format_args!("on {} nodes", nodes::count()));
+    let peers: Vec<_> = (0..8)
+        .map(|rank| Peer::new(rank % nodes::count() + 1, Qps::real(), port()))
         .collect();
     let mut links = Vec::new();
     for (index, a) in peers.iter().enumerate() {
