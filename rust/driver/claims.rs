@@ -135,7 +135,7 @@ impl Claims {
         &self,
         namespace: &Namespace,
         wish: Wish,
-        sources: Option<impl Iterator<Item = IpAddr> + Clone>,
+        sources: Option<impl Iterator<Item = IpAddr>>,
     ) -> Result<Claim, Cause> {
         let space = KBox::new_uninit(GFP_KERNEL_ACCOUNT).map_err(no_memory)?;
         let (place, key) = (
@@ -144,10 +144,9 @@ impl Claims {
         );
         let changing = self.changing.lock();
         let socket = wish.group.zip(sources).map(|(group, sources)| {
-            let has_sources = sources.clone().next().is_some();
             Member::join(namespace, wish.interface, group, sources).map_err(|error| match error {
-                _ if error == ENOBUFS && has_sources => Cause::TooManySources,
-                _ if error == ENOBUFS || error == ENOMEM => Cause::NoMemory,
+                _ if error == ENOBUFS => Cause::TooManySources,
+                _ if error == ENOMEM => Cause::NoMemory,
                 _ => Cause::NoInterface,
             })
         });

@@ -28,12 +28,18 @@ unsafe impl Send for Member {}
 
 impl Member {
     /// Joins `group` on the interface with this index, for `sources`, or for any if there are none.
+    ///
+    /// Fails with `ENOBUFS` for too many sources, and with `ENOMEM` for lack of memory.
     pub fn join(
         namespace: &Namespace,
         interface: u32,
         group: IpAddr,
-        sources: impl Iterator<Item = IpAddr>,
+        mut sources: impl Iterator<Item = IpAddr>,
     ) -> Result<Self> {
+        let no_memory = |error| match error {
+            _ if error == ENFILE || error == ENOBUFS => ENOMEM,
+            _ => error,
+        };
         let mut socket = ptr::null_mut();
         // SAFETY: Both pointers are valid.
         to_result(unsafe {
@@ -45,15 +51,15 @@ impl Member {
                 0,
                 &mut socket,
             )
-        })?;
+        })
+        .map_err(no_memory)?;
         let member = Self {
             socket,
             _namespace: namespace.clone(),
         };
-        let mut sources = sources.peekable();
-        if sources.peek().is_none() {
-            member.request(interface, group, None)?;
-        }
+        // The stack has one errno for both, but no limit stops the first source.
+        let first = member.request(interface, group, sources.next());
+        first.map_err(no_memory)?;
         sources.try_for_each(|source| member.request(interface, group, Some(source)))?;
         Ok(member)
     }
