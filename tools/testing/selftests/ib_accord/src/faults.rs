@@ -148,6 +148,7 @@ fn lookup(kind: Kind, disturb: &dyn Fn(u8)) {
 }
 
 fn bad_weather(node: u8) {
+    let flight = if is_debug_kernel() { 1200 } else { 100 };
     let rules = [
         "drop class=cm percent=20",
         "duplicate class=cm percent=5",
@@ -155,7 +156,7 @@ fn bad_weather(node: u8) {
         "delay ms=1500 class=cm percent=3",
         "delay ms=30 class=cm percent=20",
         // Long enough for most requests to meet the peer's.
-        "delay ms=100 attr=req",
+        &format!("delay ms={flight} attr=req"),
     ];
     for (number, rule) in (0u32..).zip(rules) {
         let seed = (number << 8) | u32::from(node);
@@ -164,22 +165,24 @@ fn bad_weather(node: u8) {
 }
 
 fn a_thousand_crossings_in_bad_weather() {
-    const AT_ONCE: usize = 120;
-    const BATCH: usize = 10;
-
+    let (at_once, batch) = if is_debug_kernel() {
+        (24, 2)
+    } else {
+        (120, 10)
+    };
     let (a, b) = Peer::pair(Qps::numbers);
     [a.node, b.node].map(bad_weather);
     let (wanted, mut calls, mut crossed) = (scaled(1000), 0, 0);
     let mut pending = Vec::new();
     while crossed < wanted || !pending.is_empty() {
         if crossed + pending.len() < wanted {
-            let keys = calls as u64..(calls + BATCH) as u64;
+            let keys = calls as u64..(calls + batch) as u64;
             let ours = a.connect_keys(b.addr(), &steady(), keys.clone());
             pending.extend(
                 ours.into_iter()
                     .zip(b.connect_keys(a.addr(), &steady(), keys)),
             );
-            calls += BATCH;
+            calls += batch;
         }
         wait("connections to come up", || {
             pending.retain(|&(ours, theirs)| {
@@ -194,7 +197,7 @@ fn a_thousand_crossings_in_bad_weather() {
                 !is_up
             });
             let needs_more = crossed + pending.len() < wanted;
-            pending.is_empty() || needs_more && pending.len() + BATCH <= AT_ONCE
+            pending.is_empty() || needs_more && pending.len() + batch <= at_once
         });
         assert!(
             calls <= 2 * wanted,

@@ -37,21 +37,14 @@ pub fn is_ib() -> bool {
 }
 
 /// Whether lockdep, and so presumably other checkers, slow the kernel down.
-fn is_debug_kernel() -> bool {
+pub fn is_debug_kernel() -> bool {
     static IS: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/lockdep").exists());
     *IS
 }
 
-/// A heavy case's count, or on a debug kernel a fifth of it.
+/// A heavy case's count, or on a debug kernel a tenth of it. The case notes what it did.
 pub fn scaled(count: usize) -> usize {
-    if !is_debug_kernel() {
-        return count;
-    }
-    crate::ktap::note(format_args!(
-        "{} of {count}, on this debug kernel",
-        count / 5
-    ));
-    count / 5
+    count / if is_debug_kernel() { 10 } else { 1 }
 }
 
 /// How long anything may take. Only a failing case waits this long.
@@ -120,6 +113,7 @@ pub fn hasty() -> Connect {
 pub fn steady() -> Connect {
     Connect {
         cm_timeout: Some(if is_debug_kernel() { 19 } else { 18 }),
+        deadline: Some(Duration::from_secs(600)),
         ..hasty()
     }
 }

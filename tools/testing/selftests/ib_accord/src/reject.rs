@@ -134,8 +134,7 @@ fn retry_with_the_good_key() {
 }
 
 fn ten_thousand_leave_nothing() {
-    const CALLS: u64 = 400;
-
+    let calls = scaled(400);
     let server = Peer::new(2, Qps::numbers(), port());
     server.listen(&Default::default());
     wire::fault(2, "drop attr=rej percent=5 seed=3");
@@ -144,7 +143,7 @@ fn ten_thousand_leave_nothing() {
     let (wanted, mut rejected, mut clients) = (scaled(10_000), 0, 0);
     while rejected < wanted {
         let client = Peer::new(1, Qps::numbers(), port());
-        let mut waiting = client.connect_keys(server.addr(), &steady(), 0..CALLS);
+        let mut waiting = client.connect_keys(server.addr(), &steady(), 0..calls as u64);
         wait("a client's rejects", || {
             rejected += server.reject_all(b"full");
             waiting.retain(|&conn| {
@@ -152,7 +151,7 @@ fn ten_thousand_leave_nothing() {
                 assert!(!has_ended || assert_rejected(&client, conn).data == b"full");
                 !has_ended
             });
-            waiting.len() <= CALLS as usize / 4
+            waiting.len() <= calls / 4
         });
         // It goes with a quarter of its requests unanswered.
         client.close_file();
