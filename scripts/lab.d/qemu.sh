@@ -2,7 +2,7 @@
 # shellcheck shell=bash
 # Boots the guest, watches it, and judges the run. The guest writes four files: the command's
 # stdout and stderr, the kernel's console, and `control`, with a line for each of these:
-#   alive (every 2 s), started, status N, fault TEXT, finished
+#   alive (now and then), started, status N, fault TEXT, finished
 
 BOOT_LIMIT=300
 SILENCE_LIMIT=60

@@ -11,6 +11,8 @@
 # $TMP is an empty directory of its own. Its background jobs are killed when it ends.
 
 KSFT_SKIP=4
+KTAP_POLL=0.1
+[[ ${LAB_KERNEL:-} != debug ]] || KTAP_POLL=0.5
 
 fail() {
 	echo "$*" >&2
@@ -49,13 +51,18 @@ expect_fail() {
 	fi
 }
 
+# pause SECONDS: as sleep, without a new process, which costs a debug kernel more than the pause.
+pause() {
+	read -rt "$1" -u "$ktap_silence" || true
+}
+
 # wait_until SECONDS COMMAND...
 wait_until() {
 	local deadline=$((SECONDS + $1))
 
 	until "${@:2}"; do
 		((SECONDS <= deadline)) || fail "still false after $1 s: ${*:2}"
-		sleep 0.1
+		pause "$KTAP_POLL"
 	done
 }
 
@@ -102,7 +109,7 @@ ktap_main() {
 	for test; do
 		[[ ! $test =~ ${KTAP_ONLY:-.} ]] || tests+=("$test")
 	done
-	exec {ktap_out}>&1
+	exec {ktap_out}>&1 {ktap_silence}<> <(:)
 	printf 'KTAP version 1\n1..%d\n' "${#tests[@]}"
 	for test in "${tests[@]}"; do
 		TMP=$(mktemp -d)
