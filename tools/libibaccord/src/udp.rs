@@ -16,7 +16,7 @@
 //! ```
 
 use crate::{Cause, Error, ErrorKind, Result};
-use etherparse::{IpNumber, IpSlice, PacketBuilder, UdpSlice};
+use etherparse::{checksum::Sum16BitWords, IpNumber, IpSlice, PacketBuilder, UdpSlice};
 use std::net::{IpAddr, SocketAddr};
 
 /// The EtherTypes that open the 4-byte IPoIB header. The rest is reserved.
@@ -82,9 +82,10 @@ pub fn unframe(bytes: &[u8]) -> Option<Udp<'_>> {
     let (header, data) = (udp.to_header(), udp.payload());
     let (hop_limit, is_intact) = match (&ip, [high, low]) {
         (IpSlice::Ipv4(ip), IPV4) => {
+            let sum = Sum16BitWords::new().add_slice(ip.header().slice());
             let ip = ip.header().to_header();
             // Only IPv4 lets a sender leave the UDP checksum out.
-            let is_intact = ip.header_checksum == ip.calc_header_checksum()
+            let is_intact = sum.ones_complement() == 0
                 && (header.checksum == 0
                     || header.calc_checksum_ipv4(&ip, data) == Ok(header.checksum));
             (ip.time_to_live, is_intact)

@@ -49,7 +49,7 @@ the_archive_links_beside_libibverbs() {
 the_layouts_are_pinned() {
 	local pin
 
-	for pin in conn.data=312 group.link=159 path.dmac=202 event.sgid=96 need.pkey_index=44 \
+	for pin in conn.data=344 group.link=159 path.dmac=202 event.sgid=104 need.pkey_index=44 \
 		step.num_qpns=40 supplier.take_back=40 verbs_attr.srq_depth=20 bind_attr.recv_mtu=20 \
 		accept_attr.rnr_retry_count=26 listen_attr.accept=16 connect_attr.tos=94 mesh_attr.arg=32 \
 		join_attr.attach=49 resolve_attr.tos=48 destination=96 item=56 udp=88 gid=40; do

@@ -66,7 +66,7 @@ fn numbers_are_taken_within_their_range_only() {
                 most,
                 least.wrapping_sub(1),
                 most.wrapping_add(1),
-                least | 1 << 32,
+                least | (1 << 32),
             ] {
                 let caller = call(method).number(id, value);
                 match (least..=most).contains(&value) {

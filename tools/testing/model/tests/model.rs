@@ -177,6 +177,6 @@ fn catches_a_reply_with_other_lanes_than_its_request() {
         "lanes",
         Bug::KeepOwnLanes,
         Faults::Network(0),
-        Property::OneConnection,
+        Property::OneOutcome,
     );
 }
