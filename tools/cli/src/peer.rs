@@ -143,7 +143,11 @@ impl Peer {
     /// Whether the job was done, now that the connection is down.
     pub fn verdict(&self, down: &Info) -> Result<()> {
         if let Some(failure) = &self.failure {
-            return Err(failure.clone());
+            // Verbs on a device that has gone fail with no more than an errno.
+            return Err(match down.cause {
+                Some(cause @ Cause::DeviceRemoved) => cause.into(),
+                _ => failure.clone(),
+            });
         }
         if !self.pinger.is_answered() {
             let why = match (self.closed, &down.fault) {

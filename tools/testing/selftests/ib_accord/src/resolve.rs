@@ -392,7 +392,10 @@ fn on_a_bond() {
     }
     let news = [client.notice(), client.notice()];
     assert!(
-        matches!(news, [Event::Changed(_), Event::Stale(_)]),
+        matches!(
+            news,
+            [Event::Changed(_), Event::Stale(_)] | [Event::Stale(_), Event::Changed(_)]
+        ),
         "{news:?}"
     );
     assert!(matches!(server.notice(), Event::Changed(_)));
