@@ -218,13 +218,14 @@ a_deleted_namespace_goes_with_its_last_file() {
 		'[0,0,0,0]'
 }
 
-tests=("two_listen_on_one_port "{native,rdma-cm} neither_sees_the_others_objects)
-if [[ $MODE == shared ]]; then
-	tests+=(one_device_serves_two_namespaces)
-else
-	tests+=(each_sees_only_its_own_device a_device_moves_away)
-fi
+tests=(neither_sees_the_others_objects "two_listen_on_one_port "{native,rdma-cm})
+case $MODE-$LAB_FABRIC in
+shared-*) tests+=(one_device_serves_two_namespaces a_deleted_namespace_goes_with_its_last_file) ;;
+*-ib) tests+=(each_sees_only_its_own_device a_device_moves_away a_deleted_namespace_goes_with_its_last_file) ;;
+# rxe cannot make QP 1 a second time, so a device that has moved has no CM.
+*) tests=(neither_sees_the_others_objects each_sees_only_its_own_device) ;;
+esac
 trap remove_nodes EXIT
 set -e
 make_nodes
-ktap_main "${tests[@]}" a_deleted_namespace_goes_with_its_last_file
+ktap_main "${tests[@]}"
