@@ -5,6 +5,9 @@
 # STAGE/cargo.
 set -euo pipefail
 
+# Cargo would take the clone's output for that of the checkout, which may differ.
+export CARGO_TARGET_DIR=/build/cargo-clone
+
 git config --global --add safe.directory '*'
 git clone --quiet file:///src /tmp/clone
 make -C /tmp/clone -j"$(nproc)" modules tools
