@@ -2,13 +2,13 @@
 # SPDX-License-Identifier: GPL-2.0
 # Installs the packages into a new Debian root that has no checkout, and boots that on its own
 # kernel. What a clone and `cargo install --git` build is tried there too. Prints KTAP.
+# A run that fails leaves the disk and the console in build/install.
 set -euo pipefail
 cd "$(dirname "$(realpath "$0")")/../../.."
 HERE=tools/testing/install WORK=build/install
 lab=(scripts/lab exec --kernel stock --with "e2fsprogs,libarchive13t64,git" --)
 
 exec {ktap}>&1 >&2
-trap 'rm -rf "$WORK"' EXIT
 rm -rf "$WORK"
 mkdir -p "$WORK/stage"
 
@@ -37,3 +37,4 @@ grep -q '^all passed' "$WORK/console" || {
 	tail -n 40 "$WORK/console"
 	exit 1
 }
+rm -rf "$WORK"

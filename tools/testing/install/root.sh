@@ -14,7 +14,7 @@ apt-get update
 apt-get -y install initramfs-tools udev iproute2 iputils-ping gcc libc6-dev pkg-config man-db \
 	ibverbs-providers
 printf '%s\n' virtio_pci virtio_blk ext4 >>/etc/initramfs-tools/modules
-apt-get -y -t trixie-backports install \
+apt-get -y -t trixie-backports install libdw-dev libelf-dev \
 	"linux-"{binary-unsigned,modules,headers}"-$release=$version"
 # Debian 13's own kernel cannot take the module. Its headers are enough for DKMS to try.
 apt-get -y install linux-headers-amd64
