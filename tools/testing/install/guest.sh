@@ -8,7 +8,6 @@ cd /opt/stage || exit
 . ./ktap.sh
 
 NOBODY=(setpriv --reuid=65534 --regid=65534 --clear-groups)
-PACKAGES=(ibdevsim-dkms ib-accord-dkms libibaccord-dev libibaccord1 ibaccord)
 
 # both COMMAND...: runs it in each node at once, with @ for the other's number, and # for its rank.
 both() {
@@ -91,8 +90,10 @@ there_are_man_pages_and_completions() {
 }
 
 purging_leaves_nothing() {
+	local packages=(*.deb)
+
 	rmmod ib_accord
-	dpkg --purge "${PACKAGES[@]}"
+	dpkg --purge "${packages[@]%%_*}"
 	expect_fail modprobe ib_accord
 	expect_eq "$(find /etc /usr /var/lib/dkms \( -name '*ib[-_]accord*' -o -name '*ibaccord*' \
 		-o -name '*ibdevsim*' \))" ''
