@@ -178,13 +178,20 @@ static inline union event next_event(int fd)
 	return event;
 }
 
+static inline void check_type(const union event *event, int type, const char *file, int line)
+{
+	if (event->hdr.type != type && event->hdr.object == IB_ACCORD_OBJECT_CONN)
+		printf("# cause %d, reason %d\n", event->conn.cause, event->conn.reason);
+	if (event->hdr.type != type && event->hdr.object == IB_ACCORD_OBJECT_GROUP)
+		printf("# cause %d\n", event->group.cause);
+	check_eq(event->hdr.type, type, "the event's type", file, line);
+}
+
 static inline union event expect(int fd, int type, const char *file, int line)
 {
 	union event event = next_event(fd);
 
-	if (event.hdr.type != type && event.hdr.object == IB_ACCORD_OBJECT_CONN)
-		printf("# cause %d, reason %d\n", event.conn.cause, event.conn.reason);
-	check_eq(event.hdr.type, type, "the event's type", file, line);
+	check_type(&event, type, file, line);
 	return event;
 }
 

@@ -130,9 +130,10 @@ static bool arrives(int fd, int sender, union event *event, int type)
 	if (event->hdr.type == type)
 		return true;
 	CHECK(fail_nth >= 0 && !countdown);
-	CHECK(event->hdr.type == IB_ACCORD_EVENT_FAILED || event->hdr.type == IB_ACCORD_EVENT_NEED_QP);
-	if (event->hdr.type == IB_ACCORD_EVENT_FAILED)
+	if (event->hdr.type != IB_ACCORD_EVENT_NEED_QP) {
+		check_type(event, IB_ACCORD_EVENT_FAILED, __FILE__, __LINE__);
 		CHECK_EQ(event->conn.cause, IB_ACCORD_CAUSE_SEND_FAILED);
+	}
 	return false;
 }
 
