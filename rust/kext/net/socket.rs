@@ -60,6 +60,13 @@ impl Member {
         // The stack has one errno for both, but no limit stops the first source.
         let first = member.request(interface, group, sources.next());
         first.map_err(no_memory)?;
+        // IPv4 reports success even if it could not allocate the interface's record of the group.
+        let (device, mut is_member) = (namespace.device(interface).ok_or(ENODEV)?, false);
+        device.each_group(|it| is_member |= it.address == group);
+        if !is_member {
+            return Err(ENOMEM);
+        }
+        drop(device);
         sources.try_for_each(|source| member.request(interface, group, Some(source)))?;
         Ok(member)
     }

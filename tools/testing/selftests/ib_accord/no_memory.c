@@ -126,7 +126,8 @@ static bool arrives(int fd, int sender, union event *event, int type)
 	struct pollfd both[] = { { .fd = fd, .events = POLLIN }, { .fd = sender, .events = POLLIN } };
 
 	CHECK(poll(both, COUNT(both), PATIENCE_MS) > 0);
-	*event = try_read(both[0].revents ? fd : sender);
+	/* The sender hears first of a failure. What the other side then gets is a consequence. */
+	*event = try_read(both[1].revents ? sender : fd);
 	if (event->hdr.type == type)
 		return true;
 	CHECK(fail_nth >= 0 && !countdown);
@@ -195,6 +196,21 @@ static void watched_route(int fd, int monitor)
 	EXPECT(fd, DOWN);
 }
 
+/* Whether the IP stack has 239.1.2.4, which the file shows as a number in network order. */
+static bool is_announced(void)
+{
+	FILE *groups = fopen("/proc/net/igmp", "r");
+	char word[32], ours[16];
+	bool found = false;
+
+	CHECK(groups);
+	snprintf(ours, sizeof(ours), "%08X", inet_addr("239.1.2.4"));
+	while (!found && fscanf(groups, "%31s", word) == 1)
+		found = !strcmp(word, ours);
+	fclose(groups);
+	return found;
+}
+
 static void groups(int one, int two)
 {
 	struct ib_accord_addr source;
@@ -202,6 +218,7 @@ static void groups(int one, int two)
 			  NUMBER(IFINDEX, interface_of(1)));
 
 	EXPECT(one, JOINED);
+	CHECK(is_announced());
 	TRY(two, GROUP, JOIN, 0, ADDR(GROUP, "ff35::99", 0), NUMBER(IFINDEX, interface_of(1)),
 	    BUFFER(SOURCES, ip_in(&source, "2001:db8::2", 0)->addr, 16));
 	EXPECT(two, JOINED);
