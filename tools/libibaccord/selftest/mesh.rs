@@ -4,8 +4,8 @@
 
 use crate::pair::{enter_node, next, server_addr, Pair};
 use crate::{accept_all, numbers};
-use ibaccord::{Accord, Addr, Answer, Bind, Cause, Connect, Endpoint, Event, Info, Listen, Mesh};
-use ibaccord::{NoQp, Prompt, Role, Step};
+use ibaccord::{Accept, Accord, Addr, Answer, Bind, Cause, Connect, Endpoint, Event, Info};
+use ibaccord::{Listen, Mesh, NoQp, Prompt, Role, Step};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::Arc;
 use std::{iter, thread, time::Duration};
@@ -170,12 +170,11 @@ fn keyed(keys: std::ops::Range<u64>) -> Vec<Connect> {
 pub fn many_requests_both_ways_keep_moving() {
     const COUNT: u64 = 300;
 
-    let mut pair = Pair::new(numbers(), numbers(), &Bind::default(), &accept_all());
+    // We accept by hand, so that each side has sent its requests before its first reply.
+    let listen = Listen::default();
+    let mut pair = Pair::new(numbers(), numbers(), &Bind::default(), &listen);
     let (client, server) = (&mut pair.client, &mut pair.server);
-    client
-        .accord
-        .listen(client.endpoint, &accept_all())
-        .unwrap();
+    client.accord.listen(client.endpoint, &listen).unwrap();
     let back = Addr::new("192.0.2.1".parse().unwrap(), client.endpoint.port());
     for (side, peer, first) in [(client, server_addr(), 0), (server, back, COUNT)] {
         let mut options = keyed(first..first + COUNT);
@@ -185,9 +184,19 @@ pub fn many_requests_both_ways_keep_moving() {
         let started = side.accord.connect_all(side.endpoint, &calls);
         assert!(started.iter().all(Result::is_ok));
     }
-    for _ in 0..2 * COUNT {
-        next!(pair.client, Event::Up(_));
-        next!(pair.server, Event::Up(_));
+    pair.until(|pair| !pair.client.events.is_empty() && !pair.server.events.is_empty());
+    let mut up = 0;
+    while up < 4 * COUNT {
+        pair.until(|pair| pair.client.events.len() + pair.server.events.len() > 0);
+        for side in [&mut pair.client, &mut pair.server] {
+            for event in side.events.drain(..) {
+                match event {
+                    Event::Request(it) => side.accord.accept(it.conn, &Accept::default()).unwrap(),
+                    Event::Up(_) => up += 1,
+                    event => panic!("unexpected {event:?}"),
+                }
+            }
+        }
     }
 }
 
