@@ -36,8 +36,9 @@ ends() {
 	expect_eq "$status" "$2" "the exit status of $1"
 }
 
+# A job in the background may not have made its file yet.
 has_printed() {
-	[[ $(<"$TMP/$1") == *"$2"* ]]
+	[[ -e $TMP/$1 && $(<"$TMP/$1") == *"$2"* ]]
 }
 
 # awaits NAME EVENT
