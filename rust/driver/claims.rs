@@ -227,7 +227,11 @@ impl Claims {
             let rtnl = Rtnl::lock();
             // The report goes through the notifiers, and ours takes the table.
             if needs.report {
+                let began = Instant(kext::now_ms());
                 device.report_groups(&rtnl);
+                if let Some(interface) = self.interfaces.lock().get_mut(&place) {
+                    interface.reported(began);
+                }
             }
             interfaces = self.interfaces.lock();
             if let Some(interface) = interfaces.get_mut(&place).filter(|_| needs.reload) {

@@ -21,5 +21,5 @@ pub mod wire;
 pub use conn::Conn;
 pub use qpn::{Qpn, Qpns, MAX_LANES};
 pub use rank::Rank;
-pub use terms::{Tally, Terms};
+pub use terms::{next_report, Tally, Terms};
 pub use time::{Instant, Millis};

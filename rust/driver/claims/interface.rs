@@ -6,7 +6,7 @@ use crate::{
     abi::{uapi::*, Cause},
     errno::no_memory,
     object::flag,
-    proto::{mgid, Instant, Millis, Tally, Terms},
+    proto::{mgid, next_report, Instant, Tally, Terms},
     watch,
 };
 use core::net::IpAddr;
@@ -20,10 +20,6 @@ use kernel::{
 };
 use kext::net::{IpGroup, Namespace, NetDevice, Rtnl};
 use rdma::Gid;
-
-/// When another host leaves a group, the router asks who is left, and drops the group after two
-/// seconds of silence. It asks at the group's own address, where a detached IPoIB does not hear.
-const REPORT_INTERVAL: Millis = Millis(1000);
 
 /// A subnet has no more MLIDs. It also bounds the work of a poll.
 const MAX_GROUPS: usize = 16384;
@@ -124,11 +120,12 @@ pub(super) struct Interface {
 
 impl Interface {
     pub(super) fn new(namespace: Namespace) -> Self {
+        let now = Instant(kext::now_ms());
         Self {
             namespace,
             entries: RBTree::new(),
             len: 0,
-            next_report: Instant(kext::now_ms()).after(REPORT_INTERVAL),
+            next_report: next_report(now, now),
             has_umcast: false,
         }
     }
@@ -236,10 +233,12 @@ impl Interface {
             needs.report |= entry.seen.is_some() && entry.references == 0;
         });
         needs.report &= only.is_none() && now >= self.next_report;
-        if needs.report {
-            self.next_report = now.after(REPORT_INTERVAL);
-        }
         needs
+    }
+
+    /// Takes note of a round of reports, which has just ended.
+    pub(super) fn reported(&mut self, began: Instant) {
+        self.next_report = next_report(began, Instant(kext::now_ms()));
     }
 
     pub(super) fn reload(&self, device: &NetDevice, rtnl: &Rtnl, only: Option<Key>) {

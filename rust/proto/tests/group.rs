@@ -4,7 +4,7 @@
 
 use accord_proto::{
     group::{Event, Group, Link, Setback, State},
-    mgid, Instant, Millis, Tally, Terms,
+    mgid, next_report, Instant, Millis, Tally, Terms,
 };
 use std::net::Ipv6Addr;
 
@@ -250,5 +250,13 @@ fn the_hosts_groups_are_known_under_every_alias() {
     }
     for group in ["224.0.0.2", "239.255.255.255", "ff02::2", "ff05::1:3"] {
         assert!(!is_needed(group), "{group}");
+    }
+}
+
+#[test]
+fn slow_rounds_of_reports_leave_time_for_other_work() {
+    for (took, next) in [(0, 6000), (125, 6000), (126, 6008), (3000, 29_000)] {
+        let after = next_report(Instant(5000), Instant(5000 + took));
+        assert_eq!(after, Instant(next), "after a round of {took} ms");
     }
 }
