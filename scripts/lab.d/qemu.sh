@@ -32,6 +32,8 @@ qemu_command() {
 	args+=(maxcpus=1)
 	# Tracking timers and work items doubles the cost of everything. --append debug_objects asks for it.
 	[[ $FLAVOUR != debug ]] || args+=(no_debug_objects)
+	# An interface waits for its rxe device to go, which under the checkers takes more than 10 s.
+	[[ $FLAVOUR != debug ]] || args+=(sysctl.net.core.netdev_unregister_timeout_secs=100)
 
 	QEMU=(qemu-system-x86_64 -nodefaults -no-user-config -display none -no-reboot
 		-machine pc -smp 2 -m 3G)
