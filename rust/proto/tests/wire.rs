@@ -272,7 +272,8 @@ fn rdma_cm_header() {
         for unusable in [None, ips("192.0.2.1", "2001:db8::2")] {
             assert!(format.encode_request(&request(unusable)).is_none());
         }
-        for bad in ["01 40", "00 50", "00 04"] {
+        let half_mapped = "00 60 1234 00000000000000000000ffffc0000201 20010db8";
+        for bad in ["01 40", "00 50", "00 04", half_mapped] {
             assert_eq!(format.decode_request(PRIMARY, &padded(&hex(bad), 92)), None);
         }
     }

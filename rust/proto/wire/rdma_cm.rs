@@ -32,6 +32,8 @@ pub(super) fn take(field: &mut Reader<'_>, request: &mut Request<'_>) -> Option<
         (6, all) => Some(Ipv6Addr::from(all).to_canonical()),
         _ => None,
     };
-    request.ips = Some((address()?, address()?));
-    Some(())
+    let (from, to) = (address()?, address()?);
+    request.ips = Some((from, to));
+    // With only one of them IPv4-mapped, they name no connection.
+    (from.is_ipv4() == to.is_ipv4()).then_some(())
 }
