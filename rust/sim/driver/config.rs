@@ -59,11 +59,9 @@ impl GroupOperations for Root {
             data: Adapter,
             attributes: [link: 0, faults: 1],
         };
-        Ok(Group::new(
-            name.try_into()?,
-            item_type,
-            Adapter::plug(self, name),
-        ))
+        // `Group::new` leaks a long name if its data fails, so we fail before it.
+        let adapter = Adapter::plug(self, name)?;
+        Ok(Group::new(name.try_into()?, item_type, Ok(adapter)))
     }
 }
 
@@ -115,6 +113,7 @@ impl Drop for Adapter {
         // As when a card is pulled, its peers get no goodbye. Its own users are told now rather
         // than by the thread, so that they do not wait for answers as they are removed.
         self.set_cable(false);
+        self.device().fail_kernel_connections();
         self.registration.handle().report(Change::Down);
     }
 }

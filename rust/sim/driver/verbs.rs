@@ -15,6 +15,7 @@ use crate::cq::Cq;
 use crate::fabric::Fabric;
 use crate::hca::{Context, Hca, Name, Region, MAX_ATTACHMENTS};
 use crate::qp::Qp;
+use crate::queue::WorkQueue;
 use crate::rc::MAX_MESSAGE;
 use crate::srq::Srq;
 use crate::table::{Entrant, MAX_OBJECTS};
@@ -49,6 +50,25 @@ impl Device {
             let (qp, mut cx) = world.qp(self.slot, qpn).ok_or(EINVAL)?;
             f(qp, &mut cx)
         })
+    }
+
+    /// Flushes the kernel's RC QPs, as a driver does whose card has gone.
+    ///
+    /// IPoIB stops polling before it is removed. With a send still under way, it then destroys
+    /// its CQs before that QP, and leaks them.
+    pub(crate) fn fail_kernel_connections(&self) {
+        let first_from = |number| self.hca(|hca| Ok(hca.qps.first_from(number)));
+        let mut next = 0;
+        while let Ok(Some(number)) = first_from(next) {
+            // It may have been destroyed meanwhile.
+            let _ = self.qp(Qpn(number), |qp, cx| {
+                if qp.init.kind == QpKind::Rc && matches!(qp.sends, WorkQueue::Kernel(_)) {
+                    qp.fail(cx);
+                }
+                Ok(())
+            });
+            next = number + 1;
+        }
     }
 
     fn cq<R>(&self, id: CqId, f: impl FnOnce(&mut Cq) -> R) -> Option<R> {
