@@ -3,7 +3,8 @@
 //! `ibaccord bench`.
 //!
 //! A first connection, which is not timed, finds the server, opens the devices, and says how many
-//! QPs will follow. The server closes it when it has them all up.
+//! QPs will follow. The server closes it when it has them all up. A server that gives up closes it
+//! too, so a last connection, which is not timed either, shows that the server is still there.
 
 use crate::args::BenchArgs;
 use crate::report::Report;
@@ -15,6 +16,8 @@ use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 /// The key of the first connection. The others count from 0.
 const CONTROL: u64 = u64::MAX;
+/// The key of the last one.
+const LAST: u64 = CONTROL - 1;
 
 /// Numbers above those of real QPs. The CM remembers a number for a while, so they follow the
 /// clock, which runs faster than a benchmark uses them up.
@@ -101,9 +104,14 @@ fn greet(
     };
     let hosts = Host::lookup(server)?;
     let server = crate::connect::call_any(accord, endpoint, &hosts, args.port, &options)?;
+    outcome(accord).map(|()| server)
+}
+
+/// Waits for the one connect that is under way.
+fn outcome(accord: &mut Accord<impl Supplier>) -> Result<()> {
     loop {
         match accord.wait()? {
-            Event::Up(_) => return Ok(server),
+            Event::Up(_) => return Ok(()),
             Event::Rejected(info) | Event::Failed(info) => return Err(info.error()),
             _ => {}
         }
@@ -159,6 +167,15 @@ fn call(
     }
 
     let (ours, both) = (last_up - start, start.elapsed());
+    let last = Connect {
+        key: LAST,
+        no_wait: true,
+        deadline: Some(args.deadline),
+        ..Connect::default()
+    };
+    accord.connect(endpoint, server, &last)?;
+    outcome(&mut accord).map_err(|error| error.context("the server gave up"))?;
+
     let [each, confirmed] = [ours, both].map(|time| time.as_secs_f64() * 1e6 / f64::from(pairs));
     let fields = json!({
         "connections": pairs, "lanes": lanes, "exchanges": exchanges, "qps": !args.no_qp,

@@ -23,8 +23,8 @@ bench() {
 	ends server 0
 	shows server bench .connections "$1"
 	shows client bench '.exchanges, .us_per_connection > 0' "$2,true"
-	# Both ends count, and so does the first connection.
-	expect_eq $(($(established) - before)) $((2 * ($2 + 1)))
+	# Both ends count, and so do the first and the last connection.
+	expect_eq $(($(established) - before)) $((2 * ($2 + 2)))
 }
 
 bench_says_what_is_amiss() {
@@ -36,6 +36,7 @@ bench_says_what_is_amiss() {
 	ends server 1
 	complains server 'makes 6 connections, and we expect 5'
 	ends client 1
+	expect_eq "$(<"$TMP/client")" '' "the client's result"
 }
 
 # troubles NAME: the checks that are not ok.
