@@ -35,11 +35,14 @@ static int state_of(__u64 handle)
 	return -1;
 }
 
+/* One sighting counts: a refused connect leaves its state each time that it asks again. */
 static void hold(__u64 handle, int state)
 {
-	for (int ms = 0; ms < PATIENCE_MS && state_of(handle) != state; ms += 10)
+	int seen;
+
+	for (int ms = 0; (seen = state_of(handle)) != state && ms < PATIENCE_MS; ms += 10)
 		usleep(10000);
-	CHECK_EQ(state_of(handle), state);
+	CHECK_EQ(seen, state);
 	held[num_held++] = (struct held){ handle, state };
 }
 
