@@ -8,6 +8,9 @@ use crate::ktap::{cases, note, Case};
 use ibaccord::{Addr, Cause, Conn, Connect, Host, NoQp, Role};
 use std::time::Instant;
 
+const ONLY_CALLING: bool = false;
+const ALSO_LISTENING: bool = true;
+
 pub fn cases() -> Vec<Case> {
     cases![
         forced(ipv4, WINNER_FIRST),
@@ -20,7 +23,8 @@ pub fn cases() -> Vec<Case> {
         two_processes_on_one_device(LOSER_FIRST),
         crossings_on_one_device_go_by_qpn(),
         calling_oneself_is_refused(),
-        seeded_skew(),
+        seeded_skew(ONLY_CALLING),
+        seeded_skew(ALSO_LISTENING),
         mesh_of_eight(),
         keys_keep_connections_apart(),
     ]
@@ -200,10 +204,7 @@ fn calling_oneself_is_refused() {
 /// Milliseconds for a fifth of a connect, so that a slow kernel keeps up with a plan.
 fn time_unit() -> u64 {
     let (a, b) = Peer::pair(Qps::numbers);
-    b.listen(&ibaccord::Listen {
-        accept: Some(Default::default()),
-        ..Default::default()
-    });
+    b.serve();
     let start = Instant::now();
     for key in 0..10 {
         a.up(a.connect(b.addr(), &patient().key(key)));
@@ -214,12 +215,15 @@ fn time_unit() -> u64 {
     unit.max(1)
 }
 
-fn seeded_skew() {
+fn seeded_skew(listening: bool) {
     const CONNECTS: usize = 200;
 
     let unit = time_unit();
     let (a, b) = Peer::pair(Qps::numbers);
     let peers = [&a, &b];
+    if listening {
+        peers.into_iter().for_each(Peer::serve);
+    }
     let mut random = fastrand::Rng::with_seed(2);
     let mut plan = Vec::new();
     for key in 0..CONNECTS {
@@ -244,7 +248,9 @@ fn seeded_skew() {
         crossed += usize::from(ours.crossed);
     }
     note(format_args!("{crossed} of {CONNECTS} crossed"));
-    assert!((1..CONNECTS).contains(&crossed));
+    assert!(crossed > 0);
+    // An early caller that nobody accepts asks again and again, so the late call meets a request.
+    assert!(crossed < CONNECTS || !listening);
     wire::drain();
     expect_held(2 * CONNECTS);
     for peer in peers {
