@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! configfs: a directory is an HCA, and its attributes are the fault switches.
+//! configfs: a directory is an HCA, and its attributes are the switches for faults and quirks.
 
 use core::fmt::{self, Write};
 
 use ibdevsim_subnet::fault::{BadRule, Rule};
-use ibdevsim_subnet::Change;
+use ibdevsim_subnet::{Change, Guid, UnknownQuirk};
 use kernel::configfs::{AttributeOperations, Group, GroupOperations, Subsystem};
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 use kernel::str::{CString, Formatter};
-use kernel::sync::Arc;
-use kernel::{configfs_attrs, faux};
+use kernel::sync::{Arc, Mutex};
+use kernel::{configfs_attrs, faux, new_mutex};
 use provider::thread::Thread;
 use provider::Registration;
 
@@ -24,6 +24,8 @@ use crate::verbs::Device;
 /// The top directory. Each HCA's directory holds the module, and so this.
 pub(crate) struct Root {
     files: FabricFiles,
+    /// The node GUID that the next HCA gives the RDMA core, if not that of its slot.
+    next_guid: Pin<KBox<Mutex<Option<Guid>>>>,
     _thread: Thread<Fabric>,
     fabric: Arc<Fabric>,
 }
@@ -33,6 +35,7 @@ impl Root {
         let fabric = Fabric::new()?;
         Ok(Self {
             files: FabricFiles::new(fabric.clone())?,
+            next_guid: KBox::pin_init(new_mutex!(None), GFP_KERNEL)?,
             _thread: Thread::spawn(c"ibdevsim", fabric.clone())?,
             fabric,
         })
@@ -44,7 +47,7 @@ pub(crate) fn subsystem() -> impl PinInit<Subsystem<Root>, Error> {
         container: Subsystem<Root>,
         data: Root,
         child: Adapter,
-        attributes: [],
+        attributes: [next_node_guid: 0],
     };
     Subsystem::new(c"ibdevsim", item_type, Root::new())
 }
@@ -57,7 +60,7 @@ impl GroupOperations for Root {
         let item_type = configfs_attrs! {
             container: Group<Adapter>,
             data: Adapter,
-            attributes: [link: 0, faults: 1],
+            attributes: [link: 0, faults: 1, quirks: 2],
         };
         // `Group::new` leaks a long name if its data fails, so we fail before it.
         let adapter = Adapter::plug(self, name)?;
@@ -84,11 +87,17 @@ impl Adapter {
         let slot = device.slot;
         let parent = CString::try_from_fmt(fmt!("ibdevsim.{}", slot.number()))?;
         let parent = faux::Registration::new(&parent, None)?;
+        let guid = root.next_guid.lock().take().unwrap_or(slot.node_guid());
         let adapter = Self {
             _files: root.files.hca(text, root.fabric.clone(), slot)?,
             // The core says ENFILE for a name that another device has.
-            registration: Registration::new(text, parent, slot.node_guid(), device)
-                .map_err(|error| if error == ENFILE { EEXIST } else { error })?,
+            registration: Registration::new(text, parent, guid, device).map_err(|error| {
+                if error == ENFILE {
+                    EEXIST
+                } else {
+                    error
+                }
+            })?,
         };
         adapter.device().hca(|hca| {
             hca.handle = Some(adapter.registration.handle().clone());
@@ -122,6 +131,35 @@ fn show(page: &mut [u8], write: impl FnOnce(&mut Formatter<'_>) -> fmt::Result) 
     let mut out = Formatter::new(page);
     write(&mut out)?;
     Ok(out.bytes_written())
+}
+
+/// `next_node_guid`
+#[vtable]
+impl AttributeOperations<0> for Root {
+    type Data = Self;
+
+    fn show(root: &Self, page: &mut [u8; PAGE_SIZE]) -> Result<usize> {
+        let guid = *root.next_guid.lock();
+        show(page, |out| match guid {
+            Some(Guid(guid)) => writeln!(out, "{guid:#018x}"),
+            None => out.write_str("default\n"),
+        })
+    }
+
+    fn store(root: &Self, text: &[u8]) -> Result {
+        let guid = match core::str::from_utf8(text.trim_ascii()).map_err(|_| EINVAL)? {
+            "default" => None,
+            text => {
+                let digits = text.strip_prefix("0x").unwrap_or(text);
+                Some(u64::from_str_radix(digits, 16).map_err(|_| {
+                    pr_info!("next_node_guid is up to 16 hexadecimal digits, or default\n");
+                    EINVAL
+                })?)
+            }
+        };
+        *root.next_guid.lock() = guid.map(Guid);
+        Ok(())
+    }
 }
 
 /// `link`
@@ -184,5 +222,28 @@ impl AttributeOperations<1> for Adapter {
             pr_info!("an HCA takes {MAX_RULES} fault rules; write clear to remove them\n");
         }
         result
+    }
+}
+
+/// `quirks`
+#[vtable]
+impl AttributeOperations<2> for Adapter {
+    type Data = Self;
+
+    fn show(adapter: &Self, page: &mut [u8; PAGE_SIZE]) -> Result<usize> {
+        let quirks = adapter.device().hca(|hca| Ok(hca.quirks))?;
+        show(page, |out| writeln!(out, "{quirks}"))
+    }
+
+    fn store(adapter: &Self, text: &[u8]) -> Result {
+        let text = core::str::from_utf8(text).map_err(|_| UnknownQuirk);
+        let quirks = text.and_then(str::parse).map_err(|UnknownQuirk| {
+            pr_info!("quirks is opa_mtu or none\n");
+            EINVAL
+        })?;
+        adapter.device().hca(|hca| {
+            hca.quirks = quirks;
+            Ok(())
+        })
     }
 }

@@ -52,7 +52,7 @@ impl Qp {
             },
         };
         let size = work.request.size()?;
-        if size > cx.port.mtu().bytes() as u64 {
+        if size > cx.quirks.datagram_mtu(cx.port.mtu()).bytes() as u64 {
             return Err(Status::Length);
         }
         let payload = &mut buffer[..size as usize];

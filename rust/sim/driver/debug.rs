@@ -168,6 +168,7 @@ impl Subject {
         if kind == QpKind::Rc {
             let (peer, lid) = (attr.peer.0, attr.path.lid.0);
             write!(f, " peer={peer:#08x} dlid={lid} retries={}", counts.retries)?;
+            write!(f, " rnr_timer={}", attr.rnr_timer)?;
         }
         writeln!(f)
     }

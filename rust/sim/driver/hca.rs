@@ -4,7 +4,7 @@
 
 use core::fmt;
 
-use ibdevsim_subnet::{Gid, Lid, Port, Qpn, Slot};
+use ibdevsim_subnet::{Gid, Lid, Port, Qpn, Quirks, Slot};
 use kernel::prelude::*;
 use kernel::rbtree::{RBTree, RBTreeNode};
 use provider::UserMemory;
@@ -122,6 +122,7 @@ pub(crate) struct Hca {
     pub(crate) objects: Objects,
     pub(crate) groups: Groups,
     pub(crate) watch: Watch,
+    pub(crate) quirks: Quirks,
 }
 
 impl Hca {
@@ -142,6 +143,7 @@ impl Hca {
                 len: 0,
             },
             watch: Watch::new()?,
+            quirks: Quirks::default(),
         };
         Ok(KBox::new(hca, GFP_KERNEL)?)
     }
@@ -156,6 +158,7 @@ impl Hca {
 /// What a QP can reach while it works.
 pub(crate) struct Context<'a> {
     pub(crate) slot: Slot,
+    pub(crate) quirks: Quirks,
     pub(crate) port: &'a mut Port,
     pub(crate) objects: &'a mut Objects,
     pub(crate) agenda: &'a mut Agenda,

@@ -184,6 +184,7 @@ impl World {
 
     /// Takes a MAD across the fabric. Returns the HCA that received it, or the switch's response.
     fn carry(&mut self, from: Slot, mut datagram: Datagram, mut mad: Mad) -> Option<Slot> {
+        self.hca(from)?.quirks.on_send(&mut mad);
         let header = &mut datagram.header;
         let lid = header.lids.destination;
         let to = if header.qpn == Qpn::SMI {
@@ -197,6 +198,7 @@ impl World {
         } else {
             self.subnet.forward(from, lid, Mad::SIZE).next()?
         };
+        self.hca(to)?.quirks.on_receive(&mut mad);
         self.receive_mad(to, &datagram, &mad)
     }
 

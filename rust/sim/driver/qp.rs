@@ -115,7 +115,7 @@ impl Qp {
     }
 
     pub(crate) fn modify(&mut self, cx: &mut Context<'_>, change: &QpChange<'_>) -> Result {
-        let attr = change.apply(self.init.kind, self.attr)?;
+        let attr = change.apply(self.init.kind, cx.quirks, self.attr)?;
         match attr.state {
             QpState::Reset => self.reset(cx),
             QpState::Error => self.fail(cx),

@@ -50,7 +50,7 @@ impl World {
             hcas: Default::default(),
             agenda: Agenda::new(),
             log: Log::new()?,
-            buffer: KVec::from_elem(0, Mtu::MAX.bytes(), GFP_KERNEL)?,
+            buffer: KVec::from_elem(0, Mtu::OPA.bytes(), GFP_KERNEL)?,
             stopping: false,
         })
     }
@@ -83,6 +83,7 @@ impl World {
         let hca = self.hcas[slot.index()].as_deref_mut()?;
         let cx = Context {
             slot,
+            quirks: hca.quirks,
             port: self.subnet.port_mut(slot)?,
             objects: &mut hca.objects,
             agenda: &mut self.agenda,

@@ -78,13 +78,21 @@ pub struct Outcome {
     pub arrival: Arrival,
 }
 
+/// To whom the completion of a kernel request is owed.
+pub(crate) struct Owed {
+    /// The QP or SRQ that the request was posted to.
+    pub(crate) queue: Lease,
+    /// The QP that, by the driver's account, carried it out.
+    pub(crate) qp: Lease,
+}
+
 /// An entry of a CQ.
 pub struct Completion {
     pub(crate) id: u64,
     pub(crate) qpn: Qpn,
     pub(crate) outcome: Outcome,
-    /// Present if the request was the kernel's, and its consumer still expected it.
-    pub(crate) qp: Option<Lease>,
+    /// Present if the request was the kernel's.
+    pub(crate) owed: Option<Owed>,
 }
 
 impl Completion {
@@ -116,13 +124,21 @@ impl Completion {
         wc
     }
 
-    /// The entry for a kernel consumer of `cq`, unless its QP has been reset or destroyed since:
-    /// the pointers in it would then be stale.
+    /// The entry for a kernel consumer of `cq`, if that is where its request completes, and its
+    /// QP has not been reset or destroyed since. Otherwise the pointers in it would be another
+    /// consumer's, or stale.
     pub(crate) fn to_kernel(&self, cq: *mut c::ib_cq) -> Option<c::ib_wc> {
-        let qp = self.qp.as_ref()?.with(|target| match target {
+        let owed = self.owed.as_ref()?;
+        let queue = owed.queue.target()?;
+        let qp = owed.qp.with(|target| {
+            let Target::Qp(qp) = target else { return None };
             // SAFETY: The QP is valid while the lease holds.
-            Target::Qp(qp) if unsafe { [(*qp).send_cq, (*qp).recv_cq] }.contains(&cq) => Some(qp),
-            _ => None,
+            let (send_cq, recv_cq, srq) = unsafe { ((*qp).send_cq, (*qp).recv_cq, (*qp).srq) };
+            let its_cq = match self.outcome.done {
+                Done::Recv | Done::RecvWrite => recv_cq,
+                Done::Send | Done::Write | Done::Read => send_cq,
+            };
+            (its_cq == cq && [target, Target::Srq(srq)].contains(&queue)).then_some(qp)
         })??;
         let from = self.to_user();
         let mut wc = c::ib_wc {

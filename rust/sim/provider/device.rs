@@ -111,7 +111,7 @@ pub trait Provider: Send + Sync + 'static {
     fn modify_qp(&self, qpn: Qpn, change: &QpChange<'_>) -> Result;
     /// Its state.
     fn query_qp(&self, qpn: Qpn) -> Result<(QpInit, QpAttr)>;
-    /// Adds a send request to a kernel QP.
+    /// Adds a send request to a kernel QP. If it has buffers, it is signaled.
     fn post_send(&self, qpn: Qpn, request: SendRequest) -> Result;
     /// Adds a receive request to a kernel QP.
     fn post_recv(&self, qpn: Qpn, request: Request) -> Result;
@@ -164,6 +164,10 @@ unsafe impl<T: Provider> Sync for Registration<T> {}
 impl<T: Provider> Registration<T> {
     /// Registers a device. The core's clients use it before this returns.
     pub fn new(name: &CStr, parent: faux::Registration, guid: Guid, driver: T) -> Result<Self> {
+        // The core would give such a name to `sscanf` and `snprintf` as their format.
+        if name.to_bytes().contains(&b'%') {
+            return Err(EINVAL);
+        }
         let driver = KBox::new(driver, GFP_KERNEL)?;
         let mut description = [0; 64];
         description
@@ -193,15 +197,16 @@ impl<T: Provider> Registration<T> {
             c::ib_set_device_ops(raw, &ops::table::<T>());
             device::Device::get_device(c::ibdevsim_device(raw))
         };
-        // SAFETY: `drop` revokes the handle before it lets go of `count`. On failure the handle
-        // is never used.
-        let handle = unsafe { Handle::new(Target::Device(raw)) }.and_then(|handle| {
-            // SAFETY: The device is set up, and `driver` is kept until it is unregistered.
+        let handle = Handle::new(Target::Device(raw)).and_then(|handle| {
+            // SAFETY: The device is set up, `name` is no format, and `driver` is kept until the
+            // device is unregistered.
             to_result(unsafe { c::ib_register_device(raw, name.as_char_ptr(), ptr::null_mut()) })
                 .map(|()| handle)
         });
         // SAFETY: The device is allocated and not registered.
         let handle = handle.inspect_err(|_| unsafe { c::ib_dealloc_device(raw) })?;
+        // SAFETY: `drop` revokes the handle before it lets go of `count`.
+        unsafe { handle.open() };
         // INVARIANT: Just registered.
         Ok(Self {
             device,

@@ -46,7 +46,7 @@ impl Event {
     ];
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Target {
     Device(*mut c::ib_device),
     Cq(*mut c::ib_cq),
@@ -55,6 +55,9 @@ pub(crate) enum Target {
 }
 
 impl Target {
+    /// Drops an event that is for another kind of object, whose handler would take the wrong
+    /// member of `element`.
+    ///
     /// # Safety
     ///
     /// The object is valid.
@@ -72,19 +75,26 @@ impl Target {
                     }
                     return;
                 }
-                (Self::Device(_), _) | (_, Event::Completion) => return,
-                (Self::Cq(cq), _) => {
+                (Self::Cq(cq), Event::CqError) => {
                     (record.device, record.element.cq) = ((*cq).device, cq);
                     ((*cq).event_handler, (*cq).cq_context)
                 }
-                (Self::Qp(qp), _) => {
+                (
+                    Self::Qp(qp),
+                    Event::Established
+                    | Event::QpFatal
+                    | Event::QpRequestError
+                    | Event::QpAccessError
+                    | Event::LastWqe,
+                ) => {
                     (record.device, record.element.qp) = ((*qp).device, qp);
                     ((*qp).event_handler, (*qp).qp_context)
                 }
-                (Self::Srq(srq), _) => {
+                (Self::Srq(srq), Event::SrqLimit) => {
                     (record.device, record.element.srq) = ((*srq).device, srq);
                     ((*srq).event_handler, (*srq).srq_context)
                 }
+                _ => return,
             };
             if let Some(handler) = handler {
                 handler(&mut record, context);
@@ -116,17 +126,27 @@ unsafe impl Sync for Anchor {}
 pub struct Handle(Arc<Anchor>);
 
 impl Handle {
-    /// # Safety
-    ///
-    /// `target` stays valid until [`Self::revoke`] returns, unless the handle is never used.
-    pub(crate) unsafe fn new(target: Target) -> Result<Self> {
-        // INVARIANT: By the caller's promise.
+    /// A handle that does nothing until it is opened. A driver gets it while its object is only
+    /// half made.
+    pub(crate) fn new(target: Target) -> Result<Self> {
+        // INVARIANT: Neither condition holds.
         let anchor = pin_init!(Anchor {
             target,
-            listening <- new_mutex!(true),
-            epoch <- new_spinlock_irq!(Some(0)),
+            listening <- new_mutex!(false),
+            epoch <- new_spinlock_irq!(None),
         });
         Ok(Self(Arc::pin_init(anchor, GFP_KERNEL)?))
+    }
+
+    /// Makes it work, if it does not yet. May sleep.
+    ///
+    /// # Safety
+    ///
+    /// The target is whole, is not being destroyed, and stays valid until [`Self::revoke`] returns.
+    pub(crate) unsafe fn open(&self) {
+        // INVARIANT: By the caller's promise.
+        self.0.epoch.lock().get_or_insert(0);
+        *self.0.listening.lock() = true;
     }
 
     /// Waits for a running handler, and lets no other start.
@@ -205,6 +225,11 @@ pub(crate) struct Lease {
 }
 
 impl Lease {
+    /// What it is on, if it still holds. The result is only good for comparing.
+    pub(crate) fn target(&self) -> Option<Target> {
+        self.with(|target| target)
+    }
+
     /// Runs `f`, which must not sleep, if the lease still holds. It holds until `f` returns.
     pub(crate) fn with<R>(&self, f: impl FnOnce(Target) -> R) -> Option<R> {
         let epoch = self.anchor.epoch.lock();

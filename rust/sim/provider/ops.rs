@@ -59,6 +59,22 @@ impl<C, S> Object<C, S> {
     }
 }
 
+impl<C> Object<C, Queue> {
+    /// As [`Self::init`], and from now on the queue's handle works.
+    ///
+    /// # Safety
+    ///
+    /// The core is creating `object`, which is the target of the handle in `state`.
+    unsafe fn open(object: *mut C, state: Queue) {
+        // SAFETY: By the caller's promise. Destroying the object drops `state`, which revokes
+        // the handle.
+        unsafe {
+            Self::init(object, state);
+            Self::state(object).handle.open();
+        }
+    }
+}
+
 /// What is kept beside a CQ, QP or SRQ. The core destroys those before their context, so the
 /// mappings do not outlive it.
 struct Queue {
@@ -69,6 +85,8 @@ struct Queue {
     mappings: [Option<Mapping>; 2],
     /// The most SGEs in a send request, and in a receive request.
     max_sges: [u32; 2],
+    /// Whether every send completes, asked to or not.
+    signal_all: bool,
 }
 
 impl Queue {
@@ -78,6 +96,7 @@ impl Queue {
             handle,
             mappings: [None, None],
             max_sges: [0; 2],
+            signal_all: false,
         }
     }
 

@@ -2,7 +2,7 @@
 
 //! A QP's attributes, and the rules for changing them.
 
-use ibdevsim_subnet::{Lid, Mtu, Port, Psn, Qpn};
+use ibdevsim_subnet::{Lid, Mtu, Port, Psn, Qpn, Quirks};
 use kernel::prelude::*;
 
 use crate::{c, Access, Address, QpKind};
@@ -114,7 +114,7 @@ impl QpChange<'_> {
     }
 
     /// The attributes after the change, if it is a valid one for a QP of this kind.
-    pub fn apply(&self, kind: QpKind, mut qp: QpAttr) -> Result<QpAttr> {
+    pub fn apply(&self, kind: QpKind, quirks: Quirks, mut qp: QpAttr) -> Result<QpAttr> {
         let attr = self.attr;
         if self.mask & !c::IB_QP_ATTR_STANDARD_BITS != 0 || self.has(c::IB_QP_ALT_PATH) {
             return Err(EOPNOTSUPP);
@@ -175,7 +175,7 @@ impl QpChange<'_> {
             }
         }
         if self.has(c::IB_QP_PATH_MTU) {
-            qp.mtu = Mtu::from_code(attr.path_mtu).ok_or(EINVAL)?;
+            qp.mtu = quirks.path_mtu(attr.path_mtu).ok_or(EINVAL)?;
         }
         if self.has(c::IB_QP_DEST_QPN) {
             qp.peer = Qpn::truncate(attr.dest_qp_num);

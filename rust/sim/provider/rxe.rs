@@ -164,8 +164,12 @@ impl WorkRing for RecvRing {
 pub struct CompletionRing(pub(crate) Ring);
 
 impl CompletionRing {
-    /// Adds an entry, and says whether there was room.
+    /// Adds an entry, and says whether there was room. There is none for that of a kernel
+    /// request, whose id is an address in the kernel.
     pub fn push(&mut self, completion: &Completion) -> bool {
+        if completion.owed.is_some() {
+            return false;
+        }
         let wc = completion.to_user();
         // SAFETY: The struct is made of integers, without padding.
         let bytes = unsafe { slice::from_raw_parts((&raw const wc).cast(), size_of_val(&wc)) };

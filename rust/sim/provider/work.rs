@@ -7,8 +7,9 @@ use core::ops::Range;
 use ibdevsim_subnet::Qpn;
 use kernel::prelude::*;
 
+use crate::completion::Owed;
 use crate::handle::Lease;
-use crate::{c, Address, AhId, Completion, Handle, Key, Outcome, Status, UserMemory};
+use crate::{c, Address, AhId, Completion, Done, Handle, Key, Outcome, Status, UserMemory};
 
 /// IPoIB's connected mode needs 16.
 pub(crate) const MAX_SGE: usize = 16;
@@ -42,13 +43,14 @@ pub(crate) enum Data {
 ///
 /// # Invariants
 ///
-/// While `lease` holds, each buffer with [`KERNEL_KEY`] is kernel memory that the device may
-/// read and, if `writable`, write.
+/// While the lease holds, each buffer with [`KERNEL_KEY`] is kernel memory that the device may
+/// write if `writable`, and else read.
 pub struct Request {
     id: u64,
     data: Data,
     writable: bool,
-    lease: Option<Lease>,
+    /// For a request of the kernel's, the queue that it was posted to, and its kind.
+    posted: Option<(Lease, Done)>,
 }
 
 /// A piece of a request's data.
@@ -64,19 +66,19 @@ impl Request {
             id,
             data,
             writable,
-            lease: None,
+            posted: None,
         }
     }
 
     /// # Safety
     ///
     /// The arguments are those of a work request that a kernel consumer is posting to `queue`,
-    /// and `writable` says whether that kind of request is written to.
+    /// and `kind` is its kind. If it has buffers, the consumer expects its completion.
     pub(crate) unsafe fn from_kernel(
         id: u64,
         (list, count): (*const c::ib_sge, c_int),
         max_sges: u32,
-        writable: bool,
+        kind: Done,
         queue: &Handle,
     ) -> Result<Self> {
         let mut sges = [Sge::default(); MAX_SGE];
@@ -97,8 +99,8 @@ impl Request {
         Ok(Self {
             id,
             data: Data::Buffers(sges, count),
-            writable,
-            lease: Some(queue.lease()),
+            writable: matches!(kind, Done::Read | Done::Recv),
+            posted: Some((queue.lease(), kind)),
         })
     }
 
@@ -131,10 +133,10 @@ impl Request {
             offset -= skipped;
             let range = done..done + (len - done).min(sge.len as usize - skipped);
             done = range.end;
-            match &self.lease {
+            match &self.posted {
                 _ if range.is_empty() => {}
                 Some(_) if sge.key != KERNEL_KEY => return Err(Status::Protection),
-                Some(lease) => {
+                Some((lease, _)) => {
                     let piece = Piece::Kernel((sge.address as usize + skipped) as *mut c_void);
                     lease
                         .with(|_| copy(piece, range))
@@ -156,6 +158,10 @@ impl Request {
         to: &mut [u8],
         find: impl Fn(&Sge) -> Option<(&'a UserMemory, usize)>,
     ) -> Result<(), Status> {
+        // A buffer that is to be written need not be initialised.
+        if self.writable && !to.is_empty() {
+            return Err(Status::Operation);
+        }
         if let Data::Inline(bytes, len) = &self.data {
             let from = bytes
                 .get(offset..*len)
@@ -167,7 +173,7 @@ impl Request {
             let to = &mut to[range];
             match piece {
                 Piece::User(memory, offset) => memory.read(offset, to)?,
-                // SAFETY: By the invariant, since the lease is held.
+                // SAFETY: By the invariant, since the lease is held and the request is read-only.
                 Piece::Kernel(from) => unsafe {
                     c::ibdevsim_copy(to.as_mut_ptr().cast(), from, to.len());
                 },
@@ -200,13 +206,26 @@ impl Request {
     }
 
     /// Ends the request, which was carried out by the QP `qp`.
-    pub fn complete(self, (qp, qpn): (&Handle, Qpn), outcome: Outcome) -> Completion {
-        let is_live = self.lease.is_some_and(|lease| lease.with(|_| ()).is_some());
+    pub fn complete(self, (qp, qpn): (&Handle, Qpn), mut outcome: Outcome) -> Completion {
+        if let Some((_, kind)) = self.posted {
+            // The kernel's consumers trust the length to fit their buffer, and the kind to tell
+            // what the id points to.
+            let size = self.size().unwrap_or(0);
+            if outcome.result.is_ok_and(|len| u64::from(len) > size) {
+                outcome.result = Err(Status::Length);
+            }
+            if (kind, outcome.done) != (Done::Recv, Done::RecvWrite) {
+                outcome.done = kind;
+            }
+        }
         Completion {
             id: self.id,
             qpn,
             outcome,
-            qp: is_live.then(|| qp.lease()),
+            owed: self.posted.map(|(queue, _)| Owed {
+                queue,
+                qp: qp.lease(),
+            }),
         }
     }
 }

@@ -115,8 +115,10 @@ impl Psn {
 pub struct Mtu(u8);
 
 impl Mtu {
-    /// 4,096 bytes.
+    /// 4,096 bytes, InfiniBand's largest.
     pub const MAX: Self = Self(5);
+    /// 8,192 bytes, which only [a quirk](crate::Quirks::opa_mtu) allows.
+    pub const OPA: Self = Self(6);
 
     /// From the code in MADs and verbs: 1 is 256 bytes, and each step doubles it.
     pub fn from_code(code: u32) -> Option<Self> {

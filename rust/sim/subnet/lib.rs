@@ -14,6 +14,7 @@ mod ids;
 pub mod mad;
 mod perf;
 mod port;
+mod quirk;
 mod subnet;
 mod switch;
 
@@ -21,4 +22,5 @@ pub use forward::Lids;
 pub use ids::{Gid, Guid, Lid, Mtu, Pkey, Psn, Qpn, Slot, Slots};
 pub use mad::Mad;
 pub use port::{Change, Changes, LinkState, Port};
+pub use quirk::{Quirks, UnknownQuirk};
 pub use subnet::{Storage, Subnet};

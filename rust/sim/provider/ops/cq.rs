@@ -21,24 +21,30 @@ pub(super) unsafe fn id(cq: *mut c::ib_cq) -> CqId {
     CqId(unsafe { CqObject::state(cq) }.id)
 }
 
+/// Lets a CQ's handle work. The core sets up the handlers only after it has created the CQ, so
+/// this waits for a QP, without which there is nothing to tell.
+///
+/// # Safety
+///
+/// The core is creating a QP that uses `cq`.
+pub(super) unsafe fn open(cq: *mut c::ib_cq) {
+    // SAFETY: The CQ is whole by now. Destroying it drops its state, which revokes the handle.
+    unsafe { CqObject::state(cq).handle.open() }
+}
+
 pub(super) unsafe extern "C" fn create<T: Provider>(
     cq: *mut c::ib_cq,
     attr: *const c::ib_cq_init_attr,
     attrs: *mut c::uverbs_attr_bundle,
 ) -> c_int {
-    // SAFETY: The core is calling, with a bundle if user space is. `Queue` revokes the handle.
-    let (driver, attr, user, handle) = unsafe {
+    // SAFETY: The core is calling, with a bundle if user space is.
+    let (driver, attr, user) = unsafe {
         let udata = (!attrs.is_null()).then(|| c::ibdevsim_bundle_udata(attrs));
         let user = udata.and_then(|udata| User::new(udata));
-        (
-            driver::<T>((*cq).device),
-            &*attr,
-            user,
-            Handle::new(Target::Cq(cq)),
-        )
+        (driver::<T>((*cq).device), &*attr, user)
     };
     status(|| {
-        let mut state = Queue::new(handle?);
+        let mut state = Queue::new(Handle::new(Target::Cq(cq))?);
         if attr.flags != 0 {
             return Err(EOPNOTSUPP);
         }

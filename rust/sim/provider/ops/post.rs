@@ -9,7 +9,7 @@ use super::srq::SrqObject;
 use super::{qp, status, Object, Queue, User};
 use crate::device::driver;
 use crate::{c, Address, AhId, Destination, Key, Operation, PdId, Provider, Remote, Request};
-use crate::{SendRequest, SrqId};
+use crate::{Done, SendRequest, SrqId};
 
 /// The address and, for user space's handles, the driver's number.
 pub(super) type AhObject = Object<c::ib_ah, (Address, Option<AhId>)>;
@@ -95,7 +95,10 @@ unsafe fn read_send(raw: *const c::ib_send_wr, qp_type: u32, state: &Queue) -> R
                 key: Key(rdma.rkey),
             }
         };
+        let is_signaled = state.signal_all || wr.send_flags & c::IB_SEND_SIGNALED != 0;
         let operation = match wr.opcode {
+            // A later request's completion gives such buffers back, and no lease would end then.
+            _ if !is_signaled && wr.num_sge != 0 => return Err(EINVAL),
             _ if wr.send_flags & c::IB_SEND_INLINE != 0 => return Err(EINVAL),
             c::IB_WR_SEND | c::IB_WR_SEND_WITH_IMM if qp_type == c::IB_QPT_RC => Operation::Send,
             c::IB_WR_SEND | c::IB_WR_SEND_WITH_IMM => {
@@ -118,7 +121,11 @@ unsafe fn read_send(raw: *const c::ib_send_wr, qp_type: u32, state: &Queue) -> R
             wr.__bindgen_anon_1.wr_id,
             (wr.sg_list, wr.num_sge),
             state.max_sges[0],
-            wr.opcode == c::IB_WR_RDMA_READ,
+            match operation {
+                Operation::Read(_) => Done::Read,
+                Operation::Write(_) => Done::Write,
+                _ => Done::Send,
+            },
             &state.handle,
         )?;
         let extras = (wr.opcode, wr.send_flags, wr.ex.imm_data);
@@ -167,7 +174,7 @@ unsafe fn receives(
                 (*raw).__bindgen_anon_1.wr_id,
                 ((*raw).sg_list.cast_const(), (*raw).num_sge),
             );
-            Request::from_kernel(id, sges, state.max_sges[1], true, &state.handle)
+            Request::from_kernel(id, sges, state.max_sges[1], Done::Recv, &state.handle)
         }?)
     };
     // SAFETY: By the caller's promise.

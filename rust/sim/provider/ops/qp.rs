@@ -68,6 +68,15 @@ unsafe fn read_init(attr: &c::ib_qp_init_attr, pd: PdId, limits: &Limits) -> Res
     })
 }
 
+/// ib_mad indexes an array with the number of a management QP.
+fn suits(qpn: Qpn, kind: QpKind) -> bool {
+    match kind {
+        QpKind::Smi => qpn == Qpn::SMI,
+        QpKind::Gsi => qpn == Qpn::GSI,
+        QpKind::Rc | QpKind::Ud => (2..Qpn::MULTICAST.0).contains(&qpn.0),
+    }
+}
+
 fn write_cap(init: &QpInit, cap: &mut c::ib_qp_cap) {
     cap.max_send_wr = init.send.requests;
     cap.max_send_sge = init.send.sges;
@@ -107,10 +116,10 @@ pub(super) unsafe extern "C" fn create<T: Provider>(
 ) -> c_int {
     // SAFETY: The core is calling.
     let (driver, pd, attr) = unsafe { (driver::<T>((*qp).device), (*qp).pd, &mut *attr) };
-    // SAFETY: The core is creating `qp`, and `Queue` revokes the handle.
-    let (user, handle) = unsafe { (User::new(udata), Handle::new(Target::Qp(qp))) };
+    // SAFETY: The core is creating `qp`.
+    let user = unsafe { User::new(udata) };
     status(|| {
-        let mut state = Queue::new(handle?);
+        let mut state = Queue::new(Handle::new(Target::Qp(qp))?);
         // SAFETY: The core holds the CQs and the SRQ.
         let mut init = unsafe { read_init(attr, PdId::new(pd), &T::LIMITS) }?;
         let (send, recv) = match user {
@@ -120,13 +129,21 @@ pub(super) unsafe extern "C" fn create<T: Provider>(
                 (None, None)
             }
         };
-        state.id = driver.create_qp(state.handle.clone(), init, send, recv)?.0;
+        let qpn = driver.create_qp(state.handle.clone(), init, send, recv)?;
+        if !suits(qpn, init.kind) {
+            driver.destroy_qp(qpn);
+            return Err(EINVAL);
+        }
+        state.id = qpn.0;
         state.max_sges = [init.send.sges, init.recv.sges];
+        state.signal_all = init.signal_all;
         write_cap(&init, &mut attr.cap);
-        // SAFETY: The core is creating `qp`.
+        // SAFETY: The core is creating `qp`, and `read_init` has found both CQs.
         unsafe {
+            cq::open(attr.send_cq);
+            cq::open(attr.recv_cq);
             (*qp).qp_num = state.id;
-            QpObject::init(qp, state);
+            QpObject::open(qp, state);
         }
         Ok(())
     })

@@ -40,10 +40,10 @@ pub(super) unsafe extern "C" fn create<T: Provider>(
 ) -> c_int {
     // SAFETY: The core is calling.
     let (driver, pd, init) = unsafe { (driver::<T>((*srq).device), (*srq).pd, &mut *init) };
-    // SAFETY: The core is creating `srq`, and `Queue` revokes the handle.
-    let (user, handle) = unsafe { (User::new(udata), Handle::new(Target::Srq(srq))) };
+    // SAFETY: The core is creating `srq`.
+    let user = unsafe { User::new(udata) };
     status(|| {
-        let mut state = Queue::new(handle?);
+        let mut state = Queue::new(Handle::new(Target::Srq(srq))?);
         if init.srq_type != c::IB_SRQT_BASIC {
             return Err(EOPNOTSUPP);
         }
@@ -65,7 +65,7 @@ pub(super) unsafe extern "C" fn create<T: Provider>(
         state.max_sges[1] = capacity.sges;
         init.attr.max_wr = capacity.requests;
         // SAFETY: The core is creating `srq`.
-        unsafe { SrqObject::init(srq, state) };
+        unsafe { SrqObject::open(srq, state) };
         Ok(())
     })
 }

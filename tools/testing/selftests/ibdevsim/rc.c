@@ -187,6 +187,41 @@ static void mtus_must_agree(void)
 	CHECK_EQ(send_bytes(&a, 513), IBV_WC_REM_INV_REQ_ERR);
 }
 
+static void set_quirks(const char *text)
+{
+	for (int node = 1; node <= 2; node++) {
+		char path[64];
+		FILE *file;
+
+		snprintf(path, sizeof(path), "/sys/kernel/config/ibdevsim/sim%d/quirks", node);
+		file = fopen(path, "w");
+		CHECK(file && fputs(text, file) > 0 && !fclose(file));
+	}
+}
+
+static void opa_mtus_need_their_quirk(void)
+{
+	int results[2];
+
+	prepare();
+	a.attr.path_mtu = 7;
+	b.attr.path_mtu = 6;
+	advance(&a, IBV_QPS_INIT);
+	advance(&b, IBV_QPS_INIT);
+	CHECK_EQ(try_enter(&a, IBV_QPS_RTR), EINVAL);
+	CHECK_EQ(try_enter(&b, IBV_QPS_RTR), EINVAL);
+	set_quirks("opa_mtu");
+	results[0] = try_enter(&a, IBV_QPS_RTR);
+	results[1] = try_enter(&b, IBV_QPS_RTR);
+	set_quirks("none");
+	CHECK(!results[0] && !results[1]);
+	start(&a, &b);
+	receive(&b, 0, BUFFER);
+	CHECK_EQ(send_bytes(&a, 2 * 8192 + 1), IBV_WC_SUCCESS);
+	CHECK_EQ(qp_count(&a, "sent"), 3);
+	CHECK(!memcmp(b.buffer, a.buffer, 2 * 8192 + 1));
+}
+
 static void nothing_is_received_before_rtr(void)
 {
 	prepare();
@@ -362,6 +397,7 @@ int main(void)
 		TEST(read_only_memory_is_not_written),
 		TEST(message_longer_than_the_receive),
 		TEST(mtus_must_agree),
+		TEST(opa_mtus_need_their_quirk),
 		TEST(nothing_is_received_before_rtr),
 		TEST(first_packet_in_rtr_raises_comm_est),
 		TEST(nothing_is_sent_before_rts),
