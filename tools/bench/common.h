@@ -59,7 +59,7 @@ static inline struct ib_accord_addr our_form(struct sockaddr_in from)
 	return addr;
 }
 
-/* Both sides' QPs are those of cmtime. */
+/* The QPs are alike in all programs, `ibaccord bench` too. */
 static inline struct ibv_qp_init_attr qp_attr(struct ibv_cq *cq)
 {
 	return (struct ibv_qp_init_attr){

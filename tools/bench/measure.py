@@ -13,7 +13,7 @@ from contextlib import AbstractContextManager
 
 import probes
 import programs
-from programs import cmtime, ours, output, rdmacm, wait_until
+from programs import ours, output, rdmacm, wait_until
 
 Samples = Iterator[tuple[str, float]]
 
@@ -30,19 +30,24 @@ def timed(count: int, *options: object) -> float:
         return microseconds
 
 
+def timed_rdmacm(count: int, with_qps: bool = False) -> float:
+    settle()
+    with rdmacm(count, with_qps=with_qps) as microseconds:
+        return microseconds
+
+
 def thousand() -> Samples:
     yield "ours-bare", timed(1000, "--no-qp")
-    settle()
-    with_qps, bare = cmtime(1000)
-    yield "cmtime-qps", with_qps
-    yield "cmtime-bare", bare
+    yield "rdmacm-bare", timed_rdmacm(1000)
     yield "ours-qps", timed(1000)
+    yield "rdmacm-qps", timed_rdmacm(1000, with_qps=True)
 
 
 def lanes() -> Samples:
     yield "ours-lanes", timed(1024, "--no-qp", "--lanes", 16)
-    settle()
-    yield "cmtime-1024", cmtime(1024, "-m", 0)[-1]
+    yield "rdmacm-1024", timed_rdmacm(1024)
+    yield "ours-lanes-qps", timed(1024, "--lanes", 16)
+    yield "rdmacm-1024-qps", timed_rdmacm(1024, with_qps=True)
 
 
 def scale() -> Samples:

@@ -1,18 +1,35 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * usage: accord-bench-pairs listen|call PORT COUNT FIRST-QPN
- * Makes connections from node 1 to node 2 with librdmacm and no QPs, and holds them until it is
- * killed. Unlike cmtime it has one thread and never spins, so its calls and memory can be counted.
+ * Makes connections from node 1 to node 2 with librdmacm, and holds them until it is killed. They
+ * have real QPs if FIRST-QPN is 0. Unlike cmtime it has one thread, and never spins.
+ *
+ * As in `ibaccord bench`, one more connection comes first. Each side prints the times, in
+ * microseconds on CLOCK_MONOTONIC, at which that one and the last were up.
  */
 
 #include "rdmacm.h"
 
 #define WINDOW 128
 
+/* Handles events until @total connections are up. */
+static double reach(struct cm *cm, bool calls, int port, int total)
+{
+	int called = cm->up;
+
+	while (cm->up < total) {
+		for (; calls && called < total && called - cm->up < WINDOW; called++)
+			cm_call(cm, node_addr(2, port));
+		cm_step(cm);
+	}
+	return now_us();
+}
+
 int main(int argc, char **argv)
 {
 	struct cm cm = {};
-	int port, count, called = 0;
+	int port, count;
+	double first;
 	bool calls;
 
 	if (argc != 5)
@@ -24,11 +41,7 @@ int main(int argc, char **argv)
 	cm.next_qpn = atoi(argv[4]);
 	cm_open(&cm, calls ? node_addr(1, 0) : node_addr(2, port));
 	puts("listening");
-	while (cm.up < count) {
-		for (; calls && called < count && called - cm.up < WINDOW; called++)
-			cm_call(&cm, node_addr(2, port));
-		cm_step(&cm);
-	}
-	puts("up");
+	first = reach(&cm, calls, port, 1);
+	printf("up %.0f %.0f\n", first, reach(&cm, calls, port, 1 + count));
 	return pause();
 }

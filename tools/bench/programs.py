@@ -3,7 +3,6 @@
 
 import itertools
 import json
-import re
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -63,23 +62,12 @@ def ours(count: int, *options: object, prefixes: Prefixes = PLAIN) -> Iterator[f
 
 
 @contextmanager
-def rdmacm(count: int, prefixes: Prefixes = PLAIN) -> Iterator[None]:
-    """Holds the connections, which have no QPs."""
-    arguments = (next(ports), count, next(qpns))
+def rdmacm(count: int, prefixes: Prefixes = PLAIN, with_qps: bool = False) -> Iterator[float]:
+    """As `ours`, with librdmacm on one thread."""
+    arguments = (next(ports), count, 0 if with_qps else next(qpns))
     with ExitStack() as stack:
         server = stack.enter_context(started(2, *prefixes[1], "accord-bench-pairs", "listen", *arguments))
         line_with(server, "listening")
         client = stack.enter_context(started(1, *prefixes[0], "accord-bench-pairs", "call", *arguments))
-        line_with(client, "up")
-        line_with(server, "up")
-        yield
-
-
-def cmtime(count: int, *options: object) -> list[float]:
-    """The microseconds a connection in its two tests: with QPs, and without."""
-    port = next(ports)
-    command = ("cmtime", "-c", count, "-p", port, "-q", next(qpns), *options)
-    with started(2, *command, "-b", SERVER):
-        wait_until(lambda: bool(output("ss", "-N", "node2", "-Hltn", f"sport = {port}")))
-        table = output("nsenter", "--net=/run/netns/node1", *command, "-s", SERVER)
-    return [int(total) / count for total in re.findall(r"^full connect +\d+ +(\d+)", table, re.MULTILINE)]
+        (start, called), (_, served) = (map(float, line_with(it, "up").split()[1:]) for it in (client, server))
+        yield (max(called, served) - start) / count

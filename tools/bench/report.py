@@ -31,9 +31,10 @@ SMALL = Target("under 1,024, and less", lambda ours, peer: ours < min(1024, peer
 
 # The work, its unit, our series, the peer and its series, and the target.
 ROWS = [
-    ("1,000 connections, no QPs", "µs each", "ours-bare", "cmtime", "cmtime-bare", faster(1.3)),
-    ("1,000 connections with QPs", "µs each", "ours-qps", "cmtime", "cmtime-qps", faster(1.1)),
-    ("1,024 pairs in lanes of 16, no QPs", "µs each", "ours-lanes", "cmtime", "cmtime-1024", faster(10)),
+    ("1,000 connections, no QPs", "µs each", "ours-bare", "librdmacm", "rdmacm-bare", faster(1.3)),
+    ("1,000 connections with QPs", "µs each", "ours-qps", "librdmacm", "rdmacm-qps", faster(1.1)),
+    ("1,024 pairs in lanes of 16, no QPs", "µs each", "ours-lanes", "librdmacm", "rdmacm-1024", faster(10)),
+    ("1,024 pairs in lanes of 16, with QPs", "µs each", "ours-lanes-qps", "librdmacm", "rdmacm-1024-qps", None),
     ("16-node mesh", "ms", "mesh-accord", "librdmacm", "mesh-rdmacm", faster(1.2)),
     ("500 joins", "ms", "join-accord", "librdmacm", "join-rdmacm", faster(1)),
     ("500 joins, ours with IGMP", "ms", "join-announced", "librdmacm", "join-rdmacm", None),
@@ -95,7 +96,7 @@ def table(rows: list[Result]) -> str:
 
 def chart(rows: list[Result]) -> str:
     """Two bars for each timed comparison with librdmacm, scaled so that the slower fills the row."""
-    rows = [it for it in rows if it.unit in ("µs each", "ms") and it.peer_name in ("cmtime", "librdmacm")]
+    rows = [it for it in rows if it.unit in ("µs each", "ms") and it.peer_name == "librdmacm"]
     shapes = ['<text x="10" y="22" font-weight="bold">Median and range under emulation; shorter is better</text>']
     for index, it in enumerate(rows):
         top, scale = 40 + 50 * index, 300 / max(it.ours.most, it.peer.most)
