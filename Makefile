@@ -47,6 +47,9 @@ check-install:
 check-races:
 	@scripts/check --kernel debug races
 
+check-quirks:
+	@scripts/check quirks
+
 fuzz:
 	@scripts/fuzz
 
@@ -68,6 +71,7 @@ help:
 	@echo '  check-lab        the tests of the lab itself, the slow ones too'
 	@echo '  check-install    install the packages in a new root, boot it, use them and purge them'
 	@echo '  check-races      ten minutes of racing calls, on the debug kernel'
+	@echo '  check-quirks     the connection and multicast tests, on verbs that behave as real HCAs do'
 	@echo '  fuzz             ten minutes of cargo-fuzz on each parser'
 	@echo '  bench            ours against librdmacm; results in build/bench'
 	@echo '  deb              packages for Debian 13, in build/deb'
@@ -83,4 +87,4 @@ help:
 	@echo '  clean            remove build output, but not the lab'
 
 .PHONY: modules modules_install tools install deb demo check check-debug check-lab check-install
-.PHONY: check-races fuzz bench lint rust-analyzer clean help
+.PHONY: check-races check-quirks fuzz bench lint rust-analyzer clean help

@@ -6,7 +6,8 @@
  * ibaccord_error() says what was tried, what refused and what to check.
  *
  * Attributes. NULL, or a structure of zeros, gives the defaults. Where 0 is a value too, a field
- * counts only if its bit is in @comp_mask. Fields of later releases will come with such bits.
+ * counts only if its bit is in @comp_mask. Fields of later releases come with such bits, and
+ * are not read without them.
  *
  * Handles are never 0. One is valid until its last event has been returned.
  *
@@ -50,7 +51,7 @@ int ibaccord_lookup_host(const char *text, struct ib_accord_addr *addrs, size_t 
 int ibaccord_from_sockaddr(const struct sockaddr *from, struct ib_accord_addr *addr);
 /* Leaves out a port of 0. Returns @text. */
 char *ibaccord_format_addr(const struct ib_accord_addr *addr, char *text, size_t size);
-/* For ibv_create_ah() and ibv_modify_qp(), from what an event gave. */
+/* For ibv_create_ah() and ibv_modify_qp(), from an event. Fails for a GID index over 255. */
 int ibaccord_ah_attr(const struct ib_accord_qp_attr *path, uint8_t port_num,
 		     struct ibv_ah_attr *attr);
 
@@ -194,6 +195,11 @@ struct ibaccord_need {
 	uint64_t ud_qp;			/* for a multicast QP */
 	uint32_t qkey;
 	uint16_t pkey_index;
+	uint16_t max_datagram;		/* for a UD QP: 4096, or more on Omni-Path */
+};
+
+enum ibaccord_supplier_mask {
+	IBACCORD_SUPPLIER_DISCARD	= 1 << 0
 };
 
 /*
@@ -204,14 +210,25 @@ struct ibaccord_need {
 struct ibaccord_supplier {
 	uint64_t comp_mask;
 	void *arg;
-	/* Gives an unused QP, in any state. NULL, with errno, ends the connection or the join. */
+	/*
+	 * Gives an unused QP, in any state. NULL, with errno, ends the connection or the join.
+	 * After ENOMEM, EAGAIN, ENOBUFS, EMFILE or ENFILE, a connection asks again for a while.
+	 */
 	struct ibv_qp *(*supply)(void *arg, const struct ibaccord_need *need);
 	/* It is in INIT, and the peer may send once this returns. Returns 0 or an errno. */
 	int (*post_receives)(void *arg, struct ibv_qp *qp);
 	/* It is in ERR. Its buffers may go, but it must stay. */
 	void (*retire)(void *arg, struct ibv_qp *qp);
-	/* It is yours again. The default is ibv_destroy_qp(). */
+	/*
+	 * It is yours again. The default is ibv_destroy_qp(). On an SRQ, read its last-WQE event
+	 * and poll its CQ before you destroy or supply it, or the SRQ may lose receives.
+	 */
 	void (*take_back)(void *arg, struct ibv_qp *qp);
+	/*
+	 * You supplied it again, but its device cannot reuse it: destroy it. Without this, it
+	 * comes to @take_back when the context closes.
+	 */
+	void (*discard)(void *arg, struct ibv_qp *qp);
 };
 
 /* The sizes of the library's own QPs. */
@@ -229,7 +246,7 @@ struct ibaccord *ibaccord_open(const struct ibaccord_supplier *supplier);
 struct ibaccord *ibaccord_open_verbs(const struct ibaccord_verbs_attr *attr);
 /* With QP numbers from @first_qpn on, and nothing behind them. For tests and benchmarks. */
 struct ibaccord *ibaccord_open_no_qp(uint32_t first_qpn);
-/* Ends everything, tells the peers, and gives all QPs back at once. */
+/* Ends everything, tells the peers, and gives all QPs back at once, in ERR. */
 int ibaccord_close(struct ibaccord *accord);
 
 /* Readable when there is work. Get events until EAGAIN before you wait for it. */
@@ -276,14 +293,15 @@ struct ibaccord_bind_attr {
 	uint32_t recv_mtu;		/* RFC 4755: 2048 */
 };
 
-/* The bits of a connect. An accept has the first three. */
+/* The bits of a connect. An accept has those for which it has a field. */
 enum ibaccord_conn_mask {
 	IBACCORD_CONN_RESPONDER_RESOURCES	= 1 << 0,
 	IBACCORD_CONN_INITIATOR_DEPTH		= 1 << 1,
 	IBACCORD_CONN_RNR_RETRY_COUNT		= 1 << 2,
 	IBACCORD_CONN_RETRY_COUNT		= 1 << 3,
 	IBACCORD_CONN_TOS			= 1 << 4,
-	IBACCORD_CONN_FLOW_LABEL		= 1 << 5
+	IBACCORD_CONN_FLOW_LABEL		= 1 << 5,
+	IBACCORD_CONN_MIN_RNR_TIMER		= 1 << 6
 };
 
 struct ibaccord_accept_attr {
@@ -293,6 +311,7 @@ struct ibaccord_accept_attr {
 	uint8_t responder_resources;
 	uint8_t initiator_depth;
 	uint8_t rnr_retry_count;
+	uint8_t min_rnr_timer;		/* that of the connect which this serves, or 18 */
 };
 
 struct ibaccord_listen_attr {
@@ -327,6 +346,7 @@ struct ibaccord_connect_attr {
 	uint8_t rnr_retry_count;
 	uint8_t retry_count;
 	uint8_t tos;
+	uint8_t min_rnr_timer;		/* 18 (5.12 ms), as for ibv_modify_qp() */
 };
 
 /* One of a batch. */
@@ -344,12 +364,13 @@ int ibaccord_bind(struct ibaccord *accord, const struct ib_accord_addr *local,
 		  const struct ibaccord_bind_attr *attr, uint64_t *endpoint);
 int ibaccord_listen(struct ibaccord *accord, uint64_t endpoint,
 		    const struct ibaccord_listen_attr *attr);
-/* Frees the port, and closes the endpoint's connections. */
+/* Frees the port, and disconnects the endpoint's connections. */
 int ibaccord_unbind(struct ibaccord *accord, uint64_t endpoint);
 
 /*
  * Starts to connect, whether the peer listens, calls us too, or has yet to start. Returns 1 if this
  * peer and key had a connection already, which has no second UP, and else 0. @conn may be NULL.
+ * A REQUEST that you have been shown counts as such a connection, and stays yours to decide.
  * On a datagram endpoint, this looks up a UD service.
  */
 int ibaccord_connect(struct ibaccord *accord, uint64_t endpoint, const struct ib_accord_addr *peer,
@@ -363,14 +384,14 @@ int ibaccord_set_window(struct ibaccord *accord, size_t requests);
 int ibaccord_accept(struct ibaccord *accord, uint64_t conn,
 		    const struct ibaccord_accept_attr *attr);
 int ibaccord_reject(struct ibaccord *accord, uint64_t conn, const void *data, size_t data_len);
-/* Cancels, refuses or disconnects. The last event follows. */
+/* Cancels, refuses or disconnects. The QPs are in ERR on return, and the last event follows. */
 int ibaccord_disconnect(struct ibaccord *accord, uint64_t conn);
 /* Data has come on an accepted QP, so it is up without the RTU. */
 int ibaccord_notify(struct ibaccord *accord, uint64_t conn);
 
 /* A lane's QP, from UP until DOWN. */
 struct ibv_qp *ibaccord_qp(struct ibaccord *accord, uint64_t conn, uint32_t lane);
-/* The UD QP that reaches @to, ready to send. */
+/* The UD QP that reaches @to, ready to send. Ask again after a failure: it is then replaced. */
 struct ibv_qp *ibaccord_datagram_qp(struct ibaccord *accord, const struct ibaccord_destination *to);
 /* Returns how many spent QPs have yet to be given back. */
 int ibaccord_resting(struct ibaccord *accord);
@@ -403,7 +424,8 @@ ibaccord_mesh(struct ibaccord *accord, uint64_t endpoint, size_t rank,
 #define IBACCORD_MULTICAST_QPN 0xffffff
 
 enum ibaccord_join_mask {
-	IBACCORD_JOIN_QKEY	= 1 << 0
+	IBACCORD_JOIN_QKEY	= 1 << 0,
+	IBACCORD_JOIN_TOS	= 1 << 1
 };
 
 struct ibaccord_join_attr {
@@ -417,6 +439,7 @@ struct ibaccord_join_attr {
 	uint32_t deadline_ms;		/* 60,000 */
 	uint8_t terms;			/* enum ib_accord_terms */
 	uint8_t attach;			/* attaches the group's QP before JOINED */
+	uint8_t tos;			/* on RoCE, rdma_cm's default_roce_tos */
 };
 
 /* @group may be NULL. The address's port is ignored. */
@@ -505,6 +528,24 @@ int ibaccord_counters(struct ibaccord *accord, uint64_t *counters, size_t room);
 int ibaccord_objects(struct ibaccord *accord, struct ib_accord_info *objects, size_t room);
 /* Asks for a STATE event at each change of those. */
 int ibaccord_monitor(struct ibaccord *accord);
+
+/*
+ * The same lists, with each item cut or filled up with zeros to @size bytes, so that the structures
+ * can grow. The macros pass the sizes that your program was built with.
+ */
+int ibaccord_ports_sized(struct ibaccord *accord, struct ib_accord_port *ports, size_t room,
+			 size_t size);
+int ibaccord_gids_sized(struct ibaccord *accord, uint32_t device, uint8_t port_num,
+			struct ibaccord_gid *gids, size_t room, size_t size);
+int ibaccord_objects_sized(struct ibaccord *accord, struct ib_accord_info *objects, size_t room,
+			   size_t size);
+
+#define ibaccord_ports(accord, ports, room) \
+	ibaccord_ports_sized(accord, ports, room, sizeof(struct ib_accord_port))
+#define ibaccord_gids(accord, device, port_num, gids, room) \
+	ibaccord_gids_sized(accord, device, port_num, gids, room, sizeof(struct ibaccord_gid))
+#define ibaccord_objects(accord, objects, room) \
+	ibaccord_objects_sized(accord, objects, room, sizeof(struct ib_accord_info))
 
 #ifdef __cplusplus
 }

@@ -7,7 +7,10 @@ use crate::{
     Cause, Error,
 };
 use core::ops::RangeInclusive;
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// What an element is padded with, up to the longest stride.
+const PADDING: [u8; 1024] = [0; 1024];
 
 /// An access outside the caller's memory.
 #[derive(Clone, Copy, Debug)]
@@ -200,19 +203,54 @@ impl<'a, M: Memory> Call<'a, M> {
         self.find(id).map(|(_, attr)| attr.len as usize)
     }
 
+    /// The room for each element of an output array, if it was given.
+    pub(crate) fn stride(&self, id: u16) -> Result<Option<usize>, Error> {
+        self.number(id, 1..=PADDING.len())
+    }
+
     /// Fills an output buffer, if the caller gave one, or else tells the length needed.
     pub fn set_bytes(&self, id: u16, bytes: &[u8]) -> Result<(), Error> {
+        self.fill(id, bytes.len(), |start| self.memory.write(start, bytes))
+    }
+
+    /// The same for an array. Each element is cut or padded to the number in `stride_id`, if given.
+    pub fn set_array<T>(&self, id: u16, stride_id: u16, elements: &[T]) -> Result<(), Error>
+    where
+        T: IntoBytes + Immutable,
+    {
+        let stride = self.stride(stride_id)?;
+        let Some(stride) = stride.filter(|&stride| stride != size_of::<T>()) else {
+            return self.set_bytes(id, elements.as_bytes());
+        };
+        self.fill(id, elements.len().saturating_mul(stride), |mut address| {
+            for bytes in elements.iter().map(T::as_bytes) {
+                let known = bytes.get(..stride).unwrap_or(bytes);
+                for part in [known, PADDING.get(known.len()..stride).unwrap_or(&[])] {
+                    if !part.is_empty() {
+                        self.memory.write(address, part)?;
+                    }
+                    address = element::<u8>(address, part.len())?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn fill(
+        &self,
+        id: u16,
+        len: usize,
+        write: impl FnOnce(u64) -> Result<(), Fault>,
+    ) -> Result<(), Error> {
         let Some((_, attr)) = self.find(id) else {
             return Ok(());
         };
-        let len = u32::try_from(bytes.len()).unwrap_or(u32::MAX);
-        if len > attr.len {
-            self.update(id, |attr| attr.len = len)?;
+        let Some(len) = u32::try_from(len).ok().filter(|&len| len <= attr.len) else {
+            self.update(id, |attr| attr.len = len.try_into().unwrap_or(u32::MAX))?;
             return Err(Cause::BufferTooShort.at(id));
-        }
-        if !bytes.is_empty() {
-            let written = self.memory.write(attr.data, bytes);
-            written.map_err(|Fault| Cause::BadPointer.at(id))?;
+        };
+        if len != 0 {
+            write(attr.data).map_err(|Fault| Cause::BadPointer.at(id))?;
         }
         self.update(id, |attr| {
             attr.len = len;

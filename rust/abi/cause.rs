@@ -130,6 +130,8 @@ causes! {
     NoSa = CAUSE_NO_SA,
     /// The subnet administrator refused the join.
     SaRefused = CAUSE_SA_REFUSED,
+    /// The peer has our node GUID, so the CM cannot tell its QPs from ours.
+    SameGuid = CAUSE_SAME_GUID,
 }
 
 impl Cause {

@@ -10,6 +10,7 @@
 mod addr;
 mod call;
 mod cause;
+mod errno;
 pub mod event;
 pub mod request;
 pub mod uapi;

@@ -98,6 +98,8 @@ pub struct Resolve {
     pub peer: Host,
     pub local: Option<Addr>,
     pub roce_v1: bool,
+    pub roce_v2: bool,
+    pub fresh: bool,
     pub tos: Option<u8>,
     pub deadline_ms: u32,
 }
@@ -159,7 +161,11 @@ impl Request {
                     ATTR_OUT_PORTS,
                     ATTR_OUT_COUNTERS,
                     ATTR_OUT_OBJECTS,
+                    ATTR_PORT_STRIDE,
+                    ATTR_OBJECT_STRIDE,
                 ])?;
+                call.stride(ATTR_PORT_STRIDE)?;
+                call.stride(ATTR_OBJECT_STRIDE)?;
                 call.prepare_number(ATTR_OUT_VERSION)?;
                 call.prepare_output(ATTR_OUT_PORTS)?;
                 call.prepare_output(ATTR_OUT_COUNTERS)?;
@@ -332,10 +338,17 @@ fn resolve<M: Memory>(call: &mut Call<'_, M>) -> Result<Resolve, Error> {
         ATTR_TOS,
         ATTR_DEADLINE_MS,
     ])?;
+    let flags = call.flags(RESOLVE_ROCE_V1 | RESOLVE_ROCE_V2 | RESOLVE_FRESH)?;
+    let (roce_v1, roce_v2) = (flags & RESOLVE_ROCE_V1 != 0, flags & RESOLVE_ROCE_V2 != 0);
+    if roce_v1 && roce_v2 {
+        return Err(Cause::BadValue.at(ATTR_FLAGS));
+    }
     Ok(Resolve {
         peer: required(addr(call, ATTR_PEER), ATTR_PEER)?.host,
         local: source(call)?,
-        roce_v1: call.flag(RESOLVE_ROCE_V1)?,
+        roce_v1,
+        roce_v2,
+        fresh: flags & RESOLVE_FRESH != 0,
         tos: call.number(ATTR_TOS, 0..=u8::MAX)?,
         deadline_ms: deadline_ms(call)?,
     })

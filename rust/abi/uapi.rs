@@ -119,6 +119,8 @@ pub const ATTR_TERMS: u16 = 34;
 pub const ATTR_SOURCES: u16 = 35;
 pub const ATTR_OUT_IPOIB: u16 = 36;
 pub const ATTR_OUT_OBJECTS: u16 = 37;
+pub const ATTR_PORT_STRIDE: u16 = 38;
+pub const ATTR_OBJECT_STRIDE: u16 = 39;
 pub const PROFILE_NATIVE: u32 = 0;
 pub const PROFILE_RFC4755: u32 = 1;
 pub const PROFILE_RFC4755_LINUX: u32 = 2;
@@ -139,6 +141,8 @@ pub const IPOIB_SOCKET: u32 = 8;
 pub const IPOIB_ALIAS: u32 = 16;
 pub const IPOIB_UMCAST: u32 = 32;
 pub const RESOLVE_ROCE_V1: u32 = 1;
+pub const RESOLVE_ROCE_V2: u32 = 2;
+pub const RESOLVE_FRESH: u32 = 4;
 pub const FAMILY_ANY: u16 = 0;
 pub const FAMILY_IP: u16 = 1;
 pub const FAMILY_GID: u16 = 2;
@@ -288,6 +292,7 @@ pub const CAUSE_ROUTE_CHANGED: u16 = 78;
 pub const CAUSE_FABRIC_CHANGED: u16 = 79;
 pub const CAUSE_NO_SA: u16 = 80;
 pub const CAUSE_SA_REFUSED: u16 = 81;
+pub const CAUSE_SAME_GUID: u16 = 82;
 pub const EVENT_NEED_QP: u16 = 1;
 pub const EVENT_REPLIED: u16 = 2;
 pub const EVENT_CALLED: u16 = 3;
@@ -349,6 +354,7 @@ pub struct ib_accord_qp_attr {
 pub const CONN_F_ACTIVE: u32 = 1;
 pub const CONN_F_CROSSED: u32 = 2;
 pub const CONN_F_PEER_SRQ: u32 = 4;
+pub const CONN_F_PEER_MRA: u32 = 8;
 
 #[repr(C, align(8))]
 #[derive(

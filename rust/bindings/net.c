@@ -3,9 +3,16 @@
 
 #include "bindings.h"
 
-struct net *accord_current_net(void)
+/* A task that is exiting has none. */
+struct net *accord_get_current_net(void)
 {
-	return current->nsproxy->net_ns;
+	return current->nsproxy ? get_net(current->nsproxy->net_ns) : NULL;
+}
+
+struct net *accord_get_dev_net(const struct net_device *dev)
+{
+	guard(rcu)();
+	return maybe_get_net(dev_net_rcu(dev));
 }
 
 struct net *accord_get_net(struct net *net)
@@ -41,6 +48,72 @@ void accord_dev_put(struct net_device *dev)
 struct net *accord_dev_net(const struct net_device *dev)
 {
 	return dev_net(dev);
+}
+
+/* In all namespaces, if @net is NULL. */
+void accord_each_netdev(struct net *net, void (*visit)(void *, struct net_device *), void *context)
+{
+	struct net_device *dev;
+
+	guard(rcu)();
+	if (net) {
+		for_each_netdev_rcu(net, dev)
+			visit(context, dev);
+		return;
+	}
+	for_each_net_rcu(net)
+		for_each_netdev_rcu(net, dev)
+			visit(context, dev);
+}
+
+/* IPv4 addresses are given mapped. */
+void accord_each_address(struct net_device *dev, void (*visit)(void *, const struct in6_addr *),
+			 void *context)
+{
+	const struct inet6_ifaddr *ifp;
+	const struct in_ifaddr *ifa;
+	struct in_device *in_dev;
+	struct inet6_dev *idev;
+	struct in6_addr mapped;
+
+	guard(rcu)();
+	in_dev = __in_dev_get_rcu(dev);
+	if (in_dev) {
+		in_dev_for_each_ifa_rcu(ifa, in_dev) {
+			ipv6_addr_set_v4mapped(ifa->ifa_local, &mapped);
+			visit(context, &mapped);
+		}
+	}
+	idev = __in6_dev_get(dev);
+	if (!idev)
+		return;
+	list_for_each_entry_rcu(ifp, &idev->addr_list, if_list) {
+		u32 flags = READ_ONCE(ifp->flags);
+
+		if (!(flags & IFA_F_TENTATIVE) || (flags & IFA_F_OPTIMISTIC))
+			visit(context, &ifp->addr);
+	}
+}
+
+struct net_device *accord_lower_dev_rcu(struct net_device *dev, unsigned int nth)
+{
+	struct list_head *iter = &dev->adj_list.lower;
+	struct net_device *lower;
+
+	do {
+		lower = netdev_next_lower_dev_rcu(dev, &iter);
+	} while (lower && nth--);
+	return lower;
+}
+
+int accord_l3mdev_master_ifindex(struct net_device *dev)
+{
+	return l3mdev_master_ifindex(dev);
+}
+
+int accord_get_num_tc(struct net_device *dev)
+{
+	return netdev_get_num_tc(dev);
 }
 
 bool accord_is_vlan_dev(const struct net_device *dev)
@@ -187,25 +260,4 @@ void accord_ipv6_ib_mc_map(const struct in6_addr *addr, const unsigned char *bro
 int accord_setsockopt(struct socket *sock, int level, int name, void *value, unsigned int length)
 {
 	return sock->ops->setsockopt(sock, level, name, KERNEL_SOCKPTR(value), length);
-}
-
-/* IPoIB exports nothing, but describes its interfaces to rtnetlink. */
-int accord_ipoib_umcast(struct net_device *dev)
-{
-	const struct rtnl_link_ops *ops = dev->rtnl_link_ops;
-	struct sk_buff *skb;
-	struct nlattr *attr;
-	int ret;
-
-	if (!ops || strcmp(ops->kind, "ipoib"))
-		return 0;
-	skb = alloc_skb(ops->get_size(dev), GFP_KERNEL);
-	if (!skb)
-		return -ENOMEM;
-	ret = ops->fill_info(skb, dev);
-	attr = nla_find((struct nlattr *)skb->data, skb->len, IFLA_IPOIB_UMCAST);
-	if (!ret && attr)
-		ret = nla_get_u16(attr);
-	consume_skb(skb);
-	return ret;
 }

@@ -45,6 +45,16 @@ ib_sa_comp_mask accord_path_mask_qos_class(void)
 	return IB_SA_PATH_REC_QOS_CLASS;
 }
 
+ib_sa_comp_mask accord_path_mask_service_id(void)
+{
+	return IB_SA_PATH_REC_SERVICE_ID;
+}
+
+ib_sa_comp_mask accord_path_mask_to_lid(void)
+{
+	return IB_SA_PATH_REC_SGID | IB_SA_PATH_REC_DLID | IB_SA_PATH_REC_NUMB_PATH;
+}
+
 ib_sa_comp_mask accord_mcmember_mask_join(void)
 {
 	return IB_SA_MCMEMBER_REC_MGID | IB_SA_MCMEMBER_REC_PORT_GID |

@@ -6,6 +6,7 @@
 //! a socket, which lists it, and the terms then decide whether it stays listed.
 
 mod interface;
+mod listener;
 
 use crate::{
     abi::Cause,
@@ -25,6 +26,7 @@ use kext::{
     net::{Member, Namespace, NamespaceId, NetDevice, Rtnl},
     work::{Job, Timer},
 };
+use listener::Listener;
 use rdma::Gid;
 
 /// A socket that joins a group which the interface has already causes no notification.
@@ -113,8 +115,9 @@ impl Job for Poll {
 #[pin_data]
 pub(crate) struct Claims {
     /// Held while a socket of ours joins or leaves, so that a poll never takes it for another's.
+    /// The listeners are here because, unlike `interfaces`, it may be held to take the RTNL.
     #[pin]
-    changing: Mutex<()>,
+    changing: Mutex<RBTree<Place, Listener>>,
     #[pin]
     interfaces: Mutex<RBTree<Place, Interface>>,
     #[pin]
@@ -124,7 +127,7 @@ pub(crate) struct Claims {
 impl Claims {
     pub(crate) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
-            changing <- new_mutex!((), "Claims::changing"),
+            changing <- new_mutex!(RBTree::new(), "Claims::changing"),
             interfaces <- new_mutex!(RBTree::new(), "Claims::interfaces"),
             timer <- Timer::new(Poll),
         })
@@ -176,12 +179,20 @@ impl Claims {
     }
 
     fn release(&self, stake: &mut Stake) {
-        let _changing = self.changing.lock();
+        let mut listeners = self.changing.lock();
         let had_socket = stake.socket.take().is_some();
         if let Some(interface) = self.interfaces.lock().get_mut(&stake.place()) {
             interface.remove(stake.key, &stake.status, stake.terms, had_socket);
         }
         self.reconcile(stake.place(), Some(stake.key));
+        let interfaces = self.interfaces.lock();
+        let has_claims = interfaces
+            .get(&stake.place())
+            .is_some_and(Interface::has_claims);
+        drop(interfaces);
+        if !has_claims {
+            listeners.remove(&stake.place());
+        }
     }
 
     /// Voids the claims on an interface that is going.
@@ -197,13 +208,37 @@ impl Claims {
     fn poll(&self) {
         let mut next = self.interfaces.lock().keys().next().copied();
         while let Some(place) = next {
-            let changing = self.changing.lock();
+            let mut listeners = self.changing.lock();
             self.reconcile(place, None);
-            drop(changing);
+            self.answer_leaves(&mut listeners, place);
+            drop(listeners);
             let interfaces = self.interfaces.lock();
             let after = interfaces.cursor_lower_bound(&(place.0, place.1.saturating_add(1)));
             next = after.map(|at| *at.current().0);
         }
+    }
+
+    /// Reports the detached groups that other hosts have left, so that routers keep them.
+    fn answer_leaves(&self, listeners: &mut RBTree<Place, Listener>, place: Place) -> Option<()> {
+        let interfaces = self.interfaces.lock();
+        let interface = interfaces.get(&place)?;
+        let (namespace, wanted) = (interface.namespace.clone(), interface.needs_leaves());
+        drop(interfaces);
+        if !wanted.contains(&true) {
+            return listeners.remove(&place).map(drop);
+        }
+        if listeners.get(&place).is_none() {
+            let added = listeners.try_create_and_insert(place, Listener::default(), GFP_KERNEL);
+            added.ok()?;
+        }
+        let (listener, device) = (listeners.get_mut(&place)?, namespace.device(place.1)?);
+        listener.adjust(&namespace, &device, wanted);
+
+        let mut interfaces = self.interfaces.lock();
+        let interface = interfaces.get_mut(&place)?;
+        listener.drain(interface);
+        interface.report(&device, Instant(kext::now_ms()));
+        Some(())
     }
 
     /// Makes an interface's list agree with the claims: on all groups, or on one and its aliases.
@@ -218,25 +253,14 @@ impl Claims {
             interfaces.remove(&place);
             return;
         };
-        let now = Instant(kext::now_ms());
-        let needs = interfaces
-            .get_mut(&place)
-            .map(|it| it.inspect(&device, now, only));
-        if let Some(needs) = needs.filter(|needs| needs.reload || needs.report) {
+        let interface = interfaces.get_mut(&place);
+        if interface.is_some_and(|it| it.inspect(&device, only)) {
             drop(interfaces);
-            let rtnl = Rtnl::lock();
-            // The report goes through the notifiers, and ours takes the table.
-            if needs.report {
-                let began = Instant(kext::now_ms());
-                device.report_groups(&rtnl);
-                if let Some(interface) = self.interfaces.lock().get_mut(&place) {
-                    interface.reported(began);
-                }
-            }
+            let mut rtnl = Rtnl::lock();
             interfaces = self.interfaces.lock();
-            if let Some(interface) = interfaces.get_mut(&place).filter(|_| needs.reload) {
-                interface.reload(&device, &rtnl, only);
-                interface.inspect(&device, now, only);
+            if let Some(interface) = interfaces.get_mut(&place) {
+                interface.reload(&device, &mut rtnl, only);
+                interface.inspect(&device, only);
             }
         }
 

@@ -5,12 +5,14 @@
 mod answer;
 mod event;
 mod link;
+mod pair;
 mod receive;
 mod review;
 mod sides;
 
 pub(crate) use link::Link;
-pub(crate) use review::Footing;
+pub(crate) use pair::{Addresses, Pair};
+pub(crate) use review::{Finding, Footing};
 pub(crate) use sides::{Outgoing, Theirs};
 
 use crate::{
@@ -21,36 +23,37 @@ use crate::{
     object::{Notice, Standing},
     proto::{
         conn::{End, Request, State},
-        wire::{Format, Sender},
+        wire::{Digest, Format, Sender},
         Conn, Instant, Qpns,
     },
     slab::Handle,
-    source::{Place, Site},
+    source::Site,
 };
 use kernel::prelude::{static_assert, KBox};
 use kext::net::Namespace;
 use rdma::{cm, Gid};
 use sides::{Bulk, Ours};
 
-/// What there is at most one connection for.
-#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
-pub(crate) struct Pair {
-    pub(crate) endpoint: Handle,
-    pub(crate) place: Place,
-    pub(crate) peer: Gid,
-    pub(crate) port: u32,
-    pub(crate) key: u64,
-}
-
 /// What a connection gets from its session and its endpoint.
 pub(crate) struct Identity {
     pub(crate) handle: Handle,
-    /// For its CM ids.
-    pub(crate) context: usize,
+    /// The session's token.
+    pub(crate) session: u32,
     pub(crate) endpoint: Handle,
     pub(crate) namespace: Namespace,
     pub(crate) format: Format,
     pub(crate) sender: Sender,
+}
+
+impl Identity {
+    /// The context of its CM ids: which session, and which slot of its connections.
+    fn context(&self) -> usize {
+        (self.session as usize) << 32 | self.handle.slot() as usize
+    }
+}
+
+pub(crate) fn split_context(context: usize) -> (u32, u32) {
+    ((context >> 32) as u32, context as u32)
 }
 
 /// Where a connection is in its session's indexes.
@@ -86,6 +89,7 @@ struct Body {
     peer: Addr,
     /// `None` until an IPoIB neighbour has answered.
     peer_gid: Option<Gid>,
+    addresses: Addresses,
     /// Where the current exchange is.
     site: Site,
     /// The terms of the connect, for as long as another request may be needed.
@@ -110,6 +114,7 @@ impl Body {
             local,
             peer,
             peer_gid: None,
+            addresses: Addresses::ALL,
             site,
             outgoing: None,
             current: None,
@@ -121,6 +126,17 @@ impl Body {
             reason: 0,
             unresolved: Cause::NoNeighbour,
         }
+    }
+
+    fn pair(&self) -> Option<Pair> {
+        Some(Pair {
+            endpoint: self.identity.endpoint,
+            place: self.site.place,
+            peer: self.peer_gid?,
+            port: self.peer.port,
+            key: self.key,
+            addresses: self.addresses,
+        })
     }
 
     /// Our QPs, and the peer's.
@@ -205,7 +221,7 @@ impl Connection {
             port: identity.sender.port,
         };
         let mut body = Body::new(identity, outgoing.key, local, outgoing.peer, source.site);
-        body.outgoing = Some(outgoing);
+        (body.addresses, body.outgoing) = (outgoing.addresses(), Some(outgoing));
         Self::new(machine, body, parts)
     }
 
@@ -239,13 +255,12 @@ impl Connection {
         Self::new(machine, body, parts)
     }
 
-    /// Lets it serve a connect to its peer.
+    /// Lets it serve a connect to its peer, unless it is the application's to decide.
     pub(crate) fn join(&mut self, mut outgoing: KBox<Outgoing>) {
-        if self.machine.is_called() {
+        if !self.machine.call(outgoing.call) {
             return;
         }
         outgoing.route.unprepare();
-        self.machine.call(outgoing.call);
         (self.body.local.host, self.body.peer) = (outgoing.route.source.host, outgoing.peer);
         if self.machine.state() != State::Up {
             self.body.outgoing = Some(outgoing);
@@ -273,13 +288,17 @@ impl Connection {
 
     /// The pair that it holds, if any.
     pub(crate) fn pair(&self) -> Option<Pair> {
-        Some(Pair {
-            endpoint: self.endpoint(),
-            place: self.body.site.place,
-            peer: self.body.peer_gid.filter(|_| self.machine.holds_pair())?,
-            port: self.body.peer.port,
-            key: self.body.key,
-        })
+        self.body.pair().filter(|_| self.machine.holds_pair())
+    }
+
+    /// Whether its peer has said that a call to its GID would reach it.
+    pub(crate) fn is_peer_home(&self) -> bool {
+        self.body.theirs.is_home
+    }
+
+    /// Whether it is a connect to a GID, which nobody has answered.
+    pub(crate) fn is_calling_gid(&self) -> bool {
+        self.machine.is_calling() && self.body.addresses.peer == Digest::NONE
     }
 
     pub(crate) fn uses(&self, device: u32) -> bool {

@@ -2,35 +2,33 @@
 
 //! Endpoints, and their methods.
 
+mod connect;
 mod event;
 
+pub(crate) use connect::connect;
 pub(crate) use event::profile_of;
 
 use crate::{
     abi::{
-        request::{Bind, Connect, Profile},
+        request::{Bind, Profile},
         uapi::{self, *},
         Addr, Cause, Error, Host,
     },
-    conn::Outgoing,
     counters::Counted,
-    errno::no_memory,
     object::{Notice, Standing},
     ports::{Config, Key},
     proto::{
         conn::Rules,
-        wire::{Format, Kind, Sender},
-        Instant, Millis,
+        wire::{Format, Sender},
+        Millis,
     },
-    route::{Ends, Route, Trail},
-    session::{Recent, Session},
+    route::outlast_failover,
+    session::Session,
     slab::Handle,
     source::{wild, Site, Source},
     Core,
 };
-use kernel::prelude::{KBox, GFP_KERNEL_ACCOUNT};
 use kext::net::{may_bind_anything, Namespace};
-use rdma::RoceVersion;
 
 const DEFAULT_RECV_MTU: u32 = 2048;
 /// QPs 0 and 1 are for management.
@@ -55,16 +53,6 @@ pub(crate) struct Endpoint {
     /// How many connections name it.
     pub(crate) conns: u32,
     _counted: Counted<{ uapi::COUNTER_ENDPOINTS }>,
-}
-
-impl Endpoint {
-    /// Whether it takes a request that names `host`. An IPoIB interface's addresses share one GID.
-    pub(crate) fn has_address(&self, host: Host) -> bool {
-        match (self.host, host) {
-            (Host::Ip { addr: bound, .. }, Host::Ip { addr, .. }) => bound == addr,
-            _ => true,
-        }
-    }
 }
 
 /// Whether an endpoint needs the peers' requests even if it does not listen, to settle crossings.
@@ -119,7 +107,8 @@ fn may_bind(namespace: &Namespace, format: Format, port: u32) -> bool {
 #[inline(never)]
 pub(crate) fn bind(core: &Core, session: &Session, bind: &Bind) -> Result<(Handle, u32), Error> {
     let format = format_of(bind)?;
-    let (namespace, host) = (Namespace::current(), wild(bind.local.host));
+    let namespace = Namespace::current().ok_or(Cause::NotLocal)?;
+    let (host, port) = (wild(bind.local.host), bind.local.port);
     let local = |cause: Cause| match cause {
         Cause::NoMemory => cause.into(),
         _ => cause.at(ATTR_LOCAL),
@@ -128,18 +117,15 @@ pub(crate) fn bind(core: &Core, session: &Session, bind: &Bind) -> Result<(Handl
     if !may_bind(&namespace, format, bind.local.port) {
         return Err(local(Cause::PrivilegedPort));
     }
-    let site = match host {
-        Host::Any => None,
-        _ => Some(
-            Source::of(&core.hcas, &namespace, host)
-                .map_err(local)?
-                .site,
-        ),
+    let find = || match host {
+        Host::Any => Ok(None),
+        _ => Source::of(&core.hcas, &namespace, host).map(|source| Some(source.site)),
     };
+    let site = outlast_failover(&namespace, [host, Host::Any], find).map_err(local)?;
 
     let mut config = core.ports.configure(&core.hcas);
     let (key, port) = config
-        .bind(&namespace, format, bind.local.port, site)
+        .bind(&namespace, format, Addr { host, port }, site)
         .map_err(local)?;
     let add = |config: &mut Config<'_>| {
         config
@@ -203,88 +189,4 @@ pub(crate) fn destroy(core: &Core, session: &Session, handle: Handle) -> Result<
 /// Frees the port of an endpoint whose session has let it go.
 pub(crate) fn release(core: &Core, endpoint: &Endpoint) {
     core.ports.configure(&core.hcas).unbind(&endpoint.key);
-}
-
-fn check_connect(format: Format, connect: &Connect) -> Result<(), Error> {
-    check_addr(format, connect.peer, 1).map_err(|cause| cause.at(ATTR_PEER))?;
-    if format != Format::Native && connect.key != 0 {
-        return Err(Cause::NotInProfile.at(ATTR_KEY));
-    }
-    if format != Format::Native && connect.lanes != 1 {
-        return Err(Cause::NotInProfile.at(ATTR_LANES));
-    }
-    let room = format.room(Kind::Request, connect.lanes.into());
-    if connect.data.is_some_and(|data| data.len() > room) {
-        return Err(Cause::DataTooLong.at(ATTR_DATA));
-    }
-    Ok(())
-}
-
-/// Returns the connection, and whether it existed already.
-#[inline(never)]
-pub(crate) fn connect(
-    core: &Core,
-    session: &Session,
-    handle: Handle,
-    connect: &mut Connect,
-) -> Result<(Handle, bool), Error> {
-    let (namespace, format, bound, port, recent) = session.with(|state| {
-        let recent = state.take_route(handle);
-        let it = state.endpoint(handle)?;
-        let namespace = it.namespace.clone();
-        Ok::<_, Cause>((namespace, it.format, it.host, it.sender.port, recent))
-    })?;
-    let mut asked = connect.local.map_or(Host::Any, |local| wild(local.host));
-    let (mut version, mut blamed) = (RoceVersion::V2, ATTR_LOCAL);
-    if let Some(route) = connect.route {
-        let found = session.with(|state| state.resolved(Handle(route), &namespace));
-        let found = found.map_err(|cause| cause.at(ATTR_ROUTE))?;
-        (asked, connect.peer.host) = (found.ends.local, found.ends.peer);
-        (version, blamed) = (found.ends.version, ATTR_ROUTE);
-        connect.options.tos = connect.options.tos.or(found.tos);
-    }
-    check_connect(format, connect)?;
-    let local = match (bound, asked) {
-        (host, Host::Any) | (Host::Any, host) => host,
-        _ if bound == asked => bound,
-        _ => return Err(Cause::NotLocal.at(blamed)),
-    };
-
-    let (peer, tos) = (connect.peer.host, connect.options.tos);
-    let ends = Ends {
-        local,
-        peer,
-        version,
-    };
-    let recent = recent.filter(|it| (it.ends.local, it.ends.version) == (local, version));
-    let since = recent.as_ref().map(|it| it.since);
-    let route = match recent {
-        Some(recent) if (recent.ends, recent.tos) == (ends, tos) => Ok(recent.route),
-        _ => {
-            let near = recent.as_ref().map(|it| &it.route);
-            Route::find_near(&core.hcas, namespace, ends, &mut Trail::default(), near)
-        }
-    };
-    let mut route = route.map_err(|cause| match cause {
-        Cause::NoMemory => cause.into(),
-        Cause::NotLocal if asked != Host::Any => cause.at(blamed),
-        _ => cause.at(ATTR_PEER),
-    })?;
-    let peer_gid = route.peer_gid().ok();
-    let is_ours = bound == Host::Any || peer_gid == Some(route.source.site.place.gid);
-    if route.is_local && is_ours && connect.peer.port == port {
-        return Err(Cause::ToSelf.at(ATTR_PEER));
-    }
-    let now = Instant(kext::now_ms());
-    route.prepare(now, tos);
-    let outgoing = Outgoing::new(route.clone(), connect)?;
-    let outgoing = KBox::new(outgoing, GFP_KERNEL_ACCOUNT).map_err(no_memory)?;
-    let recent = Recent {
-        endpoint: handle,
-        since: since.unwrap_or(now),
-        ends,
-        tos,
-        route,
-    };
-    Ok(session.with(|state| state.connect(recent, outgoing, peer_gid))?)
 }

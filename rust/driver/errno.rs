@@ -3,41 +3,10 @@
 //! The errno of each cause.
 
 use crate::abi::Cause;
-use kernel::prelude::*;
+use kernel::error::Error;
 
 pub(crate) fn of(cause: Cause) -> Error {
-    use Cause::*;
-
-    match cause {
-        BadPointer => EFAULT,
-        Reserved | DuplicateAttr | MissingAttr | BadLength | BadValue | NeedsZone => EINVAL,
-        UnknownMethod | UnknownAttr => EPROTONOSUPPORT,
-        TooManyAttrs => E2BIG,
-        DataTooLong => EMSGSIZE,
-        BufferTooShort => ENOSPC,
-        BadHandle => ENOENT,
-        WrongState => EBADFD,
-        Superseded => ESTALE,
-        NotInProfile => EOPNOTSUPP,
-        QpnSpent => EBUSY,
-        NoMemory => ENOMEM,
-        TooManyObjects => EMFILE,
-        UserLimit => EDQUOT,
-        PortInUse => EADDRINUSE,
-        PrivilegedPort => EACCES,
-        NotLocal | NoGid => EADDRNOTAVAIL,
-        ToSelf => ELOOP,
-        NoRoute => ENETUNREACH,
-        NoDevice | NoInterface => ENODEV,
-        HostGroup | NeedsAdmin => EPERM,
-        TooManySources => ENOBUFS,
-        PortDown => ENETDOWN,
-        // These come in events, and never end calls.
-        NoNeighbour | NoPath | NoAnswer | NoListener | PeerBusy | PeerApplication | PeerStack
-        | PeerClosed | PeerRestarted | PeerGaveUp | Closed | Unanswered | DeviceRemoved
-        | SendFailed | GidChanged | NeighbourChanged | RouteChanged | FabricChanged | NoSa
-        | SaRefused => EIO,
-    }
+    crate::abi::errno!(cause, kernel::error::code)
 }
 
 /// For `map_err`, on what can fail only for lack of memory.

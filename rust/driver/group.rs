@@ -2,83 +2,32 @@
 
 //! A multicast membership: the protocol's state machine, and all that it acts on.
 
+mod checks;
+mod class;
 mod event;
 mod join;
 mod link;
+mod target;
 
+pub(crate) use checks::SaChecks;
+pub(crate) use class::Classes;
 pub(crate) use join::join;
 pub(crate) use link::Link;
 
 use crate::{
-    abi::{request::Join, uapi, Cause, Host},
+    abi::{uapi, Cause, Host},
     claims::Claim,
     counters::{self, Counted},
     hca::Hcas,
     object::Standing,
-    proto::{self, group::State, mgid, Instant},
-    source::{ip_host, Site, Source},
+    proto::{self, group::State, Instant},
 };
-use core::net::{IpAddr, Ipv4Addr};
-use kext::net::{Namespace, NetDevice};
-use rdma::{Gid, GroupRecord, Membership, RoceVersion};
+use checks::Ticket;
+use class::Reading;
+use rdma::{GroupRecord, Membership};
+use target::{Seat, Target};
 
 pub(crate) type Machine = proto::group::Group<Cause>;
-
-/// A group on an interface.
-struct Target {
-    namespace: Namespace,
-    ifindex: u32,
-    join: Join,
-}
-
-/// Where a membership is, or would be if it were asked for now.
-#[derive(Clone, Copy)]
-struct Seat {
-    site: Site,
-    mgid: Gid,
-    /// The interface's address of the group's family, or the wildcard.
-    local: Host,
-    is_roce: bool,
-}
-
-impl Target {
-    fn has(&self, flag: u32) -> bool {
-        self.join.flags & flag != 0
-    }
-
-    fn interface(&self) -> Result<NetDevice, Cause> {
-        self.namespace
-            .device(self.ifindex)
-            .ok_or(Cause::NoInterface)
-    }
-
-    fn locate(&self, hcas: &Hcas, interface: &NetDevice) -> Result<(Source, Seat), Cause> {
-        let is_roce = !interface.is_infiniband();
-        let broadcast = Gid::of_ipoib(&interface.broadcast()).0;
-        let (mgid, address) = match self.join.group {
-            Host::Ip { addr, .. } => {
-                let mgid = match (is_roce, self.has(uapi::JOIN_RDMA_UDP)) {
-                    (true, _) => addr.into(),
-                    (false, true) => Gid(mgid::of_rdma_udp(addr, broadcast)),
-                    (false, false) => Gid(mgid::of_ip(addr, broadcast)),
-                };
-                (mgid, self.namespace.source_for(interface, addr))
-            }
-            Host::Gid { gid, .. } if !is_roce => (Gid(gid), None),
-            _ => return Err(Cause::BadValue),
-        };
-        // InfiniBand needs no address, and RoCE has no GID for this one.
-        let from = address.unwrap_or(IpAddr::V4(Ipv4Addr::UNSPECIFIED));
-        let source = Source::on(hcas, &self.namespace, interface, from, RoceVersion::V2)?;
-        let seat = Seat {
-            site: source.site,
-            mgid,
-            local: address.map_or(Host::Any, |address| ip_host(address, self.ifindex)),
-            is_roce,
-        };
-        Ok((source, seat))
-    }
-}
 
 /// All of a group but its state machine.
 struct Body {
@@ -89,6 +38,12 @@ struct Body {
     joined: Option<(Seat, uapi::ib_accord_qp_attr)>,
     /// On InfiniBand, the attempt or what it gave.
     membership: Option<Membership>,
+    /// On RoCE, what the attempt waits for.
+    reading: Option<Reading>,
+    /// The port's count of changes when the SA was asked.
+    port_changes: u32,
+    /// The check that is to show whether its refusal is real.
+    ticket: Option<Ticket>,
     /// The broadcast group, as last seen. IPoIB is not a member of it while the interface is down.
     template: Option<GroupRecord>,
     /// Whether the host itself is in the way. A pause is cut short when it no longer is.
@@ -119,6 +74,9 @@ impl Group {
                 seat,
                 joined: None,
                 membership: None,
+                reading: None,
+                port_changes: 0,
+                ticket: None,
                 template: None,
                 is_blocked: false,
                 claim: None,
@@ -156,7 +114,7 @@ impl Group {
             None => true,
         };
         let is_void = self.body.claim.as_ref().is_some_and(Claim::is_void);
-        is_known && !is_void && self.ipoib == self.ipoib_flags()
+        is_known && self.body.reading.is_none() && !is_void && self.ipoib == self.ipoib_flags()
     }
 
     pub(crate) fn has_ended(&self) -> bool {

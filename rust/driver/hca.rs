@@ -2,7 +2,7 @@
 
 //! The RDMA devices that exist now.
 
-use crate::{index, paths::Paths};
+use crate::{defaults::Defaults, group::SaChecks, index, paths::Paths};
 use kernel::{
     new_mutex,
     prelude::*,
@@ -20,6 +20,10 @@ use rdma::Device;
 pub(crate) struct Hca {
     #[pin]
     pub(crate) paths: Paths,
+    #[pin]
+    pub(crate) defaults: Defaults,
+    #[pin]
+    pub(crate) sa_checks: SaChecks,
     pub(crate) device: Device,
     gone: AtomicFlag,
 }
@@ -47,6 +51,8 @@ impl Hcas {
     pub(crate) fn add(&self, device: &Device) -> Result {
         let hca = pin_init!(Hca {
             paths <- Paths::new(),
+            defaults <- Defaults::new(),
+            sa_checks <- SaChecks::new(),
             device: device.clone(),
             gone: AtomicFlag::new(false),
         });

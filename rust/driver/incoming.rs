@@ -2,29 +2,34 @@
 
 //! From a request on the wire to its endpoint.
 
+mod target;
+
 use crate::{
-    abi::{Addr, Host},
-    conn::{Pair, Theirs},
+    abi::Addr,
+    conn::{Addresses, Pair, Theirs},
     ports::Key,
     proto::{
         wire::{Format, Reason, Sender, SidrStatus},
         Millis, Qpn, Qpns,
     },
     slab::Handle,
-    source::{home, ip_host, Site},
+    source::Site,
     Core,
 };
-use kext::net::NamespaceId;
-use rdma::{cm::Request, Gid, GidEntry, Mtu};
+use rdma::{cm::Request, Gid, Mtu};
+use target::Target;
 
 /// A request that makes sense.
 pub(crate) struct Arrival<'a> {
     format: Format,
-    namespace: NamespaceId,
+    called: Key,
     pub(crate) site: Site,
     pub(crate) local: Addr,
     pub(crate) peer: Addr,
     pub(crate) peer_gid: Gid,
+    pub(crate) addresses: Addresses,
+    /// Whether a call to our GID would have reached the same namespace.
+    pub(crate) is_home: bool,
     pub(crate) key: u64,
     pub(crate) echo: u64,
     /// How long it can wait for its answer, before it needs an MRA.
@@ -42,12 +47,7 @@ pub(crate) fn deliver(core: &Core, request: Request<'_>) {
         Ok(arrival) => arrival,
         Err(reason) => return refuse_bare(request, format, nobody(port), reason),
     };
-    let key = Key::new(
-        request.service_id,
-        arrival.namespace,
-        Some(arrival.site.place),
-    );
-    let owner = core.ports.owner(&key);
+    let owner = core.ports.owner(&arrival.called);
     match owner.and_then(|(token, endpoint)| Some((core.sessions.get(token)?, endpoint))) {
         Some((session, endpoint)) => {
             session.serve(|state| state.request(endpoint, &arrival, request))
@@ -73,15 +73,6 @@ fn refuse_bare(request: Request<'_>, format: Format, sender: Sender, reason: Rea
     refuse(request, reason, &format.encode_bare(sender));
 }
 
-/// The entry of the GID table that an InfiniBand request is for.
-fn infiniband_entry(request: &Request<'_>) -> Option<GidEntry> {
-    let named = request.connection.map(|req| req.local_gid);
-    match named.or(request.entry.as_ref().map(GidEntry::gid)) {
-        Some(gid) => request.port.infiniband_gid(gid),
-        None => request.port.default_gid(),
-    }
-}
-
 impl<'a> Arrival<'a> {
     #[inline(never)]
     fn decode(request: &Request<'a>, format: Format, port: u32) -> Result<Self, Reason> {
@@ -97,60 +88,42 @@ impl<'a> Arrival<'a> {
         let remote = req.map(|req| req.remote).unwrap_or_default();
         let header = format.decode_request(Qpn::new(remote.qpn), request.data);
         let header = header.ok_or(Reason::UNSUPPORTED)?;
-        let mut peer_gid = req.map_or(Gid(header.gid), |req| req.remote_gid);
-
-        let (site, namespace, mtu, mut hosts, zone);
-        if request.port.is_roce() {
-            let entry = request.entry.as_ref().ok_or(NOBODY)?;
-            let interface = entry.interface().ok_or(NOBODY)?;
-            if let (None, Some((source, _))) = (req, header.ips) {
-                peer_gid = source.into();
-            }
-            zone = interface.index();
-            site = Site::new(entry, request.pkey, zone).ok_or(NOBODY)?;
-            (namespace, mtu) = (interface.namespace(), Mtu::of_ethernet(&interface));
-            hosts = [site.place.gid, peer_gid].map(|gid| ip_host(gid.to_ip(), zone));
-        } else {
-            let (entry, pkey) = (infiniband_entry(request).ok_or(NOBODY)?, request.pkey);
-            site = Site::new(&entry, pkey, 0).ok_or(NOBODY)?;
-            let gid = site.place.gid;
-            namespace = home(request.port, gid, pkey, header.ips.map(|(_, to)| to));
-            // The SA has chosen an MTU that the whole path can carry.
-            mtu = Mtu::at_most(u16::MAX);
-            hosts = [gid, peer_gid].map(|Gid(gid)| Host::Gid { gid, pkey });
-            if let Some((from, to)) = header.ips {
-                zone = request
-                    .port
-                    .ipoib(gid, pkey, Some(to))
-                    .ok_or(NOBODY)?
-                    .index();
-                hosts = [to, from].map(|address| ip_host(address, zone));
-            }
-        }
-        if req.is_some_and(|req| req.mtu.is_none() || req.mtu > mtu) {
+        let target = Target::of(request, format, &header).ok_or(NOBODY)?;
+        if req.is_some_and(|req| {
+            req.mtu.is_none() || target.mtu.is_some_and(|most| req.mtu > Some(most))
+        }) {
             return Err(Reason::INVALID_MTU);
         }
 
         let mut theirs = Theirs {
             remote,
             recv_mtu: header.sender.recv_mtu,
+            is_home: header.names.is_some_and(|names| names.is_home),
             ..Theirs::default()
         };
-        if req.is_some() {
+        match req {
             // This fails if the request has been withdrawn, and then no REJ is sent either.
-            theirs.qp = request.qp_attr().map_err(|_| NOBODY)?;
+            Some(_) => theirs.qp = request.qp_attr().map_err(|_| NOBODY)?,
+            None => theirs.qp.path_mtu = target.mtu.map_or(0, Mtu::code),
         }
-        let [local, peer] = hosts;
+        let [local, peer] = target.hosts;
         Ok(Self {
             format,
-            namespace,
-            site,
+            called: Key {
+                service_id: request.service_id,
+                namespace: target.namespace,
+                host: target.called,
+                place: Some(target.site.place),
+            },
+            site: target.site,
             local: Addr { host: local, port },
             peer: Addr {
                 host: peer,
                 port: header.sender.port,
             },
-            peer_gid,
+            peer_gid: target.peer_gid,
+            addresses: target.addresses,
+            is_home: target.is_home,
             key: header.key,
             echo: header.echo,
             patience: Millis(req.map_or(0, |req| Millis::from_cm_timeout(req.cm_timeout).0 / 2)),
@@ -167,6 +140,7 @@ impl<'a> Arrival<'a> {
             peer: self.peer_gid,
             port: self.peer.port,
             key: self.key,
+            addresses: self.addresses,
         }
     }
 

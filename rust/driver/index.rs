@@ -52,6 +52,14 @@ impl<K: Copy + Ord> Index<K> {
         self.0.iter().next().map(|(key, handle)| (*key, *handle))
     }
 
+    /// The entries whose keys are at least `from`, in order.
+    pub(crate) fn starting_at(&self, from: &K) -> impl Iterator<Item = (K, Handle)> + '_ {
+        core::iter::successors(first_from(&self.0, *from), |(last, _)| {
+            let cursor = self.0.cursor_lower_bound(last)?;
+            cursor.peek_next().map(|(key, handle)| (*key, *handle))
+        })
+    }
+
     /// Moves an object to `key`, or out of the index. A key that is taken stays with its holder.
     pub(crate) fn set(&mut self, entry: &mut Entry<K>, key: Option<K>, handle: Handle) {
         if entry.key() == key.as_ref() {

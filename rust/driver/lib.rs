@@ -9,6 +9,7 @@
 mod claims;
 mod conn;
 mod counters;
+mod defaults;
 mod endpoint;
 mod errno;
 mod file;
@@ -34,6 +35,7 @@ pub(crate) use accord_abi as abi;
 pub(crate) use accord_proto as proto;
 
 use claims::Claims;
+use group::Classes;
 use hca::Hcas;
 use kernel::{prelude::*, sync::Arc};
 use kext::{chardev, net, Global, Published};
@@ -71,6 +73,8 @@ struct Core {
     #[pin]
     claims: Claims,
     #[pin]
+    classes: Classes,
+    #[pin]
     monitors: Monitors,
     #[pin]
     watch: Watch,
@@ -95,6 +99,7 @@ impl kernel::Module for Accord {
             sessions <- Sessions::new(),
             users <- Users::new(),
             claims <- Claims::new(),
+            classes <- Classes::new(),
             monitors <- Monitors::new(),
             watch <- Watch::new(),
         });
@@ -172,7 +177,7 @@ impl cm::Handler for Core {
     }
 
     fn event(source: cm::Source, event: cm::Event<'_>) {
-        let (token, slot) = session::split_context(source.context);
+        let (token, slot) = conn::split_context(source.context);
         CORE.with(|core| {
             if let Some(session) = core.sessions.get(token) {
                 session.with(|state| state.receive(slot, source, event));

@@ -29,13 +29,13 @@ pub(crate) struct Viewer {
 }
 
 impl Viewer {
-    pub(crate) fn current() -> Self {
-        let namespace = Namespace::current();
-        Self {
+    pub(crate) fn current() -> Result<Self, Cause> {
+        let namespace = Namespace::current().ok_or(Cause::NotLocal)?;
+        Ok(Self {
             is_admin: namespace.may_administer(false),
             user: Kuid::current_euid(),
             namespace,
-        }
+        })
     }
 
     pub(crate) fn sees(&self, namespace: &Namespace, owner: &Process) -> bool {
@@ -69,21 +69,37 @@ struct Monitor {
     ring: KVVec<Option<Change>>,
     first: usize,
     unread: usize,
-    missed: u32,
 }
 
 impl Monitor {
+    fn take_oldest(&mut self) -> Option<Change> {
+        let oldest = self.ring.get_mut(self.first)?.take()?;
+        (self.first, self.unread) = ((self.first + 1) % uapi::MAX_UNREAD, self.unread - 1);
+        Some(oldest)
+    }
+
+    /// The next change carries the count, so the reader learns of it even if no other follows.
+    fn drop_oldest(&mut self) {
+        if let (Some(dropped), Some(Some(next))) =
+            (self.take_oldest(), self.ring.get_mut(self.first))
+        {
+            next.missed = dropped.missed.saturating_add(1);
+        }
+    }
+
     fn push(&mut self, info: uapi::ib_accord_info, owner: &Arc<Process>) {
+        if self.unread == uapi::MAX_UNREAD {
+            self.drop_oldest();
+        }
         let next = (self.first + self.unread) % uapi::MAX_UNREAD;
-        let Some(place @ None) = self.ring.get_mut(next) else {
-            self.missed = self.missed.saturating_add(1);
+        let Some(place) = self.ring.get_mut(next) else {
             return;
         };
         *place = Some(Change {
             info,
             owner: owner.clone(),
             time_ms: kext::now_ms(),
-            missed: core::mem::take(&mut self.missed),
+            missed: 0,
         });
         self.unread += 1;
         if self.unread == 1 {
@@ -93,8 +109,7 @@ impl Monitor {
 
     fn pop(&mut self, out: &mut [u8]) -> Option<usize> {
         type Event = uapi::ib_accord_state_event;
-        let place = self.ring.get_mut(self.first)?;
-        let change = place.as_ref()?;
+        let change = self.ring.get(self.first)?.as_ref()?;
         let fields = Event {
             hdr: event::header::<Event>(uapi::OBJECT_MODULE, uapi::EVENT_STATE, 0),
             time_ms: change.time_ms,
@@ -103,9 +118,7 @@ impl Monitor {
             info: with_owner(change.info, &change.owner),
         };
         let length = event::encode(out, &fields)?;
-        *place = None;
-        (self.first, self.unread) = ((self.first + 1) % uapi::MAX_UNREAD, self.unread - 1);
-        Some(length)
+        self.take_oldest().map(|_| length)
     }
 }
 
@@ -131,7 +144,7 @@ impl Monitors {
         for _ in 0..uapi::MAX_UNREAD {
             ring.push_within_capacity(None).map_err(no_memory)?;
         }
-        let (viewer, mut all) = (Viewer::current(), self.all.lock());
+        let (viewer, mut all) = (Viewer::current()?, self.all.lock());
         if all.iter().any(|it| it.token == token) {
             return Ok(());
         }
@@ -149,7 +162,6 @@ impl Monitors {
             ring,
             first: 0,
             unread: 0,
-            missed: 0,
         };
         all.push(monitor, GFP_KERNEL).map_err(no_memory)?;
         self.any.store(true, Relaxed);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A device's InfiniBand paths. All connections to one destination share one question to the SA.
+//! A device's InfiniBand paths. All connections to one service of a peer share one question to the SA.
 
 use crate::{
     abi::uapi,
@@ -8,7 +8,7 @@ use crate::{
     proto::{Instant, Millis},
 };
 use kernel::{new_mutex, prelude::*, rbtree::RBTree, sync::Mutex};
-use rdma::{Gid, GidEntry, Path, PathQuery};
+use rdma::{Gid, GidEntry, Path, PathClass, PathQuery};
 
 /// The table is emptied when it would grow past this.
 const MAX_PATHS: usize = 65536;
@@ -25,7 +25,7 @@ pub(crate) struct Key {
     pub(crate) from: Gid,
     pub(crate) to: Gid,
     pub(crate) pkey: u16,
-    pub(crate) qos_class: Option<u8>,
+    pub(crate) class: PathClass,
 }
 
 /// Tells one answer for a key from the next.
@@ -60,7 +60,7 @@ impl Entry {
 
     fn look(&mut self, now: Instant, source: &GidEntry, key: &Key) -> Lookup {
         if now >= self.until {
-            match PathQuery::send(source, key.to, key.pkey, key.qos_class, QUERY_TIMEOUT_MS) {
+            match PathQuery::send(source, key.to, key.pkey, key.class, QUERY_TIMEOUT_MS) {
                 Ok(query) => {
                     counters::count(uapi::COUNTER_PATH_QUERIES);
                     (self.state, self.until) = (State::Asking(query), now.after(LIFETIME));
@@ -133,14 +133,11 @@ impl Paths {
         entry.map_or(Lookup::Failed, |entry| entry.look(now, source, key))
     }
 
-    /// Drops a path that led nowhere, unless another connection has had it replaced already.
-    pub(crate) fn forget(&self, key: &Key, stamp: Stamp) {
+    /// Drops a path. With a stamp, not if another connection has had it replaced already.
+    pub(crate) fn forget(&self, key: &Key, stamp: Option<Stamp>) {
         let mut table = self.table.lock();
-        if table
-            .entries
-            .get(key)
-            .is_some_and(|entry| Stamp(entry.until) == stamp)
-        {
+        let is_meant = |entry: &Entry| stamp.is_none_or(|stamp| Stamp(entry.until) == stamp);
+        if table.entries.get(key).is_some_and(is_meant) {
             table.entries.remove(key);
             table.len -= 1;
         }

@@ -6,13 +6,13 @@
 //! endpoints share listeners, and a request finds its endpoint in the table here.
 
 use crate::{
-    abi::Cause,
+    abi::{Addr, Cause, Host},
     errno::no_memory,
     hca::Hcas,
     proto::wire::Format,
     shards::Shards,
     slab::Handle,
-    source::{Place, Site},
+    source::{may_carry, zone_of, Place, Site},
     Core,
 };
 use kernel::{
@@ -24,28 +24,14 @@ use kernel::{
 use kext::net::{Namespace, NamespaceId};
 use rdma::{cm::Listener, Device, IpPort, PortSpace};
 
-/// What an endpoint is bound to.
+/// What an endpoint is bound to, or what a request is for.
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub(crate) struct Key {
-    service_id: u64,
-    namespace: NamespaceId,
-    /// `None` is the wildcard.
-    place: Option<Place>,
-}
-
-impl Key {
-    pub(crate) fn new(service_id: u64, namespace: NamespaceId, place: Option<Place>) -> Self {
-        Self {
-            service_id,
-            namespace,
-            place,
-        }
-    }
-
-    fn overlaps(&self, other: &Self) -> bool {
-        let same_place = self.place.zip(other.place).is_none_or(|(a, b)| a == b);
-        self.service_id == other.service_id && self.namespace == other.namespace && same_place
-    }
+    pub(crate) service_id: u64,
+    pub(crate) namespace: NamespaceId,
+    pub(crate) host: Host,
+    /// Where `host` was at the time, unless it is the wildcard.
+    pub(crate) place: Option<Place>,
 }
 
 /// An endpoint: its session's token, and its handle.
@@ -57,16 +43,36 @@ struct Binding {
     owner: Option<Owner>,
     wants_requests: bool,
     namespace: Namespace,
-    /// The device of a specific address. A GUID is the same when the device comes back.
-    guid: Option<u64>,
+    /// Where a specific address was last seen.
+    site: Option<Site>,
     _ip_port: Option<IpPort>,
 }
 
 impl Binding {
+    /// Whether the two name something in common. A GID names all the addresses that are at it.
+    fn overlaps(&self, key: &Key) -> bool {
+        let shares = |(ours, theirs): (Site, Place)| match (self.key.host, key.host) {
+            (Host::Ip { addr: a, zone: x }, Host::Ip { addr: b, zone: y }) => {
+                (a, zone_of(a, x), ours.place.scope) == (b, zone_of(b, y), theirs.scope)
+            }
+            _ => ours.place == theirs,
+        };
+        self.key.namespace == key.namespace && self.site.zip(key.place).is_none_or(shares)
+    }
+
+    /// A bond's address needs a listener on each member, or a failover would leave it deaf.
     fn needs(&self, device: &Device) -> bool {
+        let may_move_there = || {
+            let Host::Ip { addr, zone } = self.key.host else {
+                return false;
+            };
+            let interface = self.namespace.device_with(addr, zone);
+            interface.is_some_and(|it| device.ports().any(|port| may_carry(port, &it)))
+        };
+        // A GUID is the same when the device comes back.
         self.wants_requests
-            && self.guid.is_none_or(|guid| guid == device.node_guid())
             && device.is_visible_in(&self.namespace)
+            && (self.site.is_none_or(|site| site.guid == device.node_guid()) || may_move_there())
     }
 }
 
@@ -93,10 +99,18 @@ impl Ports {
         bindings.get(&service_id)?.iter().find_map(f)
     }
 
-    /// The endpoint that a request for `key` goes to.
+    /// The endpoint that a request for `key` goes to. Of several at one GID, none is meant.
     pub(crate) fn owner(&self, key: &Key) -> Option<Owner> {
-        self.any(key.service_id, |binding| {
-            binding.owner.filter(|_| binding.key.overlaps(key))
+        let bindings = self.bindings.of(key.service_id).lock();
+        let service = bindings.get(&key.service_id)?;
+        let mut owners = service.iter().filter(|binding| binding.overlaps(key));
+        owners.next()?.owner.filter(|_| owners.next().is_none())
+    }
+
+    fn services(&self) -> impl Iterator<Item = u64> + '_ {
+        self.bindings.iter().flat_map(|shard| {
+            let first = move |from| Some(*shard.lock().cursor_lower_bound(&from)?.current().0);
+            core::iter::successors(first(0), move |last| first(last.checked_add(1)?))
         })
     }
 
@@ -122,19 +136,19 @@ impl Config<'_> {
         &mut self,
         namespace: &Namespace,
         format: Format,
-        port: u32,
+        Addr { host, port }: Addr,
         site: Option<Site>,
     ) -> Result<(Key, u32), Cause> {
-        let key_of = |port| {
-            Key::new(
-                format.service_id(port),
-                namespace.id(),
-                site.map(|site| site.place),
-            )
+        let key_of = |port| Key {
+            service_id: format.service_id(port),
+            namespace: namespace.id(),
+            host,
+            place: site.map(|site| site.place),
         };
         let is_free = |&port: &u32| {
             let key = key_of(port);
-            let clash = |binding: &Binding| binding.key.overlaps(&key).then_some(());
+            let clash =
+                |binding: &Binding| (binding.key == key || binding.overlaps(&key)).then_some(());
             self.ports.any(key.service_id, clash).is_none()
         };
         let ip_port = format
@@ -153,7 +167,7 @@ impl Config<'_> {
             owner: None,
             wants_requests: false,
             namespace: namespace.clone(),
-            guid: site.map(|site| site.guid),
+            site,
             _ip_port: ip_port,
         };
         let mut bindings = self.ports.bindings.of(key.service_id).lock();
@@ -245,18 +259,33 @@ impl Config<'_> {
 
     /// Listens on a new device for the endpoints that exist.
     pub(crate) fn add_device(&mut self, device: &Device) {
-        for shard in self.ports.bindings.iter() {
-            let first = |from| Some(*shard.lock().cursor_lower_bound(&from)?.current().0);
-            let all = core::iter::successors(first(0), |last| first(last.checked_add(1)?));
-            for service_id in all {
-                if let Err(cause) = self.reconcile_on(device, service_id) {
-                    pr_warn!(
-                        "device {} cannot take requests for {:#018x}: {:?}\n",
-                        device.index(),
-                        service_id,
-                        cause
-                    );
+        for service_id in self.ports.services() {
+            if let Err(cause) = self.reconcile_on(device, service_id) {
+                pr_warn!(
+                    "device {} cannot take requests for {:#018x}: {:?}\n",
+                    device.index(),
+                    service_id,
+                    cause
+                );
+            }
+        }
+    }
+
+    /// Has the bindings of IP addresses, and their listeners, go where those addresses are now.
+    pub(crate) fn follow_addresses(&mut self) {
+        for service_id in self.ports.services() {
+            let mut bindings = self.ports.bindings.of(service_id).lock();
+            let mut has_address = false;
+            for it in bindings.get_mut(&service_id).into_iter().flatten() {
+                if let (host @ Host::Ip { .. }, Some(site)) = (it.key.host, &mut it.site) {
+                    let found = site.find_again(self.hcas, &it.namespace, host);
+                    (*site, has_address) = (found.unwrap_or(*site), true);
                 }
+            }
+            drop(bindings);
+            if has_address {
+                // A listener that cannot be had now is tried again after the next change.
+                let _ = self.reconcile(service_id);
             }
         }
     }

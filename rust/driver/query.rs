@@ -25,16 +25,18 @@ pub(crate) fn query(core: &Core, call: &Call<'_, impl Memory>) -> Result<(), Err
     }
     if call.room(uapi::ATTR_OUT_PORTS).is_some() {
         // No device is held during the copy, which user space can make as slow as it likes.
-        call.set_bytes(uapi::ATTR_OUT_PORTS, ports(&core.hcas)?.as_bytes())?;
+        let ports = ports(&core.hcas)?;
+        call.set_array(uapi::ATTR_OUT_PORTS, uapi::ATTR_PORT_STRIDE, &ports)?;
     }
     if call.room(uapi::ATTR_OUT_OBJECTS).is_some() {
-        call.set_bytes(uapi::ATTR_OUT_OBJECTS, objects(core)?.as_bytes())?;
+        let objects = objects(core)?;
+        call.set_array(uapi::ATTR_OUT_OBJECTS, uapi::ATTR_OBJECT_STRIDE, &objects)?;
     }
     Ok(())
 }
 
 fn objects(core: &Core) -> Result<KVVec<uapi::ib_accord_info>, Cause> {
-    let (viewer, mut objects, mut outcome) = (Viewer::current(), KVVec::new(), Ok(()));
+    let (viewer, mut objects, mut outcome) = (Viewer::current()?, KVVec::new(), Ok(()));
     for session in core.sessions.iter() {
         session.each(&KINDS, |state, handle| {
             if let Some(info) = state.describe(handle, &viewer) {
@@ -46,7 +48,7 @@ fn objects(core: &Core) -> Result<KVVec<uapi::ib_accord_info>, Cause> {
 }
 
 fn ports(hcas: &Hcas) -> Result<KVVec<uapi::ib_accord_port>, Cause> {
-    let namespace = Namespace::current();
+    let namespace = Namespace::current().ok_or(Cause::NotLocal)?;
     let mut ports = KVVec::new();
     for hca in hcas.visible_in(&namespace) {
         for port in hca.device.ports() {

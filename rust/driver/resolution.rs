@@ -10,14 +10,14 @@ use crate::{
     hca::Hcas,
     object::Standing,
     proto::{Instant, Millis},
-    route::{lookup, mac, Ends, Route, Stall, Trail},
+    route::{lookup, mac, outlast_failover, Ends, Route, Stall, Trail},
     session::Session,
     slab::Handle,
     source::wild,
     watch, Core,
 };
 use kext::net::{Namespace, Neighbour};
-use rdma::{Address, Gid, RoceVersion};
+use rdma::{Address, Gid, PathClass, RoceVersion};
 
 /// The longest pause between looks at a question that is out. It doubles from 1 ms.
 const LONGEST_PAUSE: Millis = Millis(128);
@@ -28,6 +28,8 @@ enum State {
         deadline: Instant,
         next_look: Instant,
         pause: Millis,
+        /// Whether a path that is known already is still to be set aside.
+        is_wary: bool,
     },
     Resolved,
     Ended(Cause),
@@ -54,7 +56,7 @@ struct Origin {
 pub(crate) struct Resolution {
     state: State,
     namespace: Namespace,
-    /// As the caller gave them.
+    /// As the caller gave them, but with the version that was found.
     ends: Ends,
     tos: Option<u8>,
     trail: Trail,
@@ -82,26 +84,33 @@ pub(crate) struct Resolved {
 /// `ROUTE_RESOLVE`.
 #[inline(never)]
 pub(crate) fn resolve(core: &Core, session: &Session, resolve: &Resolve) -> Result<Handle, Error> {
-    let (namespace, mut trail) = (Namespace::current(), Trail::default());
-    let ends = Ends {
+    let namespace = Namespace::current().ok_or(Cause::NotLocal)?;
+    let mut trail = Trail::default();
+    let mut ends = Ends {
         local: resolve.local.map_or(Host::Any, |local| wild(local.host)),
         peer: resolve.peer,
-        version: if resolve.roce_v1 {
-            RoceVersion::V1
-        } else {
-            RoceVersion::V2
+        version: match (resolve.roce_v1, resolve.roce_v2) {
+            (true, _) => Some(RoceVersion::V1),
+            (_, true) => Some(RoceVersion::V2),
+            _ => None,
         },
     };
     let (now, generation) = (Instant(kext::now_ms()), namespace.route_generation());
-    let (state, origin) = match Route::find(&core.hcas, namespace.clone(), ends, &mut trail) {
+    let found = outlast_failover(&namespace, [ends.local, ends.peer], || {
+        let mut route = Route::find(&core.hcas, namespace.clone(), ends, &mut trail)?;
+        route.check_source()?;
+        route.follow_defaults(session.opened()).map(|()| route)
+    });
+    let (state, origin) = match found {
         Err(Cause::NoMemory) => return Err(Cause::NoMemory.into()),
         Err(Cause::BadValue) => return Err(Cause::BadValue.at(uapi::ATTR_PEER)),
         Err(cause) => (State::Ended(cause), None),
         Ok(route) => {
+            ends.version = route.source.entry.roce_version();
             let origin = Origin {
                 host: route.source.host,
                 pkey: route.source.pkey,
-                version: route.source.entry.roce_version(),
+                version: ends.version,
                 is_local: route.is_local,
             };
             let state = State::Resolving {
@@ -109,6 +118,7 @@ pub(crate) fn resolve(core: &Core, session: &Session, resolve: &Resolve) -> Resu
                 deadline: now.after(Millis(resolve.deadline_ms)),
                 next_look: now,
                 pause: Millis(1),
+                is_wary: resolve.fresh,
             };
             (state, Some(origin))
         }
@@ -140,10 +150,16 @@ fn look(
     route: &mut Route,
     now: Instant,
     tos: Option<u8>,
+    is_wary: &mut bool,
     peer_gid: &mut Gid,
 ) -> Result<Found, Stall> {
     *peer_gid = route.peer_gid()?;
-    let path = route.path(now, *peer_gid, tos)?;
+    let service_id = None;
+    let class = PathClass { tos, service_id };
+    if core::mem::take(is_wary) {
+        route.distrust_path(*peer_gid, class);
+    }
+    let path = route.path(now, *peer_gid, class)?;
     let address = path.address(&route.source.entry);
     Ok(Found {
         address: address.map_err(|_| Stall::Failed(Cause::NoPath))?,
@@ -173,6 +189,7 @@ impl Resolution {
             deadline,
             next_look,
             pause,
+            is_wary,
         } = &mut self.state
         else {
             return;
@@ -181,7 +198,7 @@ impl Resolution {
             return;
         }
         self.changes = route.source.entry.port().changes();
-        match look(route, now, self.tos, &mut self.peer_gid) {
+        match look(route, now, self.tos, is_wary, &mut self.peer_gid) {
             Ok(found) => {
                 self.trail.site = Some(route.source.site_now());
                 (self.state, self.found) = (State::Resolved, Some(found));

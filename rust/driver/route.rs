@@ -2,8 +2,11 @@
 
 //! From a peer's address to a path: route, neighbour, and on InfiniBand the SA.
 
+mod failover;
+mod review;
 mod way;
 
+pub(crate) use failover::outlast_failover;
 pub(crate) use way::{lookup, mac, Leg};
 
 use crate::{
@@ -16,7 +19,7 @@ use crate::{
 use core::net::IpAddr;
 use kernel::prelude::*;
 use kext::net::{HardwareAddress, Namespace, Neighbour, NetDevice};
-use rdma::{Gid, Mtu, Path, RoceHop, RoceVersion};
+use rdma::{Gid, Mtu, Path, PathClass, RoceHop, RoceVersion};
 use way::Way;
 
 /// Why there is no path yet.
@@ -54,6 +57,10 @@ pub(crate) struct Route {
     /// Whether a failure of the neighbour entry is news, rather than from before our time.
     solicited: bool,
     used: Option<(paths::Key, paths::Stamp)>,
+    /// The version that a gateway calls for, or that the caller has asked for.
+    version: Option<RoceVersion>,
+    /// The next hop's link-layer address, when it was last used.
+    hop: Option<HardwareAddress>,
     /// What [`Self::prepare`] found, for the first exchange.
     prepared: Option<(Gid, Path)>,
 }
@@ -73,7 +80,8 @@ pub(crate) struct Ends {
     /// The wildcard leaves the choice to the routing tables.
     pub(crate) local: Host,
     pub(crate) peer: Host,
-    pub(crate) version: RoceVersion,
+    /// `None` leaves the choice to the administrator.
+    pub(crate) version: Option<RoceVersion>,
 }
 
 fn port_under(hcas: &Hcas, namespace: &Namespace, interface: &NetDevice) -> Option<(u32, u32)> {
@@ -84,7 +92,8 @@ fn port_under(hcas: &Hcas, namespace: &Namespace, interface: &NetDevice) -> Opti
 }
 
 impl Route {
-    /// Finds the source for the peer, as a socket bound to the local address would.
+    /// Finds the source for the peer, as a socket bound to the local address would. Its port may
+    /// be down.
     ///
     /// If either end is a GID, this takes IPoIB's locks, and no session may be locked.
     pub(crate) fn find(
@@ -159,9 +168,9 @@ impl Route {
         };
         trail.port = Some((source.site.device, source.site.port));
         trail.site = Some(source.site);
-        if !source.entry.port().is_active() {
-            return Err(Cause::PortDown);
-        }
+        // RoCE v1 has no IP header to be routed by.
+        let has_gateway = matches!((trail.leg, peer), (Some(leg), Peer::Ip { to, .. })
+            if !leg.is_local && leg.next_hop != to);
         Ok(Self {
             source,
             is_local,
@@ -169,16 +178,34 @@ impl Route {
             peer,
             solicited: false,
             used: None,
+            version: ends.version.or(has_gateway.then_some(RoceVersion::V2)),
+            hop: None,
             prepared: None,
         })
     }
 
+    /// See [`Source::follow_defaults`].
+    pub(crate) fn follow_defaults(&mut self, since: Instant) -> Result<(), Cause> {
+        self.source
+            .follow_defaults(&self.namespace, since, self.version)
+    }
+
+    /// Whether anything can be sent from its source now.
+    pub(crate) fn check_source(&self) -> Result<(), Cause> {
+        let entry = &self.source.entry;
+        match entry.is_usable() {
+            true => Ok(()),
+            false if entry.port().is_roce() && entry.interface().is_none() => Err(Cause::NoGid),
+            false => Err(Cause::PortDown),
+        }
+    }
+
     /// Looks for the path ahead of the first exchange, so that clones need not.
-    pub(crate) fn prepare(&mut self, now: Instant, tos: Option<u8>) {
-        if self.prepared.is_none() {
+    pub(crate) fn prepare(&mut self, now: Instant, class: PathClass) {
+        if self.prepared.is_none() && self.check_source().is_ok() {
             let found = self
                 .peer_gid()
-                .and_then(|to| Ok((to, self.path(now, to, tos)?)));
+                .and_then(|to| Ok((to, self.path(now, to, class)?)));
             self.prepared = found.ok();
         }
     }
@@ -205,11 +232,13 @@ impl Route {
         else {
             return Err(Stall::Failed(Cause::NoRoute));
         };
-        let zone = zone_of(to, interface);
-        let through = if self.is_local { zone } else { interface };
-        let route = lookup(&self.namespace, to, Some(from), through).map_err(Stall::Failed)?;
-        let interface = self.namespace.device(interface);
+        let (zone, interface) = (zone_of(to, interface), self.namespace.device(interface));
         let interface = interface.ok_or(Stall::Failed(Cause::NoRoute))?;
+        let through = match (self.is_local, zone) {
+            (true, 0) => interface.vrf(),
+            _ => interface.index(),
+        };
+        let route = lookup(&self.namespace, to, Some(from), through).map_err(Stall::Failed)?;
         let neighbour = match route.is_local {
             true => {
                 let owner = self.namespace.device_with(to, zone);
@@ -227,7 +256,7 @@ impl Route {
         match (neighbour, core::mem::replace(&mut self.solicited, true)) {
             (Neighbour::Known(address), _) => Ok(Hop {
                 interface,
-                address,
+                address: *self.hop.insert(address),
                 hop_limit: route.hop_limit(),
             }),
             (Neighbour::Failed, true) => Err(Stall::Failed(Cause::NoNeighbour)),
@@ -248,13 +277,13 @@ impl Route {
     }
 
     /// The path to the [`Self::peer_gid`], if it is known. Asks, but does not wait.
-    pub(crate) fn path(&mut self, now: Instant, to: Gid, tos: Option<u8>) -> Result<Path, Stall> {
+    pub(crate) fn path(&mut self, now: Instant, to: Gid, class: PathClass) -> Result<Path, Stall> {
         if let Some((_, path)) = self.prepared.take() {
             return Ok(path);
         }
-        let from = self.source.site.place.gid;
         if self.source.entry.port().is_roce() {
-            let (hop, tos) = (self.next_hop()?, tos.unwrap_or(0));
+            let tos = class.tos.unwrap_or(self.source.default_tos());
+            let hop = self.next_hop()?;
             let hop = RoceHop {
                 mac: hop.address,
                 hop_limit: hop.hop_limit,
@@ -264,12 +293,7 @@ impl Route {
             };
             return Ok(Path::roce(&self.source.entry, to, &hop));
         }
-        let key = paths::Key {
-            from,
-            to,
-            pkey: self.source.pkey,
-            qos_class: tos,
-        };
+        let key = self.key(to, class);
         match self.source.hca.paths.look(now, &self.source.entry, &key) {
             Lookup::Found(path, stamp) => {
                 self.used = Some((key, stamp));
@@ -280,10 +304,24 @@ impl Route {
         }
     }
 
+    fn key(&self, to: Gid, class: PathClass) -> paths::Key {
+        paths::Key {
+            from: self.source.site.place.gid,
+            to,
+            pkey: self.source.pkey,
+            class,
+        }
+    }
+
+    /// Has the SA asked again, whatever it has said before.
+    pub(crate) fn distrust_path(&self, to: Gid, class: PathClass) {
+        self.source.hca.paths.forget(&self.key(to, class), None);
+    }
+
     /// Has the SA asked again, since the last path led nowhere.
     pub(crate) fn forget_path(&mut self) {
         if let Some((key, stamp)) = self.used.take() {
-            self.source.hca.paths.forget(&key, stamp);
+            self.source.hca.paths.forget(&key, Some(stamp));
         }
     }
 }

@@ -13,7 +13,7 @@ mod state;
 pub(crate) use connections::Recent;
 pub(crate) use state::State;
 
-use crate::{index, shards::Shards, slab::Handle, users::Account, CORE};
+use crate::{index, proto::Instant, shards::Shards, slab::Handle, users::Account, CORE};
 use kernel::{
     new_mutex, new_spinlock,
     prelude::*,
@@ -33,15 +33,6 @@ use kext::{
 /// How many objects a scan visits before CM handlers get a turn at the lock.
 const OBJECTS_PER_TURN: usize = 128;
 
-/// The context of a CM id: which session, and which slot of its connections.
-fn context(token: u32, slot: u32) -> usize {
-    (token as usize) << 32 | slot as usize
-}
-
-pub(crate) fn split_context(context: usize) -> (u32, u32) {
-    ((context >> 32) as u32, context as u32)
-}
-
 struct Tick(u32);
 
 impl Job for Tick {
@@ -57,6 +48,7 @@ impl Job for Tick {
 #[pin_data]
 pub(crate) struct Session {
     token: u32,
+    opened: Instant,
     #[pin]
     state: Mutex<State>,
     readable: PollCondVarBox,
@@ -70,6 +62,11 @@ impl Session {
     /// The number by which the tables and the CM name it.
     pub(crate) fn token(&self) -> u32 {
         self.token
+    }
+
+    /// What was configured before this must hold for its calls, whatever has been cached.
+    pub(crate) fn opened(&self) -> Instant {
+        self.opened
     }
 
     pub(crate) fn readable(&self) -> &PollCondVar {
@@ -158,6 +155,7 @@ impl Sessions {
                 readable: PollCondVarBox::new(c"Session::readable", static_lock_class!())?,
                 memory: MemoryGroup::current(),
                 timer <- Timer::new(Tick(token)),
+                opened: Instant(kext::now_ms()),
                 token,
             });
             let session = Arc::pin_init(session, GFP_KERNEL_ACCOUNT)?;

@@ -2,15 +2,19 @@
 
 //! From a local address to a device, a port and a GID.
 
+mod ipoib;
 mod review;
+
+pub(crate) use ipoib::{address_with, home};
 
 use crate::{
     abi::{uapi::ib_accord_qp_attr, Cause, Host},
     hca::{Hca, Hcas},
+    proto::Instant,
 };
 use core::net::IpAddr;
 use kernel::sync::Arc;
-use kext::net::{Namespace, NamespaceId, NetDevice};
+use kext::net::{Namespace, NetDevice};
 use rdma::{Address, Gid, GidEntry, Port, RoceVersion};
 
 /// The bit of a P_Key that marks a full member.
@@ -21,8 +25,8 @@ const ROCE_PKEY: u16 = 0xffff;
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 pub(crate) struct Place {
     pub(crate) gid: Gid,
-    /// The partition on InfiniBand, the interface of a link-local RoCE GID, or else 0.
-    scope: u32,
+    /// The partition on InfiniBand. On RoCE, the interface of a link-local GID, or else the VRF.
+    pub(crate) scope: u32,
 }
 
 /// Where a connection is, in numbers that hold no reference.
@@ -41,13 +45,13 @@ pub(crate) struct Site {
 }
 
 impl Site {
-    /// `zone` is the interface of a RoCE GID. Fails if the port is not in the partition.
-    pub(crate) fn new(entry: &GidEntry, pkey: u16, zone: u32) -> Option<Self> {
+    /// Fails if the port is not in the partition, or if a RoCE GID has been removed.
+    pub(crate) fn new(entry: &GidEntry, pkey: u16) -> Option<Self> {
         let (port, gid) = (entry.port(), entry.gid());
-        let scope = if port.is_roce() {
-            zone_of(gid.to_ip(), zone)
-        } else {
-            (pkey & !FULL_MEMBER).into()
+        let scope = match (port.is_roce(), is_link_local(gid.to_ip())) {
+            (true, true) => entry.interface()?.index(),
+            (true, false) => entry.interface()?.vrf(),
+            (false, _) => (pkey & !FULL_MEMBER).into(),
         };
         Some(Self {
             place: Place { gid, scope },
@@ -99,15 +103,6 @@ pub(crate) fn ip_host(addr: IpAddr, interface: u32) -> Host {
     Host::Ip { addr, zone }
 }
 
-/// The namespace that gets the requests for an InfiniBand GID in a partition.
-///
-/// It is that of the partition's IPoIB interface, or else of the port's, or else of the device.
-pub(crate) fn home(port: Port<'_>, gid: Gid, pkey: u16, address: Option<IpAddr>) -> NamespaceId {
-    let interface = port.ipoib(gid, pkey, address);
-    let interface = interface.or_else(|| port.ipoib(gid, port.default_pkey()?, address));
-    interface.map_or(port.device().namespace(), |interface| interface.namespace())
-}
-
 /// Whether `interface` sends through `port`.
 pub(crate) fn carries(port: Port<'_>, interface: &NetDevice) -> bool {
     match (interface.is_infiniband(), port.is_roce()) {
@@ -119,6 +114,11 @@ pub(crate) fn carries(port: Port<'_>, interface: &NetDevice) -> bool {
             .is_some_and(|lower| interface.rests_on(&lower)),
         _ => false,
     }
+}
+
+/// Whether it does, or would after a failover. An IPoIB bond has the GID of its active member.
+pub(crate) fn may_carry(port: Port<'_>, interface: &NetDevice) -> bool {
+    carries(port, interface) || interface.lowers().any(|member| carries(port, &member))
 }
 
 /// Makes `0.0.0.0` and `::` the wildcard.
@@ -137,6 +137,7 @@ pub(crate) struct Source {
     pub(crate) site: Site,
     pub(crate) pkey: u16,
     pub(crate) host: Host,
+    default_tos: u8,
 }
 
 impl Source {
@@ -147,7 +148,7 @@ impl Source {
             Host::Ip { addr, zone: 0 } if is_link_local(addr) => Err(Cause::NeedsZone),
             Host::Ip { addr, zone } => {
                 let interface = namespace.device_with(addr, zone).ok_or(Cause::NotLocal)?;
-                Self::on(hcas, namespace, &interface, addr, RoceVersion::V2)
+                Self::on(hcas, namespace, &interface, addr, None)
             }
             Host::Gid { gid, pkey } => {
                 let mut found =
@@ -158,31 +159,71 @@ impl Source {
     }
 
     /// The source for `address` on `interface`.
+    ///
+    /// With no `version`, it is RoCE v2 where there is such a GID, until [`Self::follow_defaults`].
     pub(crate) fn on(
         hcas: &Hcas,
         namespace: &Namespace,
         interface: &NetDevice,
         address: IpAddr,
-        version: RoceVersion,
+        version: Option<RoceVersion>,
     ) -> Result<Self, Cause> {
-        let mut cause = Cause::NoDevice;
+        // Several devices can have the GID: those of a bond's members, or of a macvlan and its parent.
+        let unfitness = |port: Port<'_>| match port.ethernet() {
+            Some(lower) => (!lower.is_usable(), lower != *interface),
+            None => (false, false),
+        };
+        let (mut found, mut best) = (Err(Cause::NoDevice), None);
         for hca in hcas.visible_in(namespace) {
             for port in hca.device.ports().filter(|&port| carries(port, interface)) {
                 let (entry, pkey) = if port.is_roce() {
-                    (port.roce_gid(address, interface, version), ROCE_PKEY)
+                    let gid = |version| port.roce_gid(address, interface, version);
+                    let any = || gid(RoceVersion::V2).or_else(|| gid(RoceVersion::V1));
+                    (version.map_or_else(any, gid), ROCE_PKEY)
                 } else {
-                    // IPoIB's broadcast MGID holds the P_Key.
-                    let Gid([_, _, _, _, high, low, ..]) = Gid::of_ipoib(&interface.broadcast());
                     let entry = port.infiniband_gid(Gid::of_ipoib(&interface.address()));
-                    (entry, u16::from_be_bytes([high, low]))
+                    (entry, ipoib::pkey_of(interface))
                 };
-                if let Some(entry) = entry {
-                    return Self::new(&hca, entry, pkey, ip_host(address, interface.index()));
+                match (entry, unfitness(port)) {
+                    (Some(entry), rank) if best.is_none_or(|best| rank < best) => {
+                        found = Self::new(&hca, entry, pkey, ip_host(address, interface.index()));
+                        best = Some(rank);
+                    }
+                    _ => found = found.or(Err(Cause::NoGid)),
                 }
-                cause = Cause::NoGid;
+                if best == Some((false, false)) {
+                    return found;
+                }
             }
         }
-        Err(cause)
+        found
+    }
+
+    /// On RoCE, takes up what rdma_cm's configfs says for its port, as read after `since`: the TOS,
+    /// and the version unless one is given. This may wait, and no session may be locked.
+    pub(crate) fn follow_defaults(
+        &mut self,
+        namespace: &Namespace,
+        since: Instant,
+        version: Option<RoceVersion>,
+    ) -> Result<(), Cause> {
+        let Some(present) = self.entry.roce_version() else {
+            return Ok(());
+        };
+        let defaults = self.hca.defaults.of(namespace, &self.entry, since)?;
+        if let Some(wanted) = version.or(defaults.version).filter(|&it| it != present) {
+            let interface = self.entry.interface().ok_or(Cause::NoGid)?;
+            let port = self.entry.port();
+            let entry = port.roce_gid(self.entry.gid().to_ip(), &interface, wanted);
+            *self = Self::new(&self.hca, entry.ok_or(Cause::NoGid)?, self.pkey, self.host)?;
+        }
+        self.default_tos = defaults.tos;
+        Ok(())
+    }
+
+    /// The administrator's, after [`Self::follow_defaults`]. Otherwise, and on InfiniBand, 0.
+    pub(crate) fn default_tos(&self) -> u8 {
+        self.default_tos
     }
 
     /// Its site, for an exchange that begins now.
@@ -236,23 +277,20 @@ impl Source {
                     },
                 );
                 let host = Host::Gid { gid: gid.0, pkey };
-                (home(port, gid, pkey, None) == namespace.id())
+                (home(port, gid, pkey) == namespace.id())
                     .then(|| Self::new(&hca, entry, pkey, host))
             })
         })
     }
 
     fn new(hca: &Arc<Hca>, entry: GidEntry, pkey: u16, host: Host) -> Result<Self, Cause> {
-        let zone = match host {
-            Host::Ip { zone, .. } => zone,
-            _ => 0,
-        };
         Ok(Self {
-            site: Site::new(&entry, pkey, zone).ok_or(Cause::NoGid)?,
+            site: Site::new(&entry, pkey).ok_or(Cause::NoGid)?,
             entry,
             hca: hca.clone(),
             pkey,
             host,
+            default_tos: 0,
         })
     }
 }

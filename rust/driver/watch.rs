@@ -34,6 +34,7 @@ impl Job for Survey {
             if let Some(rest @ 1..) = self.not_before.load(Relaxed).checked_sub(start) {
                 return core.watch.survey.set(rest.try_into().unwrap_or(u32::MAX));
             }
+            core.ports.configure(&core.hcas).follow_addresses();
             let mut sound = None;
             for session in core.sessions.iter() {
                 session.each(&KINDS, |state, it| state.review(&core.hcas, it, &mut sound));

@@ -7,15 +7,21 @@ mod multicast;
 mod notifier;
 mod route;
 mod socket;
+mod walk;
 
 pub use device::{HardwareAddress, NetDevice};
 pub use multicast::{IpGroup, Rtnl};
 pub use notifier::{Notifiers, Observer};
 pub use route::{Neighbour, Route};
-pub use socket::Member;
+pub use socket::{Member, RawSocket};
+pub use walk::each_interface;
 
 use crate::bindings;
-use core::{net::IpAddr, ops::RangeInclusive, ptr::NonNull};
+use core::{
+    net::IpAddr,
+    ops::RangeInclusive,
+    ptr::{self, NonNull},
+};
 use kernel::sync::rcu;
 
 /// Tells a namespace from the others, for as long as it exists.
@@ -42,13 +48,17 @@ unsafe impl Send for Namespace {}
 unsafe impl Sync for Namespace {}
 
 impl Namespace {
-    /// The namespace of the calling task, which must be in a system call.
-    pub fn current() -> Self {
-        // SAFETY: A task that has not exited holds a reference to its namespace, and only the
-        // task itself changes it.
-        Self(unsafe {
-            NonNull::new_unchecked(bindings::accord_get_net(bindings::accord_current_net()))
-        })
+    /// The namespace of the calling task, unless that is exiting.
+    pub fn current() -> Option<Self> {
+        // SAFETY: Only the task itself changes its namespace. The result is null, or comes with
+        // a reference.
+        NonNull::new(unsafe { bindings::accord_get_current_net() }).map(Self)
+    }
+
+    /// The namespace of `interface`, unless it is being dismantled.
+    pub fn of(interface: &NetDevice) -> Option<Self> {
+        // SAFETY: The interface is valid. The result is null, or comes with a reference.
+        NonNull::new(unsafe { bindings::accord_get_dev_net(interface.as_raw()) }).map(Self)
     }
 
     /// The namespace, valid while `self` lives.
@@ -141,32 +151,36 @@ impl Namespace {
         }
     }
 
-    /// The interface that has `address`. Unless `zone` is 0, it must have that index.
+    /// The interface that has `address`, in any VRF. Unless `zone` is 0, it must have that index.
     pub fn device_with(&self, address: IpAddr, zone: u32) -> Option<NetDevice> {
+        if zone != 0 {
+            return self.device(zone).filter(|it| it.has_address(address));
+        }
         if !has_tables_for(address) {
             return None;
         }
-        let within = match zone {
-            0 => None,
-            _ => Some(self.device(zone)?),
-        };
-        let within = within
-            .as_ref()
-            .map_or(core::ptr::null_mut(), NetDevice::as_raw);
         let _rcu = rcu::read_lock();
         // SAFETY: The arguments are valid, and the family has its tables. The result is null, or
         // valid under RCU.
-        let found = unsafe {
+        let mut found = unsafe {
             NetDevice::hold(match address {
                 IpAddr::V4(address) => {
                     bindings::__ip_dev_find(self.as_raw(), address.to_bits().to_be(), false)
                 }
                 IpAddr::V6(address) => {
-                    bindings::ipv6_dev_find(self.as_raw(), &in6_addr(address), within)
+                    bindings::ipv6_dev_find(self.as_raw(), &in6_addr(address), ptr::null_mut())
                 }
             })
         };
-        found.filter(|found| within.is_null() || found.as_raw() == within)
+        // IPv6 has searched only the interfaces that are in no VRF.
+        if found.is_none() && address.is_ipv6() {
+            each_interface(Some(self), |it| {
+                if found.is_none() && it.vrf() != 0 && it.has_address(address) {
+                    found = Some(it);
+                }
+            });
+        }
+        found
     }
 }
 

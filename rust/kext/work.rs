@@ -7,7 +7,9 @@ use core::{mem::ManuallyDrop, ops::Deref, ptr::NonNull};
 use kernel::{container_of, prelude::*, time::msecs_to_jiffies, types::Opaque};
 
 /// What a [`Timer`] does. It runs in a worker, and may sleep.
-pub trait Job: Send + Sync {
+///
+/// It borrows nothing, since a timer that is leaked still runs it.
+pub trait Job: Send + Sync + 'static {
     /// Does it.
     fn run(&self);
 }

@@ -105,6 +105,10 @@ pub struct Conn {
     pauses: u8,
     /// How many RFC 4755 rejects have been taken for crossings.
     doubts: u8,
+    /// How often our reply has named the peer's own GUID and QPN.
+    clashes: u8,
+    /// Whether the next QPs that are offered are to be passed over, because of that.
+    skips_offer: bool,
     /// What is in the way, should the deadline pass now.
     obstacle: Why,
     /// Random. The nonces in our challenges come from it.
@@ -123,12 +127,14 @@ impl Conn {
             origin,
             state: State::Resolving { looks: 0 },
             exchange: 0,
-            active: false,
+            active: matches!(origin, Origin::Call { .. }),
             crossed: false,
             deadline,
             timer: None,
             pauses: 0,
             doubts: 0,
+            clashes: 0,
+            skips_offer: false,
             obstacle: Why::Unresolved,
             seed,
             echo: 0,
@@ -169,7 +175,7 @@ impl Conn {
         self.exchange
     }
 
-    /// Whether the current exchange began with our request.
+    /// Whether the current exchange began, or is to begin, with our request.
     pub fn is_active(&self) -> bool {
         self.active
     }
@@ -182,6 +188,14 @@ impl Conn {
     /// Whether the application has asked for this connection.
     pub fn is_called(&self) -> bool {
         matches!(self.origin, Origin::Call { .. })
+    }
+
+    /// Whether it is a connect that the peer has neither accepted nor crossed.
+    pub fn is_calling(&self) -> bool {
+        matches!(
+            self.state,
+            State::Resolving { .. } | State::AwaitingQp | State::Requesting | State::Refused { .. }
+        )
     }
 
     /// Whether it takes a place in its listener's backlog.
@@ -232,7 +246,7 @@ impl Conn {
         self.timer = None;
         match self.state {
             State::Resolving { looks } => self.resolve(now, looks, link),
-            State::Refused { .. } => self.send_request(link),
+            State::Refused { .. } => self.send_request(now, link),
             State::Replied | State::Requested => link.prepare_mra(),
             _ => (),
         }
@@ -247,6 +261,13 @@ impl Conn {
     pub fn remove_source(&mut self, link: &mut impl Link) {
         if !matches!(self.state, State::Up | State::Closing) {
             self.abort(Why::Unresolved, link);
+        }
+    }
+
+    /// Has a connect that is not up yet start afresh, because the way to the peer has changed.
+    pub fn reroute(&mut self, now: Instant, link: &mut impl Link) {
+        if !matches!(self.state, State::Up | State::Closing | State::Ended(_)) {
+            self.lose_exchange(now, Why::Unresolved, link);
         }
     }
 
@@ -276,7 +297,7 @@ impl Conn {
                 }
                 self.begin_exchange(true, false);
                 match self.rules {
-                    Rules::Lookup => self.send_request(link),
+                    Rules::Lookup => self.send_request(now, link),
                     _ => self.enter(State::AwaitingQp),
                 }
             }
@@ -291,9 +312,11 @@ impl Conn {
         }
     }
 
-    fn send_request(&mut self, link: &mut impl Link) {
+    fn send_request(&mut self, now: Instant, link: &mut impl Link) {
         match link.send_req(self.echo) {
             Ok(()) => self.enter(State::Requesting),
+            // Memory may be short for a moment, or the GID may have gone in a failover.
+            Err(SendFailed) if self.waits() => self.lose_exchange(now, Why::SendFailed, link),
             Err(SendFailed) => self.end(End::Failed(Why::SendFailed), link),
         }
     }
@@ -321,7 +344,7 @@ impl Conn {
         link.release();
         link.release_parked();
         self.obstacle = why;
-        self.begin_exchange(false, false);
+        self.begin_exchange(true, false);
         self.enter(State::Resolving { looks: 0 });
         self.timer = Some(now.after(self.next_pause()));
     }

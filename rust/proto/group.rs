@@ -11,7 +11,8 @@ use crate::{Instant, Millis};
 const FIRST_PAUSE: Millis = Millis(16);
 /// The longest pause between attempts.
 const LONGEST_PAUSE: Millis = Millis(2048);
-/// How many refusals end a first join. A busy SA's answer looks the same as a real refusal.
+/// How many refusals in a row end a first join. The middle two, one of each kind of attempt, then
+/// came from an SA that was working both before and after.
 const MAX_REFUSALS: u8 = 4;
 
 /// Where a membership stands.
@@ -32,8 +33,10 @@ pub enum State<C> {
 /// Why an attempt did not give a membership.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Setback<C> {
-    /// The SA said no.
+    /// The SA said no, and was then seen to be working.
     Refused(C),
+    /// The answer was no, but there is no sign that a working SA gave it.
+    Doubtful(C),
     /// There was no way to ask, or no answer.
     Unavailable(C),
 }
@@ -73,7 +76,10 @@ pub struct Group<C> {
     /// When the next attempt is due. `None` while one is out, or none is needed.
     retry: Option<Instant>,
     pause: Millis,
+    /// Since the last outcome of another sort.
     refusals: u8,
+    /// The kind of the next attempt.
+    may_create: bool,
     /// What is in the way, should the deadline pass now.
     obstacle: C,
     /// The cause of a gap that the application has not been told of.
@@ -91,6 +97,7 @@ impl<C: Copy> Group<C> {
             retry: Some(now),
             pause: FIRST_PAUSE,
             refusals: 0,
+            may_create: true,
             obstacle: silence,
             gap: None,
             told: None,
@@ -138,7 +145,7 @@ impl<C: Copy> Group<C> {
             return self.end(self.obstacle, link);
         }
         self.retry = None;
-        if let Some(outcome) = link.join(self.refusals % 2 == 0) {
+        if let Some(outcome) = link.join(self.may_create) {
             self.answer(now, outcome, link);
         }
     }
@@ -156,11 +163,20 @@ impl<C: Copy> Group<C> {
         match outcome {
             Ok(()) => {
                 (self.state, self.pause, self.refusals) = (State::Member, FIRST_PAUSE, 0);
+                self.may_create = true;
                 return;
             }
-            Err(Setback::Unavailable(cause)) => self.obstacle = cause,
+            Err(Setback::Unavailable(cause)) => (self.obstacle, self.refusals) = (cause, 0),
+            Err(Setback::Doubtful(cause)) => {
+                (self.obstacle, self.refusals, self.may_create) = (cause, 0, !self.may_create);
+            }
             Err(Setback::Refused(cause)) => {
-                (self.obstacle, self.refusals) = (cause, self.refusals.wrapping_add(1));
+                // The SA is back, and the other kind of attempt may be all that it takes.
+                if self.refusals == 0 {
+                    self.pause = FIRST_PAUSE;
+                }
+                (self.obstacle, self.may_create) = (cause, !self.may_create);
+                self.refusals = self.refusals.saturating_add(1);
             }
         }
         if matches!(self.state, State::Joining) && self.refusals >= MAX_REFUSALS {

@@ -11,6 +11,7 @@
 
 pub mod conn;
 pub mod group;
+pub mod leaves;
 pub mod mgid;
 mod qpn;
 mod rank;
@@ -21,5 +22,5 @@ pub mod wire;
 pub use conn::Conn;
 pub use qpn::{Qpn, Qpns, MAX_LANES};
 pub use rank::Rank;
-pub use terms::{next_report, Tally, Terms};
+pub use terms::{Tally, Terms};
 pub use time::{Instant, Millis};

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The MGIDs of IP groups on InfiniBand (RFC 4391, section 4).
+//! The MGIDs of IP groups on InfiniBand (RFC 4391, section 4), and on RoCE.
 
 use core::net::IpAddr;
 
@@ -11,6 +11,7 @@ const IPOIB_SIGNATURE: u8 = 0x1b;
 const RDMA_UDP_SIGNATURE: u8 = 0x01;
 /// The low 80 bits of an IPv6 group, which are all that its MGID keeps.
 const IPV6_BITS: u128 = (1 << 80) - 1;
+const V1_PREFIX: u128 = 0xff0e << 112;
 
 /// The MGID of `group`, in the scope and partition of the link's `broadcast` MGID.
 pub fn of_ip(group: IpAddr, broadcast: [u8; 16]) -> [u8; 16] {
@@ -30,6 +31,15 @@ pub fn of_rdma_udp(group: IpAddr, broadcast: [u8; 16]) -> [u8; 16] {
     let mut mgid = of_ip(group, broadcast);
     mgid[3] = RDMA_UDP_SIGNATURE;
     mgid
+}
+
+/// The MGID of `group` on RoCE. Version 1 knows no IPv4, so rdma_cm gives such a group a prefix.
+pub fn of_roce(group: IpAddr, is_v1: bool) -> [u8; 16] {
+    match group {
+        IpAddr::V4(group) if is_v1 => (V1_PREFIX | group.to_ipv6_mapped().to_bits()).to_be_bytes(),
+        IpAddr::V4(group) => group.to_ipv6_mapped().octets(),
+        IpAddr::V6(group) => group.octets(),
+    }
 }
 
 /// Whether IPoIB needs the group: broadcast, all-hosts, all-nodes, or a solicited-node one.

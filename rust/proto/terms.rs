@@ -2,21 +2,6 @@
 
 //! Terms with IPoIB: from the claims on a group to whether IPoIB is to be attached to it.
 
-use crate::{Instant, Millis};
-
-/// When another host leaves a group, the router asks who is left, and drops the group after two
-/// seconds of silence. It asks at the group's own address, where a detached IPoIB does not hear.
-const REPORT_INTERVAL: Millis = Millis(1000);
-
-/// Rounds of reports hold the RTNL and keep joins waiting, so they get an eighth of the time.
-const REPORT_SHARE: u32 = 8;
-
-/// When an interface next reports all its groups, after a round that ran between these times.
-pub fn next_report(began: Instant, ended: Instant) -> Instant {
-    let earned = Millis(began.until(ended).0.saturating_mul(REPORT_SHARE));
-    began.after(REPORT_INTERVAL.max(earned))
-}
-
 /// When IPoIB's QP is attached to a group.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Terms {

@@ -5,12 +5,14 @@
 //! Decoders take the whole private data field of a message, and trust none of it.
 
 mod bytes;
+mod names;
 mod native;
 mod rdma_cm;
 mod reason;
 mod rfc4755;
 
 pub use bytes::PrivateData;
+pub use names::{Digest, Names};
 pub use reason::{Reason, SidrStatus};
 
 use crate::{
@@ -70,7 +72,9 @@ pub struct Request<'a> {
     pub qpns: Qpns,
     /// The sender's GID, which a SIDR_REQ does not otherwise reveal.
     pub gid: [u8; 16],
-    /// The source and destination addresses.
+    /// The two ends in short, on InfiniBand.
+    pub names: Option<Names>,
+    /// The source and destination addresses. They follow `names` if the data leaves room.
     pub ips: Option<(IpAddr, IpAddr)>,
     /// The application's.
     pub data: &'a [u8],
@@ -83,6 +87,10 @@ pub struct Reply<'a> {
     pub sender: Sender,
     /// Whether it had a request out.
     pub crossed: bool,
+    /// Whether a call to its GID would reach its namespace, on InfiniBand.
+    pub is_home: bool,
+    /// The code of the largest MTU that its interface carries, in a lookup on RoCE. Otherwise 0.
+    pub mtu: u8,
     /// The sender's QPs.
     pub qpns: Qpns,
     /// The application's.
@@ -189,8 +197,8 @@ impl Format {
     pub fn encode_request(self, request: &Request<'_>) -> Option<PrivateData> {
         let mut out = PrivateData::new(self.field(Kind::Request));
         match self {
-            Self::Native => native::put_request(&mut out, request),
-            Self::NativeLookup => native::put_lookup(&mut out, request),
+            Self::Native => return native::put_request(&mut out, request).map(|()| out),
+            Self::NativeLookup => return native::put_lookup(&mut out, request).map(|()| out),
             Self::Rfc4755 | Self::Rfc4755Linux => rfc4755::put(&mut out, request.sender),
             Self::RdmaCm | Self::RdmaCmLookup => rdma_cm::put(&mut out, request),
         }?;
@@ -235,9 +243,9 @@ impl Format {
         };
         Some(Reply {
             sender,
-            crossed: false,
             qpns: Qpns::from_iter([primary]),
             data: field.rest(),
+            ..Reply::default()
         })
     }
 
@@ -268,6 +276,10 @@ impl Format {
     pub fn decode_reject(self, reason: Reason, field: &[u8], outranked: bool) -> (Rej, &[u8]) {
         let rej = match reason {
             Reason::CONSUMER => return self.decode_consumer_reject(field, outranked),
+            // `rdma_reject_ece`.
+            Reason::VENDOR_OPTION if self.is_rdma_cm() => {
+                return (Rej::Final(Refuser::Application), field);
+            }
             Reason::NO_RESOURCES => Rej::Busy,
             Reason::TIMEOUT => Rej::GaveUp,
             Reason::INVALID_SERVICE_ID => Rej::NoListener,
@@ -286,6 +298,14 @@ impl Format {
             _ => Rej::Final(Refuser::Stack),
         };
         (rej, &[])
+    }
+
+    /// Whether a consumer's reject with this data is what the peer's kernel sends by itself.
+    ///
+    /// rdma_cm does so if its listener on the port is for another address or namespace, or if a
+    /// process ends before it has answered. Its programs' rejects without data look the same.
+    pub fn could_be_the_stacks(self, field: &[u8]) -> bool {
+        self.is_rdma_cm() && field.iter().all(|&byte| byte == 0)
     }
 
     fn decode_consumer_reject(self, field: &[u8], outranked: bool) -> (Rej, &[u8]) {

@@ -35,7 +35,8 @@ unsafe extern "C" fn handler<H: Handler>(
     event: *const bindings::ib_cm_event,
 ) -> c_int {
     // SAFETY: The event is valid until we return, and so is the id, except for a send error. The
-    // CM then holds no reference, and reads the id to find us: we read it at once, as it just has.
+    // CM then holds no reference and no RCU lock, and reads the id to find us. We read it at once,
+    // as it just has: no client can close that window.
     let (source, event) = unsafe { (Source::of(id), &*event) };
     match event.event {
         bindings::ib_cm_event_type_IB_CM_REQ_RECEIVED

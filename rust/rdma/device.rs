@@ -8,7 +8,7 @@ use kernel::{
     container_of,
     prelude::*,
     sync::{
-        atomic::{Atomic, Relaxed},
+        atomic::{Atomic, AtomicFlag, Relaxed},
         Completion, Refcount,
     },
     types::Opaque,
@@ -25,6 +25,8 @@ const REAPERS: u8 = 4;
 pub(crate) struct Changes {
     pub(crate) all: Atomic<u32>,
     pub(crate) of_lid: Atomic<u32>,
+    /// Whether its first GID has been waited for in vain.
+    pub(crate) lacks_gid: AtomicFlag,
 }
 
 #[pin_data]
@@ -182,8 +184,12 @@ impl Owner {
         let mut changes = KVec::new();
         // SAFETY: The device is registered, so this does not change.
         for _ in 0..=unsafe { (*raw).phys_port_cnt } {
-            let (all, of_lid) = (Atomic::new(0), Atomic::new(0));
-            changes.push(Changes { all, of_lid }, GFP_KERNEL)?;
+            let none = Changes {
+                all: Atomic::new(0),
+                of_lid: Atomic::new(0),
+                lacks_gid: AtomicFlag::new(false),
+            };
+            changes.push(none, GFP_KERNEL)?;
         }
         let shared = try_pin_init!(Shared {
             raw,

@@ -54,6 +54,16 @@ pub enum RoceVersion {
     V2,
 }
 
+impl RoceVersion {
+    pub(crate) fn of(kind: bindings::ib_gid_type) -> Option<Self> {
+        match kind {
+            bindings::ib_gid_type_IB_GID_TYPE_ROCE => Some(Self::V1),
+            bindings::ib_gid_type_IB_GID_TYPE_ROCE_UDP_ENCAP => Some(Self::V2),
+            _ => None,
+        }
+    }
+}
+
 /// An entry of a GID table. Its index is not reused while this exists.
 ///
 /// # Invariants
@@ -113,10 +123,17 @@ impl GidEntry {
     /// `None` on InfiniBand.
     pub fn roce_version(&self) -> Option<RoceVersion> {
         // SAFETY: The entry is valid, and this does not change.
-        match unsafe { (*self.as_raw()).gid_type } {
-            bindings::ib_gid_type_IB_GID_TYPE_ROCE => Some(RoceVersion::V1),
-            bindings::ib_gid_type_IB_GID_TYPE_ROCE_UDP_ENCAP => Some(RoceVersion::V2),
-            _ => None,
+        RoceVersion::of(unsafe { (*self.as_raw()).gid_type })
+    }
+
+    /// Whether packets can leave from it.
+    ///
+    /// On RoCE its own interface decides: a card that bonds its ports still sends when the
+    /// interface by which the core knows the port has lost its carrier.
+    pub fn is_usable(&self) -> bool {
+        match self.port() {
+            port if port.is_roce() => self.interface().is_some_and(|it| it.is_usable()),
+            port => port.is_active(),
         }
     }
 

@@ -6,6 +6,7 @@
 
 mod client;
 pub mod cm;
+mod defaults;
 mod device;
 mod gid;
 mod ip_port;
@@ -13,14 +14,17 @@ mod multicast;
 mod path;
 mod port;
 mod sa;
+mod sa_check;
 
 pub use client::{Client, Registration};
+pub use defaults::RoceDefaults;
 pub use device::Device;
 pub use gid::{Gid, GidEntry, RoceVersion};
 pub use ip_port::{IpPort, PortSpace};
 pub use multicast::{GroupRecord, Join, Membership};
 pub use path::{Address, Mtu, Path, RoceHop};
 pub use port::{Port, PortStatus};
-pub use sa::PathQuery;
+pub use sa::{PathClass, PathQuery};
+pub use sa_check::SaCheck;
 
 use accord_bindings as bindings;

@@ -155,7 +155,9 @@ impl Membership {
         })
     }
 
-    /// `None` until there is an answer. `EINVAL` is a refusal, and `ENETRESET` may follow a record.
+    /// `None` until there is an outcome. `ENETRESET` may follow a record.
+    ///
+    /// `EINVAL` is an answer with any error status, or a conflict with the port's other members.
     pub fn status(&self) -> Option<Result<GroupRecord>> {
         let error = self.news.error.copy().map(Err);
         error.or_else(|| self.news.record.copy().map(Ok))

@@ -9,18 +9,23 @@ use kext::net::{HardwareAddress, NetDevice};
 /// Ethernet has no SA to ask. 4.096 µs × 2¹⁶ is 268 ms, as rdma_cm assumes.
 const ROCE_PACKET_LIFETIME: u8 = 16;
 
-/// One of InfiniBand's five MTUs.
+/// Omni-Path's 10,240 bytes. Its other addition to InfiniBand's five MTUs is a power of two.
+const LARGEST_MTU: u8 = 7;
+
+/// An MTU of InfiniBand or of Omni-Path.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 pub struct Mtu(u8);
 
 impl Mtu {
-    pub(crate) fn from_code(code: u8) -> Option<Self> {
-        (1..=5).contains(&code).then_some(Self(code))
+    /// From an `enum ib_mtu` or an `enum opa_mtu`.
+    pub fn from_code(code: u8) -> Option<Self> {
+        (1..=LARGEST_MTU).contains(&code).then_some(Self(code))
     }
 
     /// The largest that is at most `bytes`.
     pub fn at_most(bytes: u16) -> Option<Self> {
-        (1..=5).rev().map(Self).find(|mtu| mtu.bytes() <= bytes)
+        let mut all = (1..=LARGEST_MTU).rev().map(Self);
+        all.find(|mtu| mtu.bytes() <= bytes)
     }
 
     /// The largest whose RoCE packets fit on `interface`.
@@ -37,7 +42,10 @@ impl Mtu {
 
     /// Its size.
     pub fn bytes(self) -> u16 {
-        128 << self.0
+        match self.0 {
+            LARGEST_MTU => 10_240,
+            code => 128 << code,
+        }
     }
 }
 
@@ -127,6 +135,9 @@ impl Path {
     /// The address attributes for sending along it from `source`.
     pub fn address(&self, source: &GidEntry) -> Result<Address> {
         let port = source.port();
+        if port.is_roce() == (self.0.rec_type == bindings::sa_path_rec_type_SA_PATH_REC_TYPE_IB) {
+            return Err(EINVAL);
+        }
         let (mut path, mut raw) = (self.0, bindings::rdma_ah_attr::default());
         // SAFETY: All are valid, and the entry is of this port.
         to_result(unsafe {

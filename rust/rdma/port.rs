@@ -4,8 +4,16 @@
 
 use crate::{bindings, Device, Gid, GidEntry, Mtu, RoceVersion};
 use core::{net::IpAddr, ptr};
-use kernel::{error::to_result, prelude::*, sync::atomic::Relaxed};
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::atomic::Relaxed,
+    time::{delay::fsleep, Delta},
+};
 use kext::net::{has_tables_for, NetDevice};
+
+/// How long the core may take over an entry of the GID table, if its worker is preempted.
+const REWRITE_MS: u32 = 200;
 
 /// A port that the InfiniBand CM serves.
 ///
@@ -59,8 +67,13 @@ impl<'a> Port<'a> {
         unsafe { bindings::accord_protocol_roce(self.device.as_raw(), self.number) }
     }
 
-    /// Whether it was active at its last event.
+    /// Whether it was active at its last event, or on RoCE whether its interface has a carrier.
+    ///
+    /// The core leaves a bond's events to the driver, and bnxt_re, irdma and rxe send none.
     pub fn is_active(self) -> bool {
+        if self.is_roce() {
+            return self.ethernet().is_some_and(|it| it.is_usable());
+        }
         let mut state = bindings::ib_port_state_IB_PORT_DOWN;
         // SAFETY: The device and `state` are valid.
         unsafe {
@@ -108,13 +121,15 @@ impl<'a> Port<'a> {
         }
     }
 
-    /// The IPoIB interface with this GID and P_Key. If several share them, the one with `address`.
+    /// The IPoIB interface with this GID and P_Key. If several share them, the one with `address`, if any.
     pub fn ipoib(self, gid: Gid, pkey: u16, address: Option<IpAddr>) -> Option<NetDevice> {
         if address.is_some_and(|address| !has_tables_for(address)) {
             return None;
         }
-        // Given no address to choose by, IPoIB would log a warning and take any.
-        let address = crate::ip_port::socket_address(address.unwrap_or([0; 4].into()), 0);
+        // Given no address to choose by, or 0.0.0.0, IPoIB would log a warning and take the first.
+        // An address of no family is nobody's.
+        let address = address.map(|address| crate::ip_port::socket_address(address, 0));
+        let address = address.unwrap_or_default();
         // SAFETY: All are valid, and the address's family has its tables. The result is null, or
         // comes with a reference.
         unsafe {
@@ -153,8 +168,38 @@ impl<'a> Port<'a> {
         self.gid_at(0)
     }
 
+    /// Makes a search of the GID table, and again if that was being rewritten. This may sleep.
+    ///
+    /// Whenever a subnet manager starts, the core deletes each InfiniBand GID and adds it again,
+    /// under a lock that readers cannot take. A port never loses its first GID otherwise.
+    fn search(self, look: impl Fn() -> Option<GidEntry>) -> Option<GidEntry> {
+        let found = look();
+        if found.is_some() || self.is_roce() {
+            return found;
+        }
+        let lacks_gid = &self.device.changes(self.number)?.lacks_gid;
+        let mut pauses = 0..if lacks_gid.load(Relaxed) {
+            0
+        } else {
+            REWRITE_MS
+        };
+        while self.entry_at(0).is_none() {
+            if pauses.next().is_none() {
+                lacks_gid.store(true, Relaxed);
+                return None;
+            }
+            fsleep(Delta::from_millis(1));
+        }
+        lacks_gid.store(false, Relaxed);
+        look()
+    }
+
     /// The entry of its GID table that has this index now.
     pub fn gid_at(self, index: u16) -> Option<GidEntry> {
+        self.search(|| self.entry_at(index))
+    }
+
+    fn entry_at(self, index: u16) -> Option<GidEntry> {
         // SAFETY: The device is valid. The result is an error, or an entry of it with a reference.
         unsafe {
             GidEntry::adopt(
@@ -166,7 +211,7 @@ impl<'a> Port<'a> {
 
     /// The entry for `gid` on an InfiniBand port.
     pub fn infiniband_gid(self, gid: Gid) -> Option<GidEntry> {
-        self.find_gid(gid, bindings::ib_gid_type_IB_GID_TYPE_IB, ptr::null_mut())
+        self.search(|| self.find_gid(gid, bindings::ib_gid_type_IB_GID_TYPE_IB, ptr::null_mut()))
     }
 
     /// The RoCE entry for `address` on `interface`.

@@ -13,6 +13,14 @@ use kernel::{
 
 type Answer = SetOnce<Result<Path>>;
 
+/// What the subnet manager's QoS rules choose a path by, besides its ends.
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+#[allow(missing_docs)]
+pub struct PathClass {
+    pub tos: Option<u8>,
+    pub service_id: Option<u64>,
+}
+
 /// A path record query.
 ///
 /// One that is dropped runs to its end, since `ib_sa_cancel_query` can race with the answer.
@@ -26,7 +34,7 @@ impl PathQuery {
         from: &GidEntry,
         to: Gid,
         pkey: u16,
-        qos_class: Option<u8>,
+        class: PathClass,
         timeout_ms: u32,
     ) -> Result<Self> {
         let mut question = bindings::sa_path_rec {
@@ -34,7 +42,8 @@ impl PathQuery {
             sgid: from.gid().into_raw(),
             dgid: to.into_raw(),
             pkey: pkey.to_be(),
-            qos_class: u16::from(qos_class.unwrap_or(0)).to_be(),
+            qos_class: u16::from(class.tos.unwrap_or(0)).to_be(),
+            service_id: class.service_id.unwrap_or(0).to_be(),
             numb_path: 1,
             reversible: 1,
             ..Default::default()
@@ -49,7 +58,9 @@ impl PathQuery {
         // SAFETY: The port exists and has an SA, and the question is read during the call. The
         // SA client is unregistered before the module goes, which waits for the callback.
         let id = unsafe {
-            let class = qos_class.map_or(0, |_| bindings::accord_path_mask_qos_class());
+            let PathClass { tos, service_id } = class;
+            let class = tos.map_or(0, |_| bindings::accord_path_mask_qos_class())
+                | service_id.map_or(0, |_| bindings::accord_path_mask_service_id());
             bindings::ib_sa_path_rec_get(
                 port.device().sa_client(),
                 port.device().as_raw(),

@@ -144,6 +144,8 @@ enum ib_accord_attr_id {
 	IB_ACCORD_ATTR_SOURCES		= 35,	/* __u8[][16], each as an IP address's @addr */
 	IB_ACCORD_ATTR_OUT_IPOIB	= 36,
 	IB_ACCORD_ATTR_OUT_OBJECTS	= 37,	/* struct ib_accord_info[] */
+	IB_ACCORD_ATTR_PORT_STRIDE	= 38,	/* bytes for each element of OUT_PORTS */
+	IB_ACCORD_ATTR_OBJECT_STRIDE	= 39,	/* bytes for each element of OUT_OBJECTS */
 };
 
 enum ib_accord_profile {
@@ -190,6 +192,8 @@ enum ib_accord_ipoib_flags {
 
 enum ib_accord_resolve_flags {
 	IB_ACCORD_RESOLVE_ROCE_V1	= 1 << 0,
+	IB_ACCORD_RESOLVE_ROCE_V2	= 1 << 1,	/* with neither, rdma_cm's default_roce_mode */
+	IB_ACCORD_RESOLVE_FRESH		= 1 << 2,	/* ask the SA even if the path is known */
 };
 
 enum ib_accord_family {
@@ -351,6 +355,7 @@ enum ib_accord_cause {
 	IB_ACCORD_CAUSE_FABRIC_CHANGED	= 79,
 	IB_ACCORD_CAUSE_NO_SA		= 80,
 	IB_ACCORD_CAUSE_SA_REFUSED	= 81,
+	IB_ACCORD_CAUSE_SAME_GUID	= 82,
 };
 
 /* Events */
@@ -418,6 +423,7 @@ enum ib_accord_conn_flags {
 	IB_ACCORD_CONN_F_ACTIVE		= 1 << 0,	/* our request is the one in use */
 	IB_ACCORD_CONN_F_CROSSED	= 1 << 1,	/* both sides had sent a request */
 	IB_ACCORD_CONN_F_PEER_SRQ	= 1 << 2,
+	IB_ACCORD_CONN_F_PEER_MRA	= 1 << 3,	/* our request waits for the peer's program */
 };
 
 /*

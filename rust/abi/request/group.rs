@@ -32,6 +32,7 @@ pub struct Join {
     pub flags: u32,
     pub terms: Terms,
     pub qkey: Option<u32>,
+    pub tos: Option<u8>,
     pub deadline_ms: u32,
 }
 
@@ -78,6 +79,7 @@ pub(super) fn join<M: Memory>(call: &mut Call<'_, M>) -> Result<Join, Error> {
         ATTR_TERMS,
         ATTR_SOURCES,
         ATTR_QKEY,
+        ATTR_TOS,
         ATTR_DEADLINE_MS,
     ])?;
     let given = required(addr(call, ATTR_GROUP), ATTR_GROUP)?;
@@ -110,6 +112,7 @@ pub(super) fn join<M: Memory>(call: &mut Call<'_, M>) -> Result<Join, Error> {
             Some(_) => return Err(Cause::BadValue.at(ATTR_TERMS)),
         },
         qkey: call.number(ATTR_QKEY, 0..=u32::MAX)?,
+        tos: call.number(ATTR_TOS, 0..=u8::MAX)?,
         deadline_ms: deadline_ms(call)?,
     })
 }

@@ -6,7 +6,7 @@ use crate::{
     abi::{uapi::*, Cause},
     errno::no_memory,
     object::flag,
-    proto::{mgid, next_report, Instant, Tally, Terms},
+    proto::{leaves::Owed, mgid, Instant, Tally, Terms},
     watch,
 };
 use core::net::IpAddr;
@@ -73,6 +73,7 @@ struct Entry {
     /// The group in the IP stack, and the references to its address on the list, as last seen.
     seen: Option<IpGroup>,
     references: u32,
+    owed: Owed,
 }
 
 impl Entry {
@@ -89,6 +90,12 @@ impl Entry {
             .is_some_and(|group| group.is_loaded != self.wants_loaded(group))
     }
 
+    /// Whether the stack reports the group, and the claims may keep queries on it from the stack.
+    fn may_miss_queries(&self, is_ipv6: bool) -> bool {
+        let is_announced = self.seen.is_some_and(|it| it.address.is_ipv6() == is_ipv6);
+        is_announced && !self.tally.is_empty() && !self.tally.attaches(false)
+    }
+
     fn flags(&self, is_usable: bool) -> u32 {
         let own = self.seen.is_some_and(|group| group.is_loaded);
         flag(IPOIB_ATTACHED, is_usable && self.references > 0)
@@ -102,36 +109,31 @@ impl Entry {
     }
 }
 
-/// What needs the RTNL.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Needs {
-    pub(super) reload: bool,
-    pub(super) report: bool,
-}
-
 /// Dropping it voids its claims.
 pub(super) struct Interface {
     pub(super) namespace: Namespace,
     entries: RBTree<Key, Entry>,
     len: usize,
-    next_report: Instant,
     has_umcast: bool,
 }
 
 impl Interface {
     pub(super) fn new(namespace: Namespace) -> Self {
-        let now = Instant(kext::now_ms());
         Self {
             namespace,
             entries: RBTree::new(),
             len: 0,
-            next_report: next_report(now, now),
             has_umcast: false,
         }
     }
 
     pub(super) fn is_unclaimed(&self) -> bool {
         self.entries.is_empty()
+    }
+
+    /// An entry may outlast its claims, until its group has been put back.
+    pub(super) fn has_claims(&self) -> bool {
+        self.entries.values().any(|entry| !entry.tally.is_empty())
     }
 
     pub(super) fn add(
@@ -154,6 +156,7 @@ impl Interface {
                 status: Arc::new(status, GFP_KERNEL_ACCOUNT).map_err(no_memory)?,
                 seen: None,
                 references: 0,
+                owed: Owed::Nothing,
             };
             let added = self
                 .entries
@@ -208,11 +211,10 @@ impl Interface {
         });
     }
 
-    /// Reads the state of an IPoIB interface.
-    pub(super) fn inspect(&mut self, device: &NetDevice, now: Instant, only: Option<Key>) -> Needs {
-        let mut needs = Needs::default();
+    /// Reads the state of an IPoIB interface, and says whether it needs a reload.
+    pub(super) fn inspect(&mut self, device: &NetDevice, only: Option<Key>) -> bool {
         if !device.is_infiniband() {
-            return needs;
+            return false;
         }
         self.has_umcast = device.has_umcast().unwrap_or(self.has_umcast);
         self.each(only, |entry| (entry.seen, entry.references) = (None, 0));
@@ -228,20 +230,45 @@ impl Interface {
                 self.each(Some(key), |entry| entry.references = references);
             }
         });
-        self.each(only, |entry| {
-            needs.reload |= entry.is_amiss();
-            needs.report |= entry.seen.is_some() && entry.references == 0;
+        let mut is_amiss = false;
+        self.each(only, |entry| is_amiss |= entry.is_amiss());
+        is_amiss
+    }
+
+    /// Whether other hosts' leaves are of concern, for IPv4 and for IPv6.
+    pub(super) fn needs_leaves(&self) -> [bool; 2] {
+        [false, true].map(|is_ipv6| self.entries.values().any(|it| it.may_miss_queries(is_ipv6)))
+    }
+
+    pub(super) fn hear_leave(&mut self, group: IpAddr) {
+        if let Some(entry) = self.entries.get_mut(&Key::of(group)) {
+            entry.owed = Owed::Both;
+        }
+    }
+
+    /// For when leaves may have gone unheard.
+    pub(super) fn assume_leaves(&mut self, is_ipv6: bool) {
+        let entries = self.entries.values_mut();
+        for entry in entries.filter(|it| it.may_miss_queries(is_ipv6)) {
+            entry.owed = Owed::Both;
+        }
+    }
+
+    /// Sends the reports that are due. While IPoIB is attached, the stack hears the query itself.
+    pub(super) fn report(&mut self, device: &NetDevice, now: Instant) {
+        if self.entries.values().all(|it| it.owed == Owed::Nothing) {
+            return;
+        }
+        for entry in self.entries.values_mut().filter(|it| it.seen.is_none()) {
+            entry.owed = Owed::Nothing;
+        }
+        device.report_groups(|group| {
+            let entry = self.entries.get_mut(&Key::of(group));
+            entry.is_some_and(|entry| entry.owed.take(now) && entry.references == 0)
         });
-        needs.report &= only.is_none() && now >= self.next_report;
-        needs
     }
 
-    /// Takes note of a round of reports, which has just ended.
-    pub(super) fn reported(&mut self, began: Instant) {
-        self.next_report = next_report(began, Instant(kext::now_ms()));
-    }
-
-    pub(super) fn reload(&self, device: &NetDevice, rtnl: &Rtnl, only: Option<Key>) {
+    pub(super) fn reload(&self, device: &NetDevice, rtnl: &mut Rtnl, only: Option<Key>) {
         device.reload_groups(rtnl, |group| {
             let key = Some(Key::of(group.address)).filter(|key| key.is_within(only));
             let entry = key.and_then(|key| self.entries.get(&key));

@@ -105,6 +105,7 @@ impl Connection {
         flag(uapi::CONN_F_ACTIVE, self.machine.is_active())
             | flag(uapi::CONN_F_CROSSED, self.machine.has_crossed())
             | flag(uapi::CONN_F_PEER_SRQ, self.body.theirs.remote.srq)
+            | flag(uapi::CONN_F_PEER_MRA, self.body.theirs.has_sent_mra)
     }
 
     /// `event` is `None` for `CHANGED`, which is not the machine's.
@@ -196,6 +197,7 @@ impl Body {
             Why::Unanswered => Cause::Unanswered,
             Why::DeviceRemoved => Cause::DeviceRemoved,
             Why::SendFailed => Cause::SendFailed,
+            Why::SameGuid => Cause::SameGuid,
         }
     }
 

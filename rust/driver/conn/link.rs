@@ -4,23 +4,28 @@
 
 use super::{lowest, Body, Outgoing, Pair, Theirs};
 use crate::{
-    abi::uapi,
+    abi::{uapi, Cause},
     counters,
     index::Index,
     proto::{
         self,
-        conn::{Resolution, SendFailed},
-        wire::{self, Reason, Reject, SidrStatus},
+        conn::{Resolution, Rules, SendFailed},
+        wire::{self, Names, Reason, Reject, SidrStatus},
         Instant, Millis, Qpns,
     },
     route::Stall,
-    Core,
+    slab::Handle,
+    watch, Core,
 };
 use kernel::prelude::*;
 use rdma::{cm, Mtu, Path};
 
 /// "Retry for ever".
 const DEFAULT_RNR_RETRY_COUNT: u8 = 7;
+/// The bits of a flow label that become the UDP source port. The next is XORed into the lowest.
+const UDP_PORT_BITS: u32 = 0x3fff;
+/// In the Q_Key of a SIDR_REP that refuses, which has no other use. The CM's own refusals have 0.
+const REFUSAL_MARK: u32 = 1;
 
 /// What the application has given for the message that its answer sends.
 #[derive(Default)]
@@ -77,16 +82,26 @@ impl<'a> Link<'a> {
         };
         (body.site, body.lanes) = (outgoing.route.source.site_now(), outgoing.lanes);
         body.ours.begin_exchange();
+        let source = outgoing.route.check_source();
+        if source == Err(Cause::NoGid) {
+            // The GID may have moved before this connect was there to be told.
+            watch::survey_soon();
+        }
+        source.map_err(Stall::Failed)?;
 
         let peer = outgoing.route.peer_gid()?;
-        let holder = self.pairs.get(&outgoing.pair(body.identity.endpoint, peer));
-        bulk.other = holder.filter(|&holder| holder != body.identity.handle);
+        let pair = outgoing.pair(body.identity.endpoint, peer);
+        let is_other = |holder: &Handle| *holder != body.identity.handle;
+        bulk.other = match outgoing.is_port_one_peer {
+            true => pair.kin(self.pairs).find(is_other),
+            false => pair.holder(self.pairs).filter(is_other),
+        };
         if bulk.other.is_some() {
             return Ok(Resolution::Taken);
         }
-        body.peer_gid = Some(peer);
-        let path = outgoing.route.path(self.now, peer, outgoing.options.tos)?;
-        outgoing.path = Some(tuned(path, outgoing, body.identity.sender.port));
+        (body.peer_gid, body.addresses) = (Some(peer), pair.addresses);
+        let path = outgoing.route.path(self.now, peer, outgoing.class)?;
+        outgoing.path = Some(tuned(path, outgoing));
         Ok(Resolution::Ready)
     }
 
@@ -106,12 +121,22 @@ impl<'a> Link<'a> {
         if core::mem::replace(&mut outgoing.has_requested, true) {
             counters::count(uapi::COUNTER_RETRIES);
         }
+        let label = flow_label(outgoing, format.rules(), terms.qpn);
+        if let (Some(path), Some(label)) = (&mut outgoing.path, label) {
+            path.set_flow_label(label);
+        }
+        let addresses = outgoing.addresses();
         let data = format.encode_request(&wire::Request {
             sender: body.identity.sender,
             key: body.key,
             echo,
             qpns,
             gid: body.site.place.gid.0,
+            names: (!outgoing.is_roce()).then(|| Names {
+                to: addresses.peer.tag(),
+                from: addresses.local,
+                is_home: outgoing.is_home,
+            }),
             ips: outgoing.route.ips(),
             data: &outgoing.data,
         });
@@ -122,7 +147,7 @@ impl<'a> Link<'a> {
             Some(id) => id,
             none => none.insert(cm::Id::new::<Core>(
                 source.port().device(),
-                body.identity.context,
+                body.identity.context(),
             )?),
         };
         if format.is_lookup() {
@@ -156,6 +181,8 @@ impl<'a> Link<'a> {
         let data = format.encode_reply(&wire::Reply {
             sender: body.identity.sender,
             crossed,
+            is_home: body.ours.is_home,
+            mtu: body.theirs.qp.path_mtu * u8::from(format.is_lookup()),
             qpns: body.qpns()[0],
             data: data.unwrap_or(&[]),
         });
@@ -186,6 +213,7 @@ impl<'a> Link<'a> {
         }
         self.id()?.send_sidr_rep(&cm::SidrRep {
             status: SidrStatus::REJECT.0,
+            qkey: REFUSAL_MARK,
             data,
             ..Default::default()
         })
@@ -193,7 +221,7 @@ impl<'a> Link<'a> {
 }
 
 /// Applies a connect's options to a path.
-fn tuned(mut path: Path, outgoing: &Outgoing, port: u32) -> Path {
+fn tuned(mut path: Path, outgoing: &Outgoing) -> Path {
     let options = &outgoing.options;
     if let Some(mtu) = options.mtu.and_then(Mtu::at_most) {
         path.limit_mtu(mtu);
@@ -201,15 +229,24 @@ fn tuned(mut path: Path, outgoing: &Outgoing, port: u32) -> Path {
     if let Some(timeout) = options.ack_timeout {
         path.set_ack_timeout(timeout);
     }
-    if let Some(label) = options.flow_label {
-        path.set_flow_label(label);
-    } else if outgoing.route.source.entry.port().is_roce() {
-        // The UDP source port comes from this, and with it the switches' choice among equal paths.
-        let mixed =
-            (u64::from(port) << 32 | u64::from(outgoing.peer.port)) ^ outgoing.key.rotate_left(16);
-        path.set_flow_label((mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 44) as u32);
-    }
     path
+}
+
+/// The flow label for a request that offers `qpn`, unless the path's own is to stay.
+///
+/// On RoCE the UDP source port comes from it, in both directions, and with that the choice among
+/// equal paths and a bond's members. Lanes share the REQ, so theirs stays 0, which has each QP
+/// get its own port.
+fn flow_label(outgoing: &Outgoing, rules: Rules, qpn: u32) -> Option<u32> {
+    let own = |number: u32| (number.wrapping_mul(0x9e37) & UDP_PORT_BITS) | (UDP_PORT_BITS + 1);
+    let chosen = match (outgoing.is_roce(), rules) {
+        (true, Rules::Lookup) => Some(own(kext::random() as u32)),
+        (true, _) => (outgoing.lanes == 1).then(|| own(qpn)),
+        // This header has no room to name the address that was called.
+        (false, Rules::Rfc4755) => Some(outgoing.addresses().peer.tag()),
+        (false, _) => None,
+    };
+    outgoing.options.flow_label.or(chosen)
 }
 
 fn sent(result: Result) -> Result<(), SendFailed> {

@@ -2,7 +2,7 @@
 
 //! What each side brings to a connection.
 
-use super::Pair;
+use super::{Addresses, Pair};
 use crate::{
     abi::{
         request::{Connect, Options, Resources},
@@ -14,7 +14,7 @@ use crate::{
     slab::Handle,
 };
 use kernel::prelude::*;
-use rdma::{cm, Gid, Path};
+use rdma::{cm, Gid, Mtu, Path, PathClass};
 
 /// The terms of a connect.
 pub(crate) struct Outgoing {
@@ -26,13 +26,23 @@ pub(crate) struct Outgoing {
     pub(super) data: KVec<u8>,
     pub(super) resources: Resources,
     pub(super) options: Options,
+    pub(super) class: PathClass,
+    /// Whether a call to our GID would reach our namespace.
+    pub(super) is_home: bool,
+    /// Whether the peer has shown that it takes all the addresses of a port for one.
+    pub(super) is_port_one_peer: bool,
     /// For the current exchange, once it is known.
     pub(super) path: Option<Path>,
     pub(super) has_requested: bool,
 }
 
 impl Outgoing {
-    pub(crate) fn new(route: Route, connect: &Connect) -> Result<Self, Cause> {
+    pub(crate) fn new(
+        route: Route,
+        connect: &Connect,
+        class: PathClass,
+        is_home: bool,
+    ) -> Result<Self, Cause> {
         let mut data = KVec::new();
         let given = connect.data.as_deref().unwrap_or(&[]);
         data.extend_from_slice(given, GFP_KERNEL_ACCOUNT)
@@ -49,9 +59,36 @@ impl Outgoing {
             data,
             resources: connect.resources,
             options: connect.options,
+            class,
+            is_home,
+            is_port_one_peer: false,
             path: None,
             has_requested: false,
         })
+    }
+
+    pub(super) fn is_roce(&self) -> bool {
+        self.route.source.entry.port().is_roce()
+    }
+
+    pub(super) fn addresses(&self) -> Addresses {
+        match self.is_roce() {
+            true => Addresses::ALL,
+            false => Addresses::of(self.route.source.host, self.peer.host),
+        }
+    }
+
+    /// Goes to the next smaller MTU, for this exchange and any later one. Says if there is one.
+    pub(super) fn lower_mtu(&mut self) -> bool {
+        let Some(path) = &mut self.path else {
+            return false;
+        };
+        let lower = Mtu::from_code(path.mtu_code().saturating_sub(1));
+        if let Some(mtu) = lower {
+            path.limit_mtu(mtu);
+            self.options.mtu = Some(mtu.bytes());
+        }
+        lower.is_some()
     }
 
     pub(crate) fn pair(&self, endpoint: Handle, peer: Gid) -> Pair {
@@ -61,6 +98,7 @@ impl Outgoing {
             peer,
             port: self.peer.port,
             key: self.key,
+            addresses: self.addresses(),
         }
     }
 }
@@ -73,6 +111,8 @@ pub(super) struct Ours {
     /// Whether that was in the current exchange. If not, they are spent.
     pub(super) are_current: bool,
     pub(super) srq: bool,
+    /// For a reply: whether a call to our GID would reach our namespace.
+    pub(super) is_home: bool,
     pub(super) ece: cm::Ece,
     /// The first PSN that they receive.
     pub(super) psn: u32,
@@ -91,6 +131,10 @@ pub(crate) struct Theirs {
     pub(crate) remote: cm::Remote,
     pub(crate) recv_mtu: u32,
     pub(crate) qkey: u32,
+    /// Whether a call to its GID would reach its namespace.
+    pub(crate) is_home: bool,
+    /// Whether its CM has asked for time, because its program has not answered yet.
+    pub(crate) has_sent_mra: bool,
     /// What follows for our QP.
     pub(crate) qp: cm::QpAttr,
 }

@@ -31,10 +31,6 @@ impl Endpoint {
         let outcome = site
             .find_again(hcas, &self.namespace, self.host)
             .and_then(|now| {
-                // The port is bound to a GID on a device, and does not follow the address elsewhere.
-                if (now.place, now.guid) != (site.place, site.guid) {
-                    return Err(Cause::NotLocal);
-                }
                 if !core::mem::replace(site, now).is_like(&now) {
                     self.notice.change(Cause::GidChanged);
                 }

@@ -25,7 +25,7 @@ impl Group {
     /// Those of the last membership, or else as much as is known.
     fn attributes(&self) -> (Seat, uapi::ib_accord_qp_attr) {
         let seat = self.body.seat;
-        let unjoined = || (seat, seat.site.address_attr(seat.mgid, &Address::default()));
+        let unjoined = || (seat, seat.address_attr(&Address::default()));
         self.body.joined.unwrap_or_else(unjoined)
     }
 
@@ -77,8 +77,8 @@ impl Object for Group {
             local: raw(seat.local),
             peer: raw(target.join.group),
             dgid: attr.dgid,
-            device: seat.site.device,
-            port_num: seat.site.port,
+            device: seat.device().unwrap_or(0),
+            port_num: seat.site.map_or(0, |site| site.port),
             ifindex: target.ifindex,
             flags: target.join.flags,
             ipoib: self.ipoib_flags(),
@@ -104,8 +104,8 @@ impl Object for Group {
             group: raw(self.body.target.join.group),
             local: raw(seat.local),
             qp,
-            device: seat.site.device,
-            port_num: seat.site.port,
+            device: seat.device().unwrap_or(0),
+            port_num: seat.site.map_or(0, |site| site.port),
             ifindex: self.body.target.ifindex,
             ipoib: self.ipoib,
             cause: code(cause),

@@ -54,17 +54,19 @@ pub(crate) fn join(
 ) -> Result<Handle, Error> {
     let mut room = KBox::<Sources>::zeroed(GFP_KERNEL).map_err(no_memory)?;
     let sources = join.sources(call, &mut room)?;
-    let namespace = Namespace::current();
-    let target = Target {
+    let namespace = Namespace::current().ok_or(Cause::NotLocal)?;
+    let mut target = Target {
         ifindex: find_interface(session, &namespace, join)?,
         namespace: namespace.clone(),
         join: *join,
+        class: None,
     };
     let interface = target.interface().map_err(|cause| cause.at(ATTR_IFINDEX))?;
-    let (_, seat) = target
-        .locate(&core.hcas, &interface)
+    let seat = target
+        .first_seat(&core.hcas, &interface, session.opened())
         .map_err(|cause| match cause {
             Cause::BadValue => cause.at(ATTR_GROUP),
+            Cause::NoMemory => cause.into(),
             _ => cause.at(ATTR_IFINDEX),
         })?;
     drop(interface);

@@ -8,11 +8,11 @@ use crate::{
     hca::Hcas,
     proto::{
         self,
-        group::{Setback, State},
+        group::{Link as _, Setback, State},
         Instant,
     },
     source::Source,
-    watch,
+    watch, CORE,
 };
 use kernel::prelude::*;
 use kext::net::NetDevice;
@@ -21,7 +21,8 @@ use rdma::{Address, Gid, GroupRecord, Membership, Mtu};
 /// rdma_cm's Q_Key in `RDMA_PS_UDP`. RoCE has no SA to say otherwise.
 const RDMA_UDP_QKEY: u32 = 0x0123_4567;
 /// As for rdma_cm's groups.
-const ROCE_HOP_LIMIT: u8 = 64;
+const ROCE_V1_HOP_LIMIT: u8 = 1;
+const ROCE_V2_HOP_LIMIT: u8 = 64;
 
 /// A group's body, for the length of one input.
 pub(crate) struct Link<'a> {
@@ -39,8 +40,7 @@ impl<'a> Link<'a> {
     fn locate(&self) -> Result<(NetDevice, Source, Seat), Cause> {
         let interface = self.body.target.interface()?;
         let (source, seat) = self.body.target.locate(self.hcas, &interface)?;
-        // An InfiniBand QP does not need the interface.
-        if !source.entry.port().is_active() || (seat.is_roce && !interface.is_usable()) {
+        if !source.entry.is_usable() {
             return Err(Cause::PortDown);
         }
         Ok((interface, source, seat))
@@ -51,7 +51,7 @@ impl<'a> Link<'a> {
         let attr = uapi::ib_accord_qp_attr {
             qkey,
             path_mtu,
-            ..seat.site.address_attr(seat.mgid, address)
+            ..seat.address_attr(address)
         };
         self.body.joined = Some((seat, attr));
     }
@@ -64,9 +64,20 @@ impl<'a> Link<'a> {
         let is_udp = seat.is_roce || body.target.has(uapi::JOIN_RDMA_UDP);
         let qkey = body.target.join.qkey.or(is_udp.then_some(RDMA_UDP_QKEY));
         if seat.is_roce {
+            let Some(class) = body.target.class.filter(|class| class.is_for(&source)) else {
+                let reading = CORE.with(|core| core.classes.order(source, &body.target.namespace));
+                body.reading = Some(reading.ok_or(Cause::NoDevice)??);
+                return Ok(false);
+            };
+            let tos = body.target.join.tos.unwrap_or(class.tos);
             let address = Address {
                 is_global: true,
-                hop_limit: ROCE_HOP_LIMIT,
+                hop_limit: match body.target.is_roce_v1() {
+                    true => ROCE_V1_HOP_LIMIT,
+                    false => ROCE_V2_HOP_LIMIT,
+                },
+                traffic_class: tos,
+                sl: interface.priority_of(tos),
                 ..Address::default()
             };
             let mtu = Mtu::of_ethernet(&interface).ok_or(Cause::NoPath)?;
@@ -77,6 +88,7 @@ impl<'a> Link<'a> {
         // RFC 4391 has a link's groups take after its broadcast group.
         let broadcast = GroupRecord::of(source.entry.port(), Gid::of_ipoib(&interface.broadcast()));
         body.template = broadcast.or(body.template);
+        body.port_changes = source.entry.port().changes();
         let join = rdma::Join {
             source: &source.entry,
             mgid: seat.mgid,
@@ -93,7 +105,55 @@ impl<'a> Link<'a> {
         Ok(false)
     }
 
-    /// Takes the news of the SA and of the claim.
+    /// What the attempt's `EINVAL` amounts to, once that is known.
+    fn judge_refusal(&mut self) -> Option<Setback<Cause>> {
+        let source = match self.locate() {
+            Ok((_, source, seat)) if seat.is_like(&self.body.seat) => source,
+            found => return Some(Setback::Unavailable(found.err().unwrap_or(Cause::NoSa))),
+        };
+        let (checks, port) = (&source.hca.sa_checks, source.entry.port());
+        // A subnet manager that has started meanwhile passes the check, but has not refused.
+        let is_real = port.changes() == self.body.port_changes
+            && checks.verdict(&source.entry, &mut self.body.ticket)?;
+        Some(if is_real {
+            Setback::Refused(Cause::SaRefused)
+        } else {
+            Setback::Doubtful(Cause::NoSa)
+        })
+    }
+
+    fn has_lost_device(&self) -> bool {
+        let device = self.body.seat.device();
+        device.is_some_and(|device| self.hcas.get(device).is_none())
+    }
+
+    /// Gives up the membership, or the attempt that is out, for a later attempt.
+    fn start_over(&mut self, group: &mut Machine, cause: Cause) {
+        match group.state() {
+            State::Member => group.lose(self.now, cause, self),
+            _ => group.answer(self.now, Err(Setback::Unavailable(cause)), self),
+        }
+    }
+
+    /// Goes on with an attempt on RoCE, once the port's defaults have been read.
+    fn take_reading(&mut self, group: &mut Machine) {
+        let Some(class) = self.body.reading.as_ref().and_then(|it| it.copy()) else {
+            return;
+        };
+        self.body.reading = None;
+        let outcome = match class {
+            Ok(class) => {
+                self.body.target.follow(class);
+                self.join(true)
+            }
+            Err(cause) => Some(Err(Setback::Unavailable(cause))),
+        };
+        if let Some(outcome) = outcome {
+            group.answer(self.now, outcome, self);
+        }
+    }
+
+    /// Takes the news of the SA, of the worker and of the claim.
     pub(crate) fn glance(&mut self, group: &mut Machine) {
         if self
             .body
@@ -101,14 +161,14 @@ impl<'a> Link<'a> {
             .as_ref()
             .is_some_and(|claim| claim.is_void())
         {
-            let has_device = self.hcas.get(self.body.seat.site.device).is_some();
-            let cause = if has_device {
-                Cause::NoInterface
-            } else {
+            let cause = if self.has_lost_device() {
                 Cause::DeviceRemoved
+            } else {
+                Cause::NoInterface
             };
             return group.end(cause, self);
         }
+        self.take_reading(group);
         let Some(status) = self.body.membership.as_ref().and_then(Membership::status) else {
             return;
         };
@@ -119,12 +179,18 @@ impl<'a> Link<'a> {
                 return group.lose(self.now, cause, self);
             }
             (Ok(record), _) => {
-                self.succeed(&record.address(), record.mtu_code(), record.qkey());
+                // Only our datagrams get the class. IPoIB could not join a group that had it.
+                let mut address = record.address();
+                address.traffic_class = self.body.target.join.tos.unwrap_or(address.traffic_class);
+                self.succeed(&address, record.mtu_code(), record.qkey());
                 Ok(())
             }
             // Without a template, the group may only be waiting to be created.
             (Err(error), _) if error == EINVAL && self.body.template.is_some() => {
-                Err(Setback::Refused(Cause::SaRefused))
+                let Some(setback) = self.judge_refusal() else {
+                    return;
+                };
+                Err(setback)
             }
             (Err(_), _) => Err(Setback::Unavailable(Cause::NoSa)),
         };
@@ -134,8 +200,8 @@ impl<'a> Link<'a> {
     /// Ends it if its device or its interface has gone.
     pub(crate) fn check_presence(&mut self, group: &mut Machine) {
         self.glance(group);
-        if self.hcas.get(self.body.seat.site.device).is_none() {
-            group.end(Cause::DeviceRemoved, self);
+        if self.has_lost_device() {
+            self.leave_device(group);
         }
     }
 
@@ -146,29 +212,43 @@ impl<'a> Link<'a> {
         if group.has_ended() {
             return;
         }
-        match (self.locate().map(|(_, _, seat)| seat), group.state()) {
-            (Ok(seat), State::Member) if seat.site.is_like(&old.site) && seat.mgid == old.mgid => {
+        match self.locate().map(|(_, _, seat)| seat) {
+            Ok(seat) if group.state() == State::Member && seat.is_like(&old) => {
                 self.body.seat.local = seat.local;
                 if let Some((joined, _)) = &mut self.body.joined {
                     joined.local = seat.local;
                 }
             }
-            (Ok(_), State::Member) if old.is_roce => group.lose(self.now, Cause::GidChanged, self),
-            (Ok(_), State::Member) => group.lose(self.now, Cause::FabricChanged, self),
-            (Ok(_), _) => {
-                if core::mem::take(&mut self.body.is_blocked) {
+            Ok(seat) => {
+                let has_moved = !seat.is_like(&old);
+                match (has_moved, old.is_roce) {
+                    (true, true) => self.start_over(group, Cause::GidChanged),
+                    (true, false) => self.start_over(group, Cause::FabricChanged),
+                    (false, _) => (),
+                }
+                if core::mem::take(&mut self.body.is_blocked) || has_moved {
                     group.hurry(self.now);
                 }
             }
-            (Err(cause), _) => {
+            Err(cause) => {
                 self.body.is_blocked = true;
-                group.lose(self.now, cause, self);
+                self.start_over(group, cause);
             }
         }
     }
 
     pub(crate) fn remove_device(&mut self, group: &mut Machine, device: u32) {
-        if self.body.seat.site.device == device {
+        if self.body.seat.device() == Some(device) {
+            self.leave_device(group);
+        }
+    }
+
+    /// A device's removal is the end, unless a bond may go on with another.
+    fn leave_device(&mut self, group: &mut Machine) {
+        if self.body.target.interface().is_ok_and(|it| it.is_bonded()) {
+            self.start_over(group, Cause::NoDevice);
+            self.body.seat.site = None;
+        } else {
             group.end(Cause::DeviceRemoved, self);
         }
     }
@@ -186,6 +266,7 @@ impl proto::group::Link<Cause> for Link<'_> {
     }
 
     fn leave(&mut self) {
-        self.body.membership = None;
+        let body = &mut *self.body;
+        (body.membership, body.ticket, body.reading) = (None, None, None);
     }
 }

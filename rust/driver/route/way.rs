@@ -65,7 +65,10 @@ impl Way {
         if zone == 0 && is_link_local(to) {
             return Err(Cause::NeedsZone);
         }
-        let mut route = lookup(namespace, to, from, zone)?;
+        // An address in a VRF sends by that VRF's table, as a socket bound to the VRF would.
+        let owner = from.and_then(|from| namespace.device_with(from, own_zone));
+        let vrf = owner.filter(|_| zone == 0).map(|owner| owner.vrf());
+        let mut route = lookup(namespace, to, from, vrf.unwrap_or(zone))?;
         if !route.is_unicast {
             return Err(Cause::BadValue);
         }
@@ -94,7 +97,9 @@ impl Way {
             next_hop: route.next_hop(),
             interface: interface.index(),
             mtu: interface.mtu(),
-            vlan: interface.vlan(),
+            vlan: interface
+                .vlan()
+                .or_else(|| interface.lowers().next()?.vlan()),
             mac: if interface.is_infiniband() {
                 [0; 6]
             } else {

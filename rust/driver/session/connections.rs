@@ -2,18 +2,21 @@
 
 //! The ways in to a session's connections: from its file, and from the CM.
 
-use super::{context, State};
+use super::State;
 use crate::{
     abi::{request::Answer, Cause, Error},
-    conn::{Connection, Identity, Link, Outgoing, Parts},
+    conn::{Connection, Identity, Link, Outgoing, Pair, Parts},
     incoming::Arrival,
     object::Object,
-    proto::{wire::Reason, Conn, Instant, Millis},
+    proto::{
+        wire::{Digest, Reason},
+        Conn, Instant, Millis,
+    },
     route::{Ends, Route},
     slab::Handle,
 };
 use kernel::prelude::KBox;
-use rdma::{cm, Gid};
+use rdma::{cm, Gid, PathClass};
 
 /// How long a batch goes on with a route, before it looks again.
 const ROUTE_LIFETIME: Millis = Millis(100);
@@ -24,7 +27,7 @@ pub(crate) struct Recent {
     pub(crate) endpoint: Handle,
     pub(crate) since: Instant,
     pub(crate) ends: Ends,
-    pub(crate) tos: Option<u8>,
+    pub(crate) class: PathClass,
     pub(crate) route: Route,
 }
 
@@ -54,7 +57,7 @@ impl State {
         let handle = self.objects.conns.insert(|handle| {
             let identity = Identity {
                 handle,
-                context: context(self.reporter.token, handle.slot()),
+                session: self.reporter.token,
                 endpoint,
                 namespace: owner.namespace().clone(),
                 format: owner.format,
@@ -64,6 +67,14 @@ impl State {
         })?;
         owner.conns += 1;
         Ok(handle)
+    }
+
+    /// The connection that has `pair`, or else the first of its kin that `also` takes.
+    fn holder(&self, pair: Pair, also: Option<fn(&Connection) -> bool>) -> Option<Handle> {
+        pair.holder(&self.pairs).or_else(|| {
+            let (also, mut kin) = (also?, pair.kin(&self.pairs));
+            kin.find(|&handle| self.objects.conns.get(handle).is_some_and(also))
+        })
     }
 
     /// Starts a connect, or joins it to the connection that its pair has. Says if it was joined.
@@ -79,7 +90,11 @@ impl State {
             return Err(Cause::NoDevice);
         }
         self.recent = Some(recent);
-        let holder = peer_gid.and_then(|gid| self.pairs.get(&outgoing.pair(endpoint, gid)));
+        let holder = peer_gid.and_then(|gid| {
+            let pair = outgoing.pair(endpoint, gid);
+            let is_to_gid = pair.addresses.peer == Digest::NONE;
+            self.holder(pair, is_to_gid.then_some(Connection::is_peer_home))
+        });
         if let Some((handle, conn)) =
             holder.and_then(|it| Some((it, self.objects.conns.get_mut(it)?)))
         {
@@ -143,8 +158,7 @@ impl State {
         arrival: &Arrival<'_>,
         request: cm::Request<'_>,
     ) {
-        let bound = self.objects.endpoints.get(endpoint);
-        let Some(it) = bound.filter(|it| it.has_address(arrival.local.host)) else {
+        let Some(it) = self.objects.endpoints.get(endpoint) else {
             return arrival.refuse(request, Reason::INVALID_SERVICE_ID);
         };
         let Ok(space) = cm::IdSpace::new() else {
@@ -154,7 +168,9 @@ impl State {
         let sender = it.sender;
 
         let mut unclaimed = Some((request, space));
-        if let Some(holder) = self.pairs.get(&arrival.pair(endpoint)) {
+        let is_from_gid = arrival.theirs.is_home;
+        let pair = arrival.pair(endpoint);
+        if let Some(holder) = self.holder(pair, is_from_gid.then_some(Connection::is_calling_gid)) {
             unclaimed = unclaimed.and_then(|(request, space)| {
                 self.drive(holder, |conn, link| {
                     link.judge(conn, arrival, request, space)

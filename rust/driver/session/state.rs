@@ -6,7 +6,7 @@ use super::{agenda::Agenda, connections::Recent, objects::Objects, reporter::Rep
 use crate::{
     abi::{uapi, Cause},
     claims::Spent,
-    conn::{Footing, Pair},
+    conn::{Finding, Footing, Pair},
     endpoint::Endpoint,
     hca::Hcas,
     index::Index,
@@ -185,8 +185,11 @@ impl State {
         if let Some(endpoint) = self.objects.endpoints.get_mut(handle) {
             endpoint.review(hcas);
         } else if let Some(conn) = self.objects.conns.get_mut(handle) {
-            if conn.review(hcas, sound) {
-                self.drive(handle, |conn, link| conn.remove_source(link));
+            if let (Some(finding), now) = (conn.review(hcas, sound), self.now) {
+                self.drive(handle, |conn, link| match finding {
+                    Finding::Moved => conn.reroute(now, link),
+                    Finding::Gone => conn.remove_source(link),
+                });
             }
         }
         self.drive_group(hcas, handle, |group, link| link.review(group));

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Whether a site is still as it was. Nothing here takes a lock that a session may not.
+//! Whether a source or a site is still as it was. Nothing here takes a lock that a session may not.
 
 use super::{is_link_local, Site, Source, ROCE_PKEY};
 use crate::{
@@ -8,7 +8,40 @@ use crate::{
     hca::Hcas,
 };
 use kext::net::{Namespace, NetDevice};
-use rdma::GidEntry;
+use rdma::{Gid, GidEntry};
+
+impl Source {
+    /// Goes with its address on `interface` to another port or GID index, and says if it has.
+    pub(crate) fn follow(
+        &mut self,
+        hcas: &Hcas,
+        namespace: &Namespace,
+        interface: &NetDevice,
+    ) -> bool {
+        let Host::Ip { addr, .. } = self.host else {
+            return false;
+        };
+        let (port, version) = (self.entry.port(), self.entry.roce_version());
+        let is_there = match version {
+            Some(_) => port.is_active() && self.entry.interface().as_ref() == Some(interface),
+            None => Gid::of_ipoib(&interface.address()) == self.site.place.gid,
+        };
+        if is_there {
+            return false;
+        }
+        match Self::on(hcas, namespace, interface, addr, version) {
+            Ok(moved) if !moved.site.is_like(&self.site) => {
+                let default_tos = self.default_tos;
+                *self = Self {
+                    default_tos,
+                    ..moved
+                };
+                true
+            }
+            _ => false,
+        }
+    }
+}
 
 impl Site {
     /// Whether the two call for the same QP attributes, on the same device.
@@ -42,7 +75,7 @@ impl Site {
                 .find_again(hcas, namespace, host)
                 .and(Err(Cause::GidChanged));
         };
-        if !port.is_active() {
+        if !entry.is_usable() {
             return Err(Cause::PortDown);
         }
         let pkey_index = port.pkey_index(self.pkey(port.is_roce()));
@@ -66,7 +99,7 @@ impl Site {
                     ports.find_map(|port| port.infiniband_gid(self.place.gid))
                 });
                 found
-                    .and_then(|entry| Self::new(&entry, pkey, 0))
+                    .and_then(|entry| Self::new(&entry, pkey))
                     .ok_or(Cause::NoGid)
             }
             _ => Source::of(hcas, namespace, host).map(|source| source.site),

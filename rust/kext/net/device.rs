@@ -109,22 +109,63 @@ impl NetDevice {
         // SAFETY: Both are valid, and RCU is held.
         let is_upper =
             unsafe { bindings::netdev_has_upper_dev_all_rcu(lower.as_raw(), self.as_raw()) };
-        is_upper || self.0 == lower.0
+        is_upper || self == lower
     }
 
-    /// The 802.1p priority, or else the traffic class, that it gives a socket with this TOS.
+    /// The interfaces directly under it, such as a bond's members.
+    pub fn lowers(&self) -> impl Iterator<Item = Self> + '_ {
+        (0..).map_while(|nth| {
+            let _rcu = rcu::read_lock();
+            // SAFETY: The interface is valid, and RCU is held. The result is null, or valid under it.
+            unsafe { Self::hold(bindings::accord_lower_dev_rcu(self.as_raw(), nth)) }
+        })
+    }
+
+    /// Whether it was made on top of another, as an IPoIB child is.
+    pub fn is_child(&self) -> bool {
+        // SAFETY: The interface is valid.
+        unsafe { bindings::dev_get_iflink(self.as_raw()) }.unsigned_abs() != self.index()
+    }
+
+    /// The index of its VRF, or 0.
+    pub fn vrf(&self) -> u32 {
+        // SAFETY: The interface is valid.
+        unsafe { bindings::accord_l3mdev_master_ifindex(self.as_raw()) }.unsigned_abs()
+    }
+
+    /// The service level that rdma_cm gives to RoCE traffic with this TOS.
+    ///
+    /// It comes from a VLAN, or else from the first interface below, if there is one. The map of
+    /// traffic classes of a VLAN's real interface goes before the VLAN's own egress map.
     pub fn priority_of(&self, tos: u8) -> u8 {
-        let raw = self.as_raw();
-        // SAFETY: The interface is valid, and only a VLAN is asked for its map.
+        let lower = self.lowers().next().filter(|_| self.vlan().is_none());
+        let raw = lower.as_ref().unwrap_or(self).as_raw();
+        let _rcu = rcu::read_lock();
+        // SAFETY: The interface is valid. Only a VLAN is asked for its map and for its real
+        // interface, which it holds.
         unsafe {
             let priority = bindings::accord_tos2priority(tos).into();
-            if bindings::accord_is_vlan_dev(raw) {
-                (bindings::accord_vlan_egress_qos_mask(raw, priority) >> bindings::VLAN_PRIO_SHIFT)
-                    as u8
+            let is_vlan = bindings::accord_is_vlan_dev(raw);
+            let real = if is_vlan {
+                bindings::vlan_dev_real_dev(raw)
             } else {
-                bindings::accord_get_prio_tc_map(raw, priority) as u8
+                raw
+            };
+            if bindings::accord_get_num_tc(real) != 0 {
+                bindings::accord_get_prio_tc_map(real, priority) as u8
+            } else if is_vlan {
+                let mask = bindings::accord_vlan_egress_qos_mask(raw, priority);
+                (mask >> bindings::VLAN_PRIO_SHIFT) as u8
+            } else {
+                0
             }
         }
+    }
+}
+
+impl PartialEq for NetDevice {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
     }
 }
 

@@ -64,7 +64,16 @@ impl NetDevice {
         }
     }
 
+    /// Whether it is a member of an IP group.
+    pub fn has_group(&self, address: IpAddr) -> bool {
+        let mut is_member = false;
+        self.each_group(|group| is_member |= group.address == address);
+        is_member
+    }
+
     /// Calls `f`, which must not sleep, with each listed address and its number of references.
+    ///
+    /// Those that a bond takes for copying the address to its slaves are not counted.
     pub fn each_listed(&self, mut f: impl FnMut(&HardwareAddress, u32)) {
         let raw = self.as_raw();
         // SAFETY: The interface is valid. The lock keeps the list and its entries as they are.
@@ -75,7 +84,8 @@ impl NetDevice {
             let mut link = (*head).next;
             while link != head {
                 let entry = container_of!(link, bindings::netdev_hw_addr, list);
-                f(&(*entry).addr, (*entry).refcount.unsigned_abs());
+                let references = (*entry).refcount.saturating_sub((*entry).sync_cnt);
+                f(&(*entry).addr, references.try_into().unwrap_or(0));
                 link = (*link).next;
             }
         }
@@ -83,8 +93,9 @@ impl NetDevice {
 
     /// Loads and unloads the groups of an IPoIB interface, as `wanted` says of each.
     ///
-    /// A group that cannot be loaded for lack of memory stays as it is.
-    pub fn reload_groups(&self, _rtnl: &Rtnl, mut wanted: impl FnMut(IpGroup) -> bool) {
+    /// A group that cannot be loaded for lack of memory stays as it is. The guard is exclusive so
+    /// that `wanted` cannot toggle a group again, which would put its mark and the list at odds.
+    pub fn reload_groups(&self, _rtnl: &mut Rtnl, mut wanted: impl FnMut(IpGroup) -> bool) {
         if !self.is_infiniband() {
             return;
         }
@@ -110,19 +121,46 @@ impl NetDevice {
         }
     }
 
-    /// Has the stack report all its groups, as if it had been asked.
-    pub fn report_groups(&self, _rtnl: &Rtnl) {
-        // An interface that has been unregistered is not running.
-        if self.is_usable() {
-            let event = bindings::netdev_cmd_NETDEV_RESEND_IGMP as c_ulong;
-            // SAFETY: The interface is registered, and the RTNL is held.
-            unsafe { bindings::call_netdevice_notifiers(event, self.as_raw()) };
+    /// Has the stack answer as if it had been asked about each group that `wanted` picks.
+    ///
+    /// `wanted` must not sleep.
+    pub fn report_groups(&self, mut wanted: impl FnMut(IpAddr) -> bool) {
+        if !self.is_usable() {
+            return;
+        }
+        let rcu = rcu::read_lock();
+        // SAFETY: RCU is held. The shim takes the group's lock, and a reference for its timer.
+        unsafe {
+            for (raw, _) in self.ipv4_groups().filter(|(_, it)| wanted(it.address)) {
+                bindings::accord_igmp_report(raw);
+            }
+        }
+        drop(rcu);
+        // SAFETY: The reference keeps the IPv6 part, and `mc_lock` its groups.
+        unsafe {
+            let ipv6 = bindings::accord_in6_dev_get(self.as_raw());
+            if ipv6.is_null() {
+                return;
+            }
+            bindings::accord_mc_lock(ipv6);
+            for (raw, _) in ipv6_groups(ipv6).filter(|(_, it)| wanted(it.address)) {
+                bindings::accord_mld_report(raw);
+            }
+            bindings::accord_mc_unlock(ipv6);
+            bindings::accord_in6_dev_put(ipv6);
         }
     }
 
-    /// Whether IPoIB leaves alone the groups that others have joined first.
+    /// Whether it is a bond or a team, or is stacked on one, and so can outlast a port.
+    pub fn is_bonded(&self) -> bool {
+        // SAFETY: The interface is valid.
+        unsafe { bindings::accord_is_bonded(self.as_raw()) }
+    }
+
+    /// Whether IPoIB leaves alone the groups that others have joined first. For a bond, on any slave.
     pub fn has_umcast(&self) -> Result<bool> {
-        // SAFETY: The interface is held, which keeps its driver and the driver's data.
+        // SAFETY: The interface is held, which keeps its driver and the driver's data. The shim
+        // looks at slaves under RCU, which does the same.
         match unsafe { bindings::accord_ipoib_umcast(self.as_raw()) } {
             error @ ..0 => Err(Error::from_errno(error)),
             flag => Ok(flag != 0),

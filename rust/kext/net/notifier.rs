@@ -114,7 +114,6 @@ unsafe extern "C" fn of_interface<O: Observer>(
     info: *mut c_void,
 ) -> c_int {
     match event as bindings::netdev_cmd {
-        bindings::netdev_cmd_NETDEV_RESEND_IGMP => return bindings::NOTIFY_DONE as c_int,
         bindings::netdev_cmd_NETDEV_UP
         | bindings::netdev_cmd_NETDEV_CHANGE
         | bindings::netdev_cmd_NETDEV_POST_TYPE_CHANGE => O::relisted(),

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! IP multicast memberships, which the stack announces by IGMP or MLD.
+//! Kernel sockets that join IP groups, which the stack announces by IGMP or MLD.
 
-use super::Namespace;
+use super::{Namespace, NetDevice};
 use crate::bindings;
 use core::{net::IpAddr, ptr};
 use kernel::{error::to_result, prelude::*};
@@ -10,21 +10,15 @@ use kernel::{error::to_result, prelude::*};
 /// The length of a `struct sockaddr_storage`.
 const STORAGE: usize = size_of::<bindings::__kernel_sockaddr_storage>();
 
-/// A member of one group: a kernel socket that is never bound, and so receives nothing.
+const IPPROTO_IGMP: c_int = 2;
+const IPPROTO_ICMPV6: c_int = 58;
+
+/// A member of one group: a socket that is never bound, and so receives nothing.
 ///
 /// Making and dropping one take the RTNL.
-///
-/// # Invariants
-///
-/// It owns `socket`, which is of `_namespace`.
 pub struct Member {
-    socket: *mut bindings::socket,
-    /// A kernel socket does not hold its namespace.
-    _namespace: Namespace,
+    _socket: Socket,
 }
-
-// SAFETY: Any thread may release a socket.
-unsafe impl Send for Member {}
 
 impl Member {
     /// Joins `group` on the interface with this index, for `sources`, or for any if there are none.
@@ -40,38 +34,126 @@ impl Member {
             _ if error == ENFILE || error == ENOBUFS => ENOMEM,
             _ => error,
         };
-        let mut socket = ptr::null_mut();
-        // SAFETY: Both pointers are valid.
-        to_result(unsafe {
-            let kind = bindings::sock_type_SOCK_DGRAM as c_int;
-            bindings::sock_create_kern(
-                namespace.as_raw(),
-                family(group).into(),
-                kind,
-                0,
-                &mut socket,
-            )
-        })
-        .map_err(no_memory)?;
-        let member = Self {
-            socket,
-            _namespace: namespace.clone(),
-        };
+        let kind = bindings::sock_type_SOCK_DGRAM;
+        let socket = Socket::new(namespace, family(group), kind, 0).map_err(no_memory)?;
         // The stack has one errno for both, but no limit stops the first source.
-        let first = member.request(interface, group, sources.next());
+        let first = socket.join(interface, group, sources.next());
         first.map_err(no_memory)?;
         // IPv4 reports success even if it could not allocate the interface's record of the group.
-        let (device, mut is_member) = (namespace.device(interface).ok_or(ENODEV)?, false);
-        device.each_group(|it| is_member |= it.address == group);
-        if !is_member {
+        if !namespace.device(interface).ok_or(ENODEV)?.has_group(group) {
             return Err(ENOMEM);
         }
-        drop(device);
-        sources.try_for_each(|source| member.request(interface, group, Some(source)))?;
-        Ok(member)
+        sources.try_for_each(|source| socket.join(interface, group, Some(source)))?;
+        Ok(Self { _socket: socket })
+    }
+}
+
+/// Gets a copy of each packet of one protocol that an interface receives.
+///
+/// Joining and dropping take the RTNL.
+pub struct RawSocket(Socket);
+
+impl RawSocket {
+    /// For IGMP, with the IP header. Packets that wait may take up `room` bytes.
+    pub fn igmp(namespace: &Namespace, interface: &NetDevice, room: u32) -> Result<Self> {
+        Self::new(namespace, interface, room, bindings::AF_INET, IPPROTO_IGMP)
     }
 
-    fn request(&self, interface: u32, group: IpAddr, source: Option<IpAddr>) -> Result {
+    /// For ICMPv6 of these types, without the IP header.
+    pub fn icmpv6(
+        namespace: &Namespace,
+        interface: &NetDevice,
+        room: u32,
+        types: &[u8],
+    ) -> Result<Self> {
+        let this = Self::new(
+            namespace,
+            interface,
+            room,
+            bindings::AF_INET6,
+            IPPROTO_ICMPV6,
+        )?;
+        let mut blocked = [u32::MAX; 8];
+        for &kind in types {
+            blocked[usize::from(kind / 32)] &= !(1 << (kind % 32));
+        }
+        let mut filter = blocked.map(u32::to_ne_bytes);
+        let (level, name) = (bindings::SOL_ICMPV6, bindings::ICMPV6_FILTER);
+        this.0.set(level, name, filter.as_flattened_mut())?;
+        Ok(this)
+    }
+
+    fn new(
+        namespace: &Namespace,
+        interface: &NetDevice,
+        room: u32,
+        family: u32,
+        protocol: c_int,
+    ) -> Result<Self> {
+        let kind = bindings::sock_type_SOCK_RAW;
+        let socket = Socket::new(namespace, family as u16, kind, protocol)?;
+        // SAFETY: The socket is ours, and has its `sk` until it is released.
+        to_result(unsafe {
+            let sk = (*socket.raw).sk.cast();
+            // The stack doubles it.
+            bindings::sock_set_rcvbuf(sk, (room / 2) as c_int);
+            bindings::sock_bindtoindex(sk, interface.index() as c_int, true)
+        })?;
+        Ok(Self(socket))
+    }
+
+    /// Joins a group of its family.
+    pub fn join(&self, interface: &NetDevice, group: IpAddr) -> Result {
+        self.0.join(interface.index(), group, None)
+    }
+
+    /// As much as fits of the next packet, if one is waiting.
+    pub fn receive<'a>(&self, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+        // SAFETY: The socket is ours, and the buffer has that length.
+        let length = unsafe {
+            bindings::accord_receive_now(self.0.raw, buffer.as_mut_ptr().cast(), buffer.len())
+        };
+        buffer.get(..length.try_into().ok()?)
+    }
+
+    /// Counts the packets that it has lost.
+    pub fn drops(&self) -> u32 {
+        // SAFETY: The socket is ours.
+        unsafe { bindings::accord_socket_drops(self.0.raw) as u32 }
+    }
+}
+
+/// # Invariants
+///
+/// It owns `raw`, an IP socket of `_namespace`.
+struct Socket {
+    raw: *mut bindings::socket,
+    /// A kernel socket does not hold its namespace.
+    _namespace: Namespace,
+}
+
+// SAFETY: Any thread may use or release a socket.
+unsafe impl Send for Socket {}
+
+impl Socket {
+    fn new(
+        namespace: &Namespace,
+        family: u16,
+        kind: bindings::sock_type,
+        protocol: c_int,
+    ) -> Result<Self> {
+        let (net, mut raw) = (namespace.as_raw(), ptr::null_mut());
+        // SAFETY: Both pointers are valid.
+        to_result(unsafe {
+            bindings::sock_create_kern(net, family.into(), kind as c_int, protocol, &mut raw)
+        })?;
+        Ok(Self {
+            raw,
+            _namespace: namespace.clone(),
+        })
+    }
+
+    fn join(&self, interface: u32, group: IpAddr, source: Option<IpAddr>) -> Result {
         // A `group_req` is the start of a `group_source_req`. In a 32-bit caller's system call
         // the stack expects both without the padding after the index.
         let mut request = [0; 8 + 2 * STORAGE];
@@ -94,24 +176,23 @@ impl Member {
             IpAddr::V4(_) => bindings::SOL_IP,
             IpAddr::V6(_) => bindings::SOL_IPV6,
         };
-        let request = &mut request[start..end];
-        // SAFETY: The socket is ours, and the request is copied during the call.
+        self.set(level, name, &mut request[start..end])
+    }
+
+    fn set(&self, level: u32, name: u32, value: &mut [u8]) -> Result {
+        let (length, value) = (value.len() as c_uint, value.as_mut_ptr().cast());
+        // SAFETY: The socket is ours. The options that this file sets hold no pointers, and are
+        // copied during the call.
         to_result(unsafe {
-            bindings::accord_setsockopt(
-                self.socket,
-                level as c_int,
-                name as c_int,
-                request.as_mut_ptr().cast(),
-                request.len() as c_uint,
-            )
+            bindings::accord_setsockopt(self.raw, level as c_int, name as c_int, value, length)
         })
     }
 }
 
-impl Drop for Member {
+impl Drop for Socket {
     fn drop(&mut self) {
         // SAFETY: The socket is ours, and its namespace is still held.
-        unsafe { bindings::sock_release(self.socket) }
+        unsafe { bindings::sock_release(self.raw) }
     }
 }
 

@@ -27,6 +27,8 @@ pub enum Why {
     DeviceRemoved,
     /// The CM would not send.
     SendFailed,
+    /// The CM took our QP for the peer's, since the two devices have one GUID.
+    SameGuid,
 }
 
 /// Who, at the peer, said no.

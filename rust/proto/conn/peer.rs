@@ -7,6 +7,8 @@ use crate::{Instant, Millis};
 
 /// How often a bare RFC 4755 reject is taken for a crossing, before it is believed.
 const MAX_DOUBTS: u8 = 3;
+/// How often a connect starts afresh after [`Rej::SameGuid`].
+const MAX_CLASHES: u8 = 3;
 
 /// A REQ from the peer, on a new CM id.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
@@ -52,6 +54,10 @@ pub enum Rej {
     Busy,
     /// The peer's CM knows our QPN from another exchange.
     Stale,
+    /// The same, and that exchange is this one: both sides have named one GUID and QPN.
+    SameGuid,
+    /// The peer cannot carry the path's MTU, and the link has lowered it.
+    TooLarge,
     /// The peer has destroyed its id.
     GaveUp,
     /// The peer's connection turned our request away.
@@ -175,6 +181,7 @@ impl Conn {
             (State::Replied | State::Requested | State::Accepted, Message::Rej(rej)) => match rej {
                 Rej::Final(refuser) => self.end(End::Rejected(refuser), link),
                 Rej::MaybeCrossed => self.end(End::Rejected(Refuser::Application), link),
+                Rej::SameGuid => self.clash(now, link),
                 _ => self.lose_exchange(now, Why::PeerGaveUp, link),
             },
 
@@ -188,10 +195,21 @@ impl Conn {
         }
     }
 
+    /// Two devices that count their QPs in step would clash again and again, so ours skips some.
+    fn clash(&mut self, now: Instant, link: &mut impl Link) {
+        if self.clashes >= MAX_CLASHES {
+            return self.end(End::Failed(Why::SameGuid), link);
+        }
+        (self.clashes, self.skips_offer) = (self.clashes + 1, true);
+        self.lose_exchange(now, Why::SameGuid, link);
+    }
+
     fn request_refused(&mut self, now: Instant, rej: Rej, link: &mut impl Link) {
         let (pause, crossed) = match rej {
             Rej::Final(refuser) => return self.end(End::Rejected(refuser), link),
             Rej::Stale => return self.lose_exchange(now, Why::NoAnswer, link),
+            Rej::SameGuid => return self.clash(now, link),
+            Rej::TooLarge => (Millis(0), false),
             Rej::NoListener | Rej::Busy | Rej::GaveUp if !self.waits() => {
                 return self.end(End::Rejected(Refuser::Stack), link);
             }

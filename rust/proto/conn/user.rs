@@ -59,10 +59,13 @@ impl Conn {
         self.origin != Origin::Listener { seen: false }
     }
 
-    /// Lets a listener's connection serve a connect to its peer. One that is called stays as it is.
-    pub fn call(&mut self, call: Call) {
-        if self.is_called() {
-            return;
+    /// Lets a listener's connection serve a connect to its peer, and returns whether it does.
+    ///
+    /// One that is called stays as it is. So does a request that the application has been shown,
+    /// and has yet to accept or reject: only it may decide whether that peer gets anything.
+    pub fn call(&mut self, call: Call) -> bool {
+        if self.is_called() || (self.is_known() && self.state == State::Requested) {
+            return false;
         }
         self.origin = Origin::Call { wait: call.wait };
         self.deadline = call.deadline;
@@ -70,6 +73,7 @@ impl Conn {
             self.exchange = self.exchange.wrapping_add(1);
             self.state_unread = true;
         }
+        true
     }
 
     /// Whether [`Self::answer`] would take this answer to the prompt of `exchange`.
@@ -94,7 +98,10 @@ impl Conn {
     ) -> Result<(), BadAnswer> {
         self.check_answer(exchange, answer)?;
         match answer {
-            Answer::Offer => self.send_request(link),
+            Answer::Offer if core::mem::take(&mut self.skips_offer) => {
+                self.lose_exchange(now, Why::SameGuid, link);
+            }
+            Answer::Offer => self.send_request(now, link),
             Answer::Accept => match link.send_rep(self.crossed) {
                 Ok(()) if self.rules == Rules::Lookup => self.end(End::Found, link),
                 Ok(()) => self.enter(State::Accepted),

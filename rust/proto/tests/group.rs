@@ -4,7 +4,7 @@
 
 use accord_proto::{
     group::{Event, Group, Link, Setback, State},
-    mgid, next_report, Instant, Millis, Tally, Terms,
+    mgid, Instant, Millis, Tally, Terms,
 };
 use std::net::Ipv6Addr;
 
@@ -104,11 +104,36 @@ fn refusals_try_both_kinds_of_join_and_fail_early() {
 }
 
 #[test]
+fn doubtful_answers_try_both_kinds_of_join_until_the_deadline() {
+    let mut rig = Rig::new();
+    while !rig.group.has_ended() {
+        rig.attempt(Err(Setback::Doubtful("perhaps")));
+    }
+    assert_eq!(rig.now, DEADLINE);
+    assert_eq!(rig.sa.attempts[..6], [true, false].repeat(3));
+    assert_eq!(rig.events(), [Event::Failed("perhaps")]);
+}
+
+#[test]
+fn refusals_do_not_add_up_across_an_outage() {
+    let mut rig = Rig::new();
+    for outage in [Setback::Unavailable("away"), Setback::Doubtful("perhaps")].repeat(2) {
+        for _ in 0..3 {
+            rig.attempt(Err(Setback::Refused("no")));
+        }
+        rig.attempt(Err(outage));
+    }
+    rig.attempt(Ok(()));
+    assert_eq!(rig.events(), [Event::Joined]);
+}
+
+#[test]
 fn rejoining_backs_off_and_never_gives_up() {
     let mut rig = Rig::member();
     rig.lose("flap");
     let pauses = [(); 600].map(|()| rig.attempt(Err(Setback::Refused("no"))));
-    assert_eq!(pauses[..9], [16, 32, 64, 128, 256, 512, 1024, 2048, 2048]);
+    assert_eq!(pauses[..9], [16, 16, 32, 64, 128, 256, 512, 1024, 2048]);
+    assert_eq!(pauses[599], 2048);
     assert_eq!(rig.events(), [Event::Lost("flap")]);
     rig.group.hurry(rig.now);
     assert_eq!(rig.attempt(Ok(())), 16);
@@ -131,6 +156,7 @@ fn disturb(rig: &mut Rig, random: &mut fastrand::Rng) -> bool {
         Ok(()),
         Ok(()),
         Err(Setback::Refused("no")),
+        Err(Setback::Doubtful("perhaps")),
         Err(Setback::Unavailable("away")),
     ];
     let was_member = rig.group.state() == State::Member;
@@ -240,6 +266,17 @@ fn groups_map_into_the_partition() {
 }
 
 #[test]
+fn groups_on_roce_are_rdma_cms() {
+    for (group, v1, v2) in [
+        ("239.1.2.3", "ff0e::ffff:239.1.2.3", "::ffff:239.1.2.3"),
+        ("ff05::1:3", "ff05::1:3", "ff05::1:3"),
+    ] {
+        let found = [true, false].map(|is_v1| mgid::of_roce(group.parse().unwrap(), is_v1));
+        assert_eq!(found, [gid(v1), gid(v2)]);
+    }
+}
+
+#[test]
 fn the_hosts_groups_are_known_under_every_alias() {
     let broadcast = gid("ff12:401b:ffff::ffff:ffff");
     let is_needed =
@@ -250,13 +287,5 @@ fn the_hosts_groups_are_known_under_every_alias() {
     }
     for group in ["224.0.0.2", "239.255.255.255", "ff02::2", "ff05::1:3"] {
         assert!(!is_needed(group), "{group}");
-    }
-}
-
-#[test]
-fn slow_rounds_of_reports_leave_time_for_other_work() {
-    for (took, next) in [(0, 6000), (125, 6000), (126, 6008), (3000, 29_000)] {
-        let after = next_report(Instant(5000), Instant(5000 + took));
-        assert_eq!(after, Instant(next), "after a round of {took} ms");
     }
 }

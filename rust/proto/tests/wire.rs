@@ -4,7 +4,9 @@
 
 use accord_proto::{
     conn::{Refusal, Refuser, Rej},
-    wire::{Format, Format::*, Kind, Reason, Reject, Reply, Request, Sender, SidrStatus},
+    wire::{
+        Digest, Format, Format::*, Kind, Names, Reason, Reject, Reply, Request, Sender, SidrStatus,
+    },
     Qpn, Qpns, MAX_LANES,
 };
 use std::net::IpAddr;
@@ -126,6 +128,97 @@ fn native_lookup() {
     request_is(NativeLookup, request, bytes);
 }
 
+fn digest(address: &str) -> Digest {
+    Digest::of(address.parse().unwrap())
+}
+
+fn naming<'a>(from: &str, to: &str, data: &'a [u8]) -> Request<'a> {
+    Request {
+        sender: PORT,
+        qpns: qpns(1),
+        names: Some(Names {
+            to: digest(to).tag(),
+            from: digest(from),
+            is_home: true,
+        }),
+        ips: ips(from, to),
+        data,
+        ..Request::default()
+    }
+}
+
+#[test]
+fn native_names_both_ends_on_infiniband() {
+    // 0xc0000202 leaves 0x2602 by 1,048,573.
+    let bytes = "01 07 02 01 1234 2603 0000000000000000 0000000000000000 c0000201 \
+                 6869 c0000201 c0000202";
+    request_is(Native, naming("192.0.2.1", "192.0.2.2", b"hi"), bytes);
+    // 2³² leaves 5 by 4,294,967,291.
+    let bytes = "01 fb 00 01 1234 0001 0000000000000000 0000000000000000 00000006 \
+                 00000000000000000000000100000001 000000000000000000000000000f0000";
+    request_is(Native, naming("::1:0:1", "::f:0", b""), bytes);
+}
+
+/// A reader that knows nothing of names finds the data where it always was.
+#[test]
+fn the_addresses_in_full_give_way_to_data() {
+    let bytes = [7; 192];
+    for (format, header) in [(Native, 28), (NativeLookup, 24)] {
+        let room = format.room(Kind::Request, 1);
+        for (from, to, size) in [("10.0.0.1", "10.0.0.2", 8), ("fd00::1", "fd00::2", 32)] {
+            for length in [0, room - size, room - size + 1, room] {
+                let sent = naming(from, to, &bytes[..length]);
+                let field = format.encode_request(&sent).unwrap();
+                assert_eq!(
+                    (field[2].into(), &field[header..][..length]),
+                    (length, sent.data)
+                );
+                let got = format.decode_request(PRIMARY, &field).unwrap();
+                assert_eq!(got.ips, sent.ips.filter(|_| length + size <= room));
+                assert_eq!(got.names.unwrap().to, digest(to).tag());
+            }
+        }
+    }
+}
+
+#[test]
+fn addresses_that_are_close_have_different_tags() {
+    let (v4, v6) = (0x0a00_0000u32, 0xfd00u128 << 112);
+    let close = |n: u32| -> [IpAddr; 2] {
+        [
+            (v4 + n).to_be_bytes().into(),
+            (v6 + u128::from(n)).to_be_bytes().into(),
+        ]
+    };
+    for family in [0, 1] {
+        let mut seen = vec![false; 1 << 20];
+        for tag in (0..1 << 19).map(|n| Digest::of(close(n)[family]).tag()) {
+            assert!(tag != 0 && !std::mem::replace(&mut seen[tag as usize], true));
+        }
+    }
+}
+
+#[test]
+fn a_native_reply_tells_its_home_and_mtu() {
+    let reply = Reply {
+        is_home: true,
+        mtu: 3,
+        qpns: qpns(1),
+        ..Reply::default()
+    };
+    let bytes = hex("01 32 00 01");
+    assert_eq!(*NativeLookup.encode_reply(&reply).unwrap(), bytes);
+    assert_eq!(NativeLookup.decode_reply(PRIMARY, &bytes), Some(reply));
+}
+
+#[test]
+fn a_reject_of_vendor_options_keeps_its_data() {
+    let field = padded(b"not these", 148);
+    let decode = |format: Format| format.decode_reject(Reason(35), &field, false);
+    assert_eq!(decode(RdmaCm), (BY_APPLICATION, &field[..]));
+    assert_eq!(decode(Native), (BY_STACK, &[][..]));
+}
+
 #[test]
 fn native_reply() {
     for (crossed, bytes) in [
@@ -166,7 +259,7 @@ fn native_rejects() {
 #[test]
 fn native_ignores_unknown_flags_and_reserved_bytes() {
     let plain = hex("01 00 00 01 1234 0000 0000000000000001 0000000000000002 00000000");
-    let later = hex("01 ff 00 01 1234 ffff 0000000000000001 0000000000000002 ffffffff");
+    let later = hex("01 fe 00 01 1234 ffff 0000000000000001 0000000000000002 ffffffff");
     let request = Native.decode_request(PRIMARY, &plain).unwrap();
     assert_eq!(Native.decode_request(PRIMARY, &later), Some(request));
     assert!(
@@ -372,7 +465,7 @@ fn carry(format: Format, kind: Kind, lanes: usize, data: &[u8]) -> Option<Vec<u8
             sender,
             qpns,
             data,
-            crossed: false,
+            ..Reply::default()
         }),
         Kind::Reject => format.encode_reject(sender, Reject::Application(data)),
     };

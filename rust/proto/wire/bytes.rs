@@ -22,6 +22,10 @@ impl PrivateData {
         }
     }
 
+    pub(super) fn free(&self) -> usize {
+        self.limit.saturating_sub(self.len)
+    }
+
     pub(super) fn put(&mut self, bytes: &[u8]) -> Option<()> {
         let free = self.bytes.get_mut(self.len..self.limit)?;
         free.get_mut(..bytes.len())?.copy_from_slice(bytes);
@@ -49,6 +53,12 @@ impl<'a> Reader<'a> {
         let (first, rest) = self.0.split_first_chunk()?;
         self.0 = rest;
         Some(*first)
+    }
+
+    pub(super) fn take_slice(&mut self, length: usize) -> Option<&'a [u8]> {
+        let first;
+        (first, self.0) = self.0.split_at_checked(length)?;
+        Some(first)
     }
 
     pub(super) fn rest(self) -> &'a [u8] {

@@ -5,18 +5,26 @@
 //! Each opens with the version, a byte of flags or a kind, the length of the application's data,
 //! and the number of lanes. Flags and reserved bytes that a reader does not know are ignored.
 
-use super::{Kind, PrivateData, Reader, Reject, Reply, Request, Sender};
+use super::{Digest, Kind, Names, PrivateData, Reader, Reject, Reply, Request, Sender};
 use crate::{
     conn::{Refusal, Refuser, Rej},
     Qpn, Qpns, MAX_LANES,
 };
+use core::net::IpAddr;
 
 const VERSION: u8 = 1;
 const OPENING: usize = 4;
 const REQUEST_HEADER: usize = 28;
 pub(super) const LOOKUP_HEADER: usize = 24;
 
+/// The high half of a request's flags has the top of the destination's tag.
+const REQUEST_NAMED: u8 = 1 << 0;
+const REQUEST_IPV4: u8 = 1 << 2;
+const REQUEST_IPV6: u8 = 1 << 3;
+/// That of a reply's has the MTU.
 const REPLY_CROSSED: u8 = 1 << 0;
+/// In both.
+const HOME: u8 = 1 << 1;
 
 const REJECT_APPLICATION: u8 = 1;
 const REJECT_CROSSED: u8 = 2;
@@ -59,8 +67,12 @@ impl Opening {
         (qpns.len() == usize::from(self.lanes)).then_some(qpns)
     }
 
-    fn data<'a>(&self, field: Reader<'a>) -> Option<&'a [u8]> {
-        field.rest().get(..self.length.into())
+    fn data<'a>(&self, field: &mut Reader<'a>) -> Option<&'a [u8]> {
+        field.take_slice(self.length.into())
+    }
+
+    fn has(&self, flag: u8) -> bool {
+        self.flags & flag != 0
     }
 }
 
@@ -69,62 +81,106 @@ fn put_qpns(out: &mut PrivateData, qpns: &[Qpn]) -> Option<()> {
     others.try_for_each(|qpn| out.put(&qpn.to_wire()))
 }
 
-fn put_sender(out: &mut PrivateData, sender: Sender) -> Option<()> {
-    out.put(&u16::try_from(sender.port).ok()?.to_be_bytes())?;
-    out.put(&[0; 2])
+/// The first eight bytes of a request, whose header has `header` in all. Returns its flags.
+fn put_start(
+    out: &mut PrivateData,
+    request: &Request<'_>,
+    qpns: &[Qpn],
+    header: usize,
+) -> Option<u8> {
+    let spare = out.free().checked_sub(header + request.data.len())?;
+    let [_, top, high, low] = request.names.unwrap_or_default().to.to_be_bytes();
+    let flags = request.names.map_or(0, |names| {
+        let addresses = match request.ips {
+            Some((IpAddr::V4(_), IpAddr::V4(_))) if spare >= 2 * 4 => REQUEST_IPV4,
+            Some((IpAddr::V6(_), IpAddr::V6(_))) if spare >= 2 * 16 => REQUEST_IPV6,
+            _ => 0,
+        };
+        (top << 4) | addresses | if names.is_home { HOME } else { 0 } | REQUEST_NAMED
+    });
+    Opening::put(out, flags, request.data, qpns)?;
+    out.put(&u16::try_from(request.sender.port).ok()?.to_be_bytes())?;
+    out.put(&[high, low]).map(|()| flags)
 }
 
-fn take_sender(field: &mut Reader<'_>) -> Option<Sender> {
-    let [high, low, _, _] = field.take()?;
-    Some(Sender {
-        port: u16::from_be_bytes([high, low]).into(),
-        recv_mtu: 0,
-    })
+/// The data of a request, and the addresses that its flags announce.
+fn put_end(out: &mut PrivateData, request: &Request<'_>, flags: u8) -> Option<()> {
+    out.put(request.data)?;
+    let announced = flags & (REQUEST_IPV4 | REQUEST_IPV6) != 0;
+    let ips = request.ips.filter(|_| announced).into_iter();
+    ips.flat_map(|(from, to)| [from, to])
+        .try_for_each(|address| match address {
+            IpAddr::V4(address) => out.put(&address.octets()),
+            IpAddr::V6(address) => out.put(&address.octets()),
+        })
+}
+
+fn take_start<'a>(field: &mut Reader<'a>) -> Option<(Opening, Request<'a>)> {
+    let opening = Opening::take(field)?;
+    let port = u16::from_be_bytes(field.take()?).into();
+    let [high, low] = field.take()?;
+    let request = Request {
+        sender: Sender { port, recv_mtu: 0 },
+        names: opening.has(REQUEST_NAMED).then(|| Names {
+            to: u32::from_be_bytes([0, opening.flags >> 4, high, low]),
+            from: Digest::NONE,
+            is_home: opening.has(HOME),
+        }),
+        ..Request::default()
+    };
+    Some((opening, request))
+}
+
+fn take_end<'a>(
+    mut field: Reader<'a>,
+    opening: &Opening,
+    mut request: Request<'a>,
+) -> Option<Request<'a>> {
+    request.data = opening.data(&mut field)?;
+    request.ips = match opening.flags & (REQUEST_IPV4 | REQUEST_IPV6) {
+        _ if request.names.is_none() => None,
+        REQUEST_IPV4 => Some((field.take::<4>()?.into(), field.take::<4>()?.into())),
+        REQUEST_IPV6 => Some((field.take::<16>()?.into(), field.take::<16>()?.into())),
+        _ => None,
+    };
+    Some(request)
 }
 
 pub(super) fn put_request(out: &mut PrivateData, request: &Request<'_>) -> Option<()> {
-    Opening::put(out, 0, request.data, &request.qpns)?;
-    put_sender(out, request.sender)?;
+    let header = header(Kind::Request, request.qpns.len());
+    let flags = put_start(out, request, &request.qpns, header)?;
     out.put(&request.key.to_be_bytes())?;
     out.put(&request.echo.to_be_bytes())?;
-    out.put(&[0; 4])?;
-    put_qpns(out, &request.qpns)
+    out.put(&request.names.unwrap_or_default().from.0.to_be_bytes())?;
+    put_qpns(out, &request.qpns)?;
+    put_end(out, request, flags)
 }
 
 pub(super) fn take_request(mut field: Reader<'_>, primary: Qpn) -> Option<Request<'_>> {
-    let opening = Opening::take(&mut field)?;
-    let sender = take_sender(&mut field)?;
-    let key = u64::from_be_bytes(field.take()?);
-    let echo = u64::from_be_bytes(field.take()?);
-    let _reserved: [u8; 4] = field.take()?;
-    Some(Request {
-        sender,
-        key,
-        echo,
-        qpns: opening.qpns(&mut field, primary)?,
-        data: opening.data(field)?,
-        ..Request::default()
-    })
+    let (opening, mut request) = take_start(&mut field)?;
+    request.key = u64::from_be_bytes(field.take()?);
+    request.echo = u64::from_be_bytes(field.take()?);
+    let from = Digest(u32::from_be_bytes(field.take()?));
+    request.names = request.names.map(|names| Names { from, ..names });
+    request.qpns = opening.qpns(&mut field, primary)?;
+    take_end(field, &opening, request)
 }
 
 pub(super) fn put_lookup(out: &mut PrivateData, request: &Request<'_>) -> Option<()> {
-    Opening::put(out, 0, request.data, &[])?;
-    put_sender(out, request.sender)?;
-    out.put(&request.gid)
+    let flags = put_start(out, request, &[], LOOKUP_HEADER)?;
+    out.put(&request.gid)?;
+    put_end(out, request, flags)
 }
 
 pub(super) fn take_lookup(mut field: Reader<'_>) -> Option<Request<'_>> {
-    let opening = Opening::take(&mut field)?;
-    Some(Request {
-        sender: take_sender(&mut field)?,
-        gid: field.take()?,
-        data: opening.data(field)?,
-        ..Request::default()
-    })
+    let (opening, mut request) = take_start(&mut field)?;
+    request.gid = field.take()?;
+    take_end(field, &opening, request)
 }
 
 pub(super) fn put_reply(out: &mut PrivateData, reply: &Reply<'_>) -> Option<()> {
-    let flags = if reply.crossed { REPLY_CROSSED } else { 0 };
+    let flag = |flag, is_set| if is_set { flag } else { 0 };
+    let flags = (reply.mtu << 4) | flag(HOME, reply.is_home) | flag(REPLY_CROSSED, reply.crossed);
     Opening::put(out, flags, reply.data, &reply.qpns)?;
     put_qpns(out, &reply.qpns)
 }
@@ -133,9 +189,11 @@ pub(super) fn take_reply(mut field: Reader<'_>, primary: Qpn) -> Option<Reply<'_
     let opening = Opening::take(&mut field)?;
     Some(Reply {
         sender: Sender::default(),
-        crossed: opening.flags & REPLY_CROSSED != 0,
+        crossed: opening.has(REPLY_CROSSED),
+        is_home: opening.has(HOME),
+        mtu: opening.flags >> 4,
         qpns: opening.qpns(&mut field, primary)?,
-        data: opening.data(field)?,
+        data: opening.data(&mut field)?,
     })
 }
 

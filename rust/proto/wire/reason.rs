@@ -23,6 +23,8 @@ impl Reason {
     pub const INVALID_MTU: Self = Self(26);
     /// The private data tells more.
     pub const CONSUMER: Self = Self(28);
+    /// The peer's program will not have our vendor's options. The private data is its own.
+    pub const VENDOR_OPTION: Self = Self(35);
 }
 
 /// The status in a SIDR_REP.

@@ -31,8 +31,17 @@ pub enum Event<'a> {
     Rep(Remote, &'a [u8]),
     /// An RTU, or the result of [`Id::notify`](super::Id::notify).
     Established,
-    /// A REJ, with its reason.
-    Rej(u16, &'a [u8]),
+    /// A REJ.
+    Rej {
+        /// Its reason.
+        reason: u16,
+        /// Whether it has additional information, as [`Id::send_rej`](super::Id::send_rej) adds.
+        is_marked: bool,
+        /// Its private data.
+        data: &'a [u8],
+    },
+    /// An MRA: the peer has our message, and asks for time.
+    Mra,
     /// A DREQ.
     Dreq,
     /// A DREP.
@@ -44,7 +53,7 @@ pub enum Event<'a> {
 }
 
 impl<'a> Event<'a> {
-    /// Returns `None` for an MRA, the end of timewait, and messages about alternate paths.
+    /// Returns `None` for the end of timewait, and for messages about alternate paths.
     ///
     /// # Safety
     ///
@@ -67,10 +76,12 @@ impl<'a> Event<'a> {
                         private_data(event, ib_cm_data_size_IB_CM_REP_PRIVATE_DATA_SIZE),
                     )
                 }
-                ib_cm_event_type_IB_CM_REJ_RECEIVED => Self::Rej(
-                    event.param.rej_rcvd.reason as u16,
-                    private_data(event, ib_cm_data_size_IB_CM_REJ_PRIVATE_DATA_SIZE),
-                ),
+                ib_cm_event_type_IB_CM_REJ_RECEIVED => Self::Rej {
+                    reason: event.param.rej_rcvd.reason as u16,
+                    is_marked: event.param.rej_rcvd.ari_length != 0,
+                    data: private_data(event, ib_cm_data_size_IB_CM_REJ_PRIVATE_DATA_SIZE),
+                },
+                ib_cm_event_type_IB_CM_MRA_RECEIVED => Self::Mra,
                 ib_cm_event_type_IB_CM_SIDR_REP_RECEIVED => {
                     let rep = &event.param.sidr_rep_rcvd;
                     Self::SidrRep(SidrRep {

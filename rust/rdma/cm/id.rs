@@ -3,7 +3,7 @@
 //! CM ids, and the messages sent on them.
 
 use super::{handler, Handler, QpAttr, Rep, Req, SidrRep, SidrReq, Source};
-use crate::{bindings, Device};
+use crate::{bindings, Device, GidEntry};
 use core::ptr;
 use kernel::{
     error::{from_err_ptr, to_result},
@@ -101,12 +101,18 @@ impl Id {
         unsafe { QpAttr::of(self.0.raw) }
     }
 
+    /// The CM would take another device's entry, and hold it past that device's removal.
+    fn own(&self, entry: &GidEntry) -> Result<*const bindings::ib_gid_attr> {
+        let is_ours = entry.port().device().as_raw() == self.0.device.as_raw();
+        is_ours.then(|| entry.as_raw()).ok_or(EXDEV)
+    }
+
     /// Sends a REQ. The id must be new, or idle after a REJ. If this fails, drop the id.
     pub fn send_req(&mut self, req: &Req<'_>) -> Result {
         let mut path = req.path.0;
         let mut param = bindings::ib_cm_req_param {
             primary_path: &mut path,
-            ppath_sgid_attr: req.source.as_raw(),
+            ppath_sgid_attr: self.own(req.source)?,
             service_id: req.service_id.to_be(),
             qp_num: req.terms.qpn & MASK_24,
             qp_type: bindings::ib_qp_type_IB_QPT_RC,
@@ -158,6 +164,9 @@ impl Id {
     }
 
     /// Rejects the peer's REQ or REP. To withdraw one of our own, drop the id.
+    ///
+    /// A consumer's REJ is marked with a byte of additional information. That tells it from the
+    /// one that the CM sends, for the same reason, when an id is destroyed.
     pub fn send_rej(&mut self, reason: u16, data: &[u8]) -> Result {
         // SAFETY: The id is valid.
         unsafe { send_rej(self.0.raw, reason, data) }
@@ -169,12 +178,18 @@ impl Id {
         to_result(unsafe { bindings::ib_send_cm_dreq(self.0.raw, ptr::null(), 0) })
     }
 
+    /// Answers a DREQ, which also makes the CM forget the peer's QP.
+    pub fn send_drep(&mut self) -> Result {
+        // SAFETY: The id is valid.
+        to_result(unsafe { bindings::ib_send_cm_drep(self.0.raw, ptr::null(), 0) })
+    }
+
     /// Sends a SIDR_REQ.
     pub fn send_sidr_req(&mut self, req: &SidrReq<'_>) -> Result {
         let mut path = req.path.0;
         let mut param = bindings::ib_cm_sidr_req_param {
             path: &mut path,
-            sgid_attr: req.source.as_raw(),
+            sgid_attr: self.own(req.source)?,
             service_id: req.service_id.to_be(),
             timeout_ms: req.timeout_ms as c_ulong,
             private_data: req.data.as_ptr().cast(),
@@ -210,8 +225,12 @@ impl Id {
 /// `id` must be valid.
 pub(super) unsafe fn send_rej(id: *mut bindings::ib_cm_id, reason: u16, data: &[u8]) -> Result {
     let (len, data) = (length(data)?, data.as_ptr().cast());
-    // SAFETY: Both are valid during the call.
-    to_result(unsafe { bindings::ib_send_cm_rej(id, reason.into(), ptr::null_mut(), 0, data, len) })
+    let (reason, mut mark) = (reason.into(), 1u8);
+    let marks = u8::from(reason == bindings::ib_cm_rej_reason_IB_CM_REJ_CONSUMER_DEFINED);
+    // SAFETY: All are valid during the call.
+    to_result(unsafe {
+        bindings::ib_send_cm_rej(id, reason, (&raw mut mark).cast(), marks, data, len)
+    })
 }
 
 /// # Safety

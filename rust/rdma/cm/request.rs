@@ -63,8 +63,7 @@ impl Drop for Listener {
 pub struct Request<'a> {
     id: *mut bindings::ib_cm_id,
     kept: &'a Cell<bool>,
-    /// Where it came in.
-    pub port: Port<'a>,
+    port: Port<'a>,
     /// The entry that it was sent to, if it came with a GRH.
     pub entry: Option<GidEntry>,
     /// The service that it asks for.
@@ -90,11 +89,18 @@ pub struct ConnectionRequest {
     pub is_reliable: bool,
     /// The path's MTU, if that is a valid one.
     pub mtu: Option<Mtu>,
+    /// The path's flow label.
+    pub flow_label: u32,
     /// How long its sender waits for an answer, as 4.096 µs × 2ⁿ.
     pub cm_timeout: u8,
 }
 
-impl Request<'_> {
+impl<'a> Request<'a> {
+    /// Where it came in.
+    pub fn port(&self) -> Port<'a> {
+        self.port
+    }
+
     /// The attributes for our QP. Fails for a SIDR_REQ, and for a REQ that has been withdrawn.
     pub fn qp_attr(&self) -> Result<QpAttr> {
         // SAFETY: The id is valid.
@@ -160,6 +166,7 @@ pub(super) unsafe fn deliver(
             local_gid: Gid::from_raw(&path.sgid),
             is_reliable: req.qp_type == bindings::ib_qp_type_IB_QPT_RC,
             mtu: Mtu::from_code(path.mtu),
+            flow_label: u32::from_be(path.flow_label),
             cm_timeout: req.local_cm_response_timeout() as u8,
         });
     } else {

@@ -7,7 +7,7 @@ mod diagnosis;
 mod groups;
 
 pub use bench::BenchArgs;
-pub use diagnosis::{MonitorArgs, Part, ResolveArgs, ShowArgs};
+pub use diagnosis::{DoctorArgs, MonitorArgs, Part, ResolveArgs, ShowArgs};
 pub use groups::{JoinArgs, SendArgs};
 
 use crate::ping::{MAX_SIZE, MIN_SIZE};
@@ -46,7 +46,7 @@ pub enum Command {
     /// Follow the changes of endpoints, connections, groups and routes
     Monitor(MonitorArgs),
     /// Check this host, and say what to fix
-    Doctor,
+    Doctor(DoctorArgs),
     /// Time the set-up of many connections
     Bench(BenchArgs),
     /// Print a shell's completion script
@@ -150,6 +150,9 @@ pub struct Common {
     /// How often the peer repeats a send that found no receive; 7 is for ever [default: 7]
     #[arg(long, value_name = "N", help_heading = "Tuning", value_parser = value_parser!(u8).range(..=7))]
     pub rnr_retry_count: Option<u8>,
+    /// How long it pauses before that: a code from 1 (0.01 ms) to 31 (492 ms), or 0 (655 ms) [default: 18]
+    #[arg(long, value_name = "N", help_heading = "Tuning", value_parser = value_parser!(u8).range(..=31))]
+    pub min_rnr_timer: Option<u8>,
     /// The receive MTU to announce on the RFC 4755 wires [default: 2048]
     #[arg(long, value_name = "BYTES", help_heading = "Tuning")]
     pub recv_mtu: Option<u32>,
@@ -171,10 +174,10 @@ pub struct Tuning {
     /// How often, 0 to 7 [default: 7]
     #[arg(long, value_name = "N")]
     pub retry_count: Option<u8>,
-    /// The type of service [default: 0]
+    /// The type of service [default: on RoCE, rdma_cm's default_roce_tos]
     #[arg(long, value_name = "N", value_parser = number::<u8>)]
     pub tos: Option<u8>,
-    /// The flow label, 20 bits [default: from the ports and key]
+    /// The flow label, 20 bits [default: on RoCE, each QP has its own]
     #[arg(long, value_name = "N", value_parser = number::<u32>)]
     pub flow_label: Option<u32>,
     /// At most this path MTU: 256, 512, 1024, 2048 or 4096

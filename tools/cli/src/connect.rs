@@ -37,6 +37,7 @@ pub fn run(args: &ConnectArgs, report: Report) -> Result<bool> {
         responder_resources: common.responder_resources,
         initiator_depth: common.initiator_depth,
         rnr_retry_count: common.rnr_retry_count,
+        min_rnr_timer: common.min_rnr_timer,
         cm_timeout: tuning.cm_timeout,
         cm_retries: tuning.cm_retries,
         retry_count: tuning.retry_count,

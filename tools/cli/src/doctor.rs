@@ -2,8 +2,15 @@
 
 //! `ibaccord doctor`: what would keep this user from connecting or joining on this host.
 
+mod arp;
+mod interfaces;
+mod ports;
+mod probe;
+
+use crate::args::DoctorArgs;
 use crate::report::Report;
-use ibaccord::{Error, ErrorKind, GidType, Link, Port, Result};
+use ibaccord::{Error, ErrorKind, Link, Port, Result};
+use probe::Prober;
 use serde_json::json;
 use std::{fs, path::Path};
 
@@ -58,54 +65,6 @@ fn memlock(limits: &str) -> Finding {
     }
 }
 
-/// A port that is out of order is only a warning, as another may do.
-fn port(port: &Port) -> Finding {
-    let name = format!("{} port {}", port.name, port.port_num);
-    let warn = |what: &str, fix: &str| Warning(format!("{name} {what}"), fix.into());
-    match (port.state_name(), port.link) {
-        ("active", _) => {}
-        ("init" | "armed", Link::InfiniBand) => {
-            return warn("has a link, but is not active", "start a subnet manager");
-        }
-        _ => return warn("is down", "check the cable, and `ip link`"),
-    }
-    let gids = match port.gids() {
-        Ok(gids) => gids,
-        Err(error) => {
-            let fix = error.cure().unwrap_or("check `ibv_devinfo`");
-            return warn(&format!("cannot be used: {}", error.message()), fix);
-        }
-    };
-    // The core gives every Ethernet port a link-local GID, address or not.
-    let is_routable = |gid: &ibaccord::GidEntry| gid.gid.0[..2] != [0xfe, 0x80];
-    let mut roce = gids.iter().filter(|gid| gid.gid_type == GidType::RoceV2);
-    match (port.link, port.netdev()) {
-        (Link::InfiniBand, _) => Finding::Ok(format!("{name} is active, on InfiniBand")),
-        (Link::Ethernet, Some(netdev)) if !roce.any(is_routable) => warn(
-            "has no RoCE v2 GID beyond the link-local one",
-            &format!("give {netdev} an IP address"),
-        ),
-        (Link::Ethernet, netdev) => {
-            let netdev = netdev.unwrap_or("an interface of another namespace".into());
-            Finding::Ok(format!("{name} is active, on {netdev}"))
-        }
-    }
-}
-
-fn ports(ports: &[Port]) -> Vec<Finding> {
-    let mut findings: Vec<_> = ports.iter().map(port).collect();
-    if !findings.iter().any(|it| matches!(it, Finding::Ok(_))) {
-        let fix = match ports {
-            [] => {
-                "load the adapter's driver, or run `rdma link add rxe0 type rxe netdev INTERFACE`"
-            }
-            _ => "mend one of those above",
-        };
-        findings.push(Fault("no RDMA port is usable".into(), fix.into()));
-    }
-    findings
-}
-
 /// The IPoIB interfaces of this namespace.
 fn ipoib(has_infiniband: bool) -> Vec<Finding> {
     let interfaces = fs::read_dir("/sys/class/net").into_iter().flatten();
@@ -130,7 +89,36 @@ fn ipoib(has_infiniband: bool) -> Vec<Finding> {
     findings
 }
 
-pub fn run(report: Report) -> Result<bool> {
+/// The checks that need the module.
+fn network(args: &DoctorArgs, all: &[Port]) -> Vec<(&'static str, Finding)> {
+    let interfaces = interfaces::list();
+    let known = interfaces.as_deref().unwrap_or_default();
+    let mut prober = match Prober::new(args.deadline) {
+        Ok(prober) => prober,
+        Err(error) => return vec![("port", fault(&error))],
+    };
+    let has_infiniband = all.iter().any(|port| port.link == Link::InfiniBand);
+    let ports = ports::check(all, known, &mut prober);
+    let arp = match &interfaces {
+        Ok(known) => arp::check(known, &prober.interfaces),
+        Err(error) => vec![Warning(
+            format!("the interfaces were not checked: {}", error.message()),
+            error.cure().unwrap_or("try `ip -json address`").into(),
+        )],
+    };
+    // Its descriptors may be the last that we can have.
+    drop(prober);
+    let checks = [
+        ("port", ports),
+        ("guid", ports::guids(all, known)),
+        ("arp", arp),
+        ("ipoib", ipoib(has_infiniband)),
+    ];
+    let named = |(check, findings): (_, Vec<_>)| findings.into_iter().map(move |it| (check, it));
+    checks.into_iter().flat_map(named).collect()
+}
+
+pub fn run(args: &DoctorArgs, report: Report) -> Result<bool> {
     let read = |path: &str| fs::read_to_string(path).unwrap_or_default();
     let release = read("/proc/sys/kernel/osrelease").trim().to_owned();
     let is_loaded = Path::new("/sys/module/ib_accord").exists();
@@ -139,10 +127,8 @@ pub fn run(report: Report) -> Result<bool> {
     match ibaccord::query() {
         Ok(status) => {
             let loaded = Finding::Ok(format!("loaded, with ABI {}", status.version));
-            let has_infiniband = status.ports.iter().any(|p| p.link == Link::InfiniBand);
             findings.push(("module", loaded));
-            findings.extend(ports(&status.ports).into_iter().map(|it| ("port", it)));
-            findings.extend(ipoib(has_infiniband).into_iter().map(|it| ("ipoib", it)));
+            findings.extend(network(args, &status.ports));
         }
         Err(error) if error.kind() == ErrorKind::NoModule && !is_loaded => {
             let fix = "run `modprobe ib_accord` as root; if that fails, see `dkms status`";

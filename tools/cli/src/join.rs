@@ -5,6 +5,7 @@
 use crate::args::JoinArgs;
 use crate::member::{Member, News};
 use crate::report::{group, Report};
+use crate::wait::Span;
 use ibaccord::{Error, ErrorKind, Host, Join, Result, VerbsConfig};
 use std::net::IpAddr;
 use std::time::Instant;
@@ -41,18 +42,21 @@ pub fn run(args: &JoinArgs, report: Report) -> Result<bool> {
         depth: 1,
         ..VerbsConfig::default()
     };
+    // Besides the datagrams, the library may hold a batch of them, and news of the groups.
+    let mut span = Span::new(None, 2 * sizes.multicast_depth + hosts.len());
     let mut member = Member::join(&hosts, &options, sizes, report)?;
 
-    let (mut received, mut end) = (0, None);
+    let mut received = 0;
     loop {
         if member.has_joined() {
             match args.hold {
-                Some(hold) => end = end.or_else(|| Some(Instant::now() + hold)),
+                Some(hold) => span.end = span.end.or_else(|| Some(Instant::now() + hold)),
                 None if args.count.is_some_and(|count| received >= count) => break,
                 None => {}
             }
         }
-        match member.next(end)? {
+        let event = span.next(&mut member.accord)?;
+        match event.map_or(News::Timeout, |event| member.handle(event)) {
             News::Received(group, packet) => {
                 if let Some(membership) = member.accord.membership(group) {
                     received += 1;

@@ -18,6 +18,7 @@ pub fn run(args: &ListenArgs, report: Report) -> Result<bool> {
         responder_resources: common.responder_resources,
         initiator_depth: common.initiator_depth,
         rnr_retry_count: common.rnr_retry_count,
+        min_rnr_timer: common.min_rnr_timer,
     };
     let mut options = Listen {
         backlog: args.backlog,

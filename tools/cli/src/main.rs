@@ -47,7 +47,7 @@ fn main() -> ExitCode {
         Command::Resolve(args) => resolve::run(args, report),
         Command::Show(args) => show::run(args, report),
         Command::Monitor(args) => monitor::run(args, report),
-        Command::Doctor => doctor::run(report),
+        Command::Doctor(args) => doctor::run(args, report),
         Command::Bench(args) => bench::run(args, report),
         Command::Completions { shell } => manual::completions(*shell),
         Command::ManPages { dir } => manual::man_pages(dir),

@@ -65,9 +65,11 @@ impl Member {
     }
 
     pub fn next(&mut self, end: Option<Instant>) -> Result<News> {
-        let Some(event) = wait::until(&mut self.accord, end)? else {
-            return Ok(News::Timeout);
-        };
+        let event = wait::until(&mut self.accord, end)?;
+        Ok(event.map_or(News::Timeout, |event| self.handle(event)))
+    }
+
+    pub fn handle(&mut self, event: Event) -> News {
         match event {
             Event::Joined(now) => {
                 self.joining.remove(&now.group);
@@ -85,13 +87,13 @@ impl Member {
             Event::GroupChanged(now) => group::changed(self.report, &now),
             Event::JoinFailed(last) | Event::Left(last) => {
                 group::ended(self.report, &last, !self.joining.contains(&last.group));
-                return Ok(News::Ended);
+                return News::Ended;
             }
-            Event::Multicast { group, packet, .. } => return Ok(News::Received(group, packet)),
-            Event::MulticastSent { dropped, .. } => return Ok(News::Sent { dropped }),
+            Event::Multicast { group, packet, .. } => return News::Received(group, packet),
+            Event::MulticastSent { dropped, .. } => return News::Sent { dropped },
             _ => {}
         }
-        Ok(News::Changed)
+        News::Changed
     }
 
     fn joined(&mut self, event: &str, now: &Membership) {

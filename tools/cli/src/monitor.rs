@@ -4,8 +4,8 @@
 
 use crate::args::MonitorArgs;
 use crate::report::{complain, merge, object::Seen, Report};
-use crate::wait;
-use ibaccord::{Accord, Event, NoQp, Result};
+use crate::wait::Span;
+use ibaccord::{uapi, Accord, Event, NoQp, Result};
 use serde_json::json;
 use std::time::Instant;
 
@@ -16,9 +16,11 @@ pub fn run(args: &MonitorArgs, report: Report) -> Result<bool> {
     report.event("monitoring", json!({}), text);
 
     let end = args.hold.map(|hold| Instant::now() + hold);
+    // The library holds fewer than the module does.
+    let mut span = Span::new(end, 2 * uapi::MAX_UNREAD);
     let mut shown = 0;
     while args.count != Some(shown) {
-        let change = match wait::until(&mut accord, end)? {
+        let change = match span.next(&mut accord)? {
             Some(Event::State(change)) => change,
             Some(_) => continue,
             None => break,

@@ -164,7 +164,7 @@ impl Report {
             self.saying(&info.data),
         );
         let path = json!({
-            "device": device, "mtu": 128u32 << qp.path_mtu.min(5), "tos": qp.traffic_class,
+            "device": device, "mtu": info.mtu(), "tos": qp.traffic_class,
             "flow_label": qp.flow_label, "ack_timeout": qp.timeout, "retry_count": qp.retry_cnt,
             "rnr_retry_count": qp.rnr_retry, "initiator_depth": qp.max_rd_atomic,
             "responder_resources": qp.max_dest_rd_atomic, "peer_srq": info.peer_srq,

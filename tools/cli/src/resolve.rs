@@ -120,6 +120,8 @@ pub fn run(args: &ResolveArgs, report: Report) -> Result<bool> {
         options: Resolve {
             from: args.from.as_deref().map(str::parse).transpose()?,
             roce_v1: args.roce_v1,
+            roce_v2: args.roce_v2,
+            fresh: args.fresh,
             tos: args.tos,
             deadline: Some(args.deadline),
         },

@@ -5,7 +5,7 @@
 use crate::pair::{next, server_addr, Pair};
 use crate::{accept_all, numbers, verbs};
 use ibaccord::{interface_index, Addr, Bind, Cause, Connect, Event, Group, Host, Join, NoQp};
-use ibaccord::{Resolve, UdQp, Verbs};
+use ibaccord::{Resolve, UdQp, Verbs, VerbsConfig};
 use std::time::Duration;
 
 fn group(last: u8) -> Host {
@@ -152,6 +152,35 @@ pub fn qps_receive_only_while_attached() {
     assert!(is_listed(qpn));
     drop(feed);
     assert!(!is_listed(qpn));
+}
+
+/// The script gives each node an interface `big`, whose groups have an MTU of Omni-Path's.
+pub fn a_group_carries_what_its_mtu_says() {
+    let roomy = Verbs::with(VerbsConfig {
+        message_size: 10_000,
+        ..VerbsConfig::default()
+    });
+    let mut pair = Pair::new(roomy.unwrap(), verbs(), &Bind::default(), &accept_all());
+    let options = |attach| Join {
+        interface: Some(interface_index("big").unwrap()),
+        attach,
+        ..Join::default()
+    };
+    pair.server.accord.join(group(4), &options(true)).unwrap();
+    pair.client.enter();
+    let sender = pair.client.accord.join(group(4), &options(false)).unwrap();
+    next!(pair.server, Event::Joined(_));
+    next!(pair.client, Event::Joined(joined));
+    assert_eq!(joined.mtu(), 8192);
+    // A switch learns of a join after the member does.
+    while pair.server.events.is_empty() {
+        pair.client.accord.multicast(sender, &[7; 8192]).unwrap();
+        next!(pair.client, Event::MulticastSent { .. });
+        let event = pair.server.accord.wait_for(Duration::from_millis(200));
+        pair.server.events.extend(event.unwrap());
+    }
+    next!(pair.server, Event::Multicast { packet, .. });
+    assert!(packet.data == [7; 8192]);
 }
 
 pub fn an_attach_that_fails_ends_the_join() {

@@ -2,10 +2,13 @@
 
 //! The cases of the selftest `ib_accord/library.sh`, one a run.
 
+mod devices;
+mod ending;
 mod groups;
 mod mesh;
 mod own;
 mod pair;
+mod vetting;
 
 use ibaccord::ffi::ibv_qp_state::*;
 use ibaccord::{Accept, Addr, Bind, Cause, Connect, Ece, ErrorKind, Event, Listen, NoQp, Profile};
@@ -313,6 +316,7 @@ fn main() {
         "lookup native" => lookup(Profile::Native),
         "lookup rdma-cm" => lookup(Profile::RdmaCm),
         "qps_receive_only_while_attached" => groups::qps_receive_only_while_attached(),
+        "a_group_carries_what_its_mtu_says" => groups::a_group_carries_what_its_mtu_says(),
         "an_attach_that_fails_ends_the_join" => groups::an_attach_that_fails_ends_the_join(),
         "a_route_serves_a_connect_and_a_join" => groups::a_route_serves_a_connect_and_a_join(),
         "a_mesh_spends_nothing_twice" => mesh::a_mesh_spends_nothing_twice(),
@@ -321,6 +325,24 @@ fn main() {
         }
         "many_requests_both_ways_keep_moving" => mesh::many_requests_both_ways_keep_moving(),
         "absent_peers_hold_up_nobody" => mesh::absent_peers_hold_up_nobody(),
+        "a_reject_and_an_early_close_stop_the_qps" => {
+            ending::a_reject_and_an_early_close_stop_the_qps()
+        }
+        "a_mesh_that_fails_stops_its_qps" => ending::a_mesh_that_fails_stops_its_qps(),
+        "a_connect_takes_over_only_what_was_not_shown" => {
+            vetting::a_connect_takes_over_only_what_was_not_shown()
+        }
+        "a_mesh_leaves_a_shown_request_to_the_caller" => {
+            vetting::a_mesh_leaves_a_shown_request_to_the_caller()
+        }
+        "a_shortage_ends_a_connection_only_if_it_lasts" => {
+            devices::a_shortage_ends_a_connection_only_if_it_lasts()
+        }
+        "an_endpoints_failed_qp_is_replaced" => devices::an_endpoints_failed_qp_is_replaced(),
+        "qps_that_cannot_be_reused_are_replaced" => {
+            devices::qps_that_cannot_be_reused_are_replaced()
+        }
+        "a_qp_outlives_its_use_of_the_srq" => devices::a_qp_outlives_its_use_of_the_srq(),
         other => panic!("there is no case {other:?}"),
     }
 }

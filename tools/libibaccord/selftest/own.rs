@@ -11,6 +11,8 @@ pub struct Own {
     pd: *mut ffi::ibv_pd,
     cq: *mut ffi::ibv_cq,
     mr: *mut ffi::ibv_mr,
+    /// Every QP that it has made.
+    pub made: Vec<NonNull<ffi::ibv_qp>>,
     spare: Vec<NonNull<ffi::ibv_qp>>,
     /// Each method that was called, with the state that the QP had.
     pub calls: Vec<(&'static str, ffi::ibv_qp_state::Type)>,
@@ -22,6 +24,7 @@ impl Own {
             pd: ptr::null_mut(),
             cq: ptr::null_mut(),
             mr: ptr::null_mut(),
+            made: Vec::new(),
             spare: Vec::new(),
             calls: Vec::new(),
         }
@@ -47,15 +50,19 @@ impl Own {
         }
     }
 
-    /// The message in the next completion, if there is one.
+    /// The message in the next completion that is no flush, if there is one.
     pub fn received(&mut self) -> Option<Vec<u8>> {
         // SAFETY: The CQ and the region are valid, and the completion says how much was written.
         unsafe {
             let mut wc: ffi::ibv_wc = mem::zeroed();
-            (ffi::ibv_poll_cq(self.cq, 1, &mut wc) == 1).then(|| {
-                assert_eq!(wc.status, ffi::ibv_wc_status::IBV_WC_SUCCESS);
-                slice::from_raw_parts((*self.mr).addr.cast(), wc.byte_len as usize).to_vec()
-            })
+            while ffi::ibv_poll_cq(self.cq, 1, &mut wc) == 1 {
+                if wc.status != ffi::ibv_wc_status::IBV_WC_WR_FLUSH_ERR {
+                    assert_eq!(wc.status, ffi::ibv_wc_status::IBV_WC_SUCCESS);
+                    let data = slice::from_raw_parts((*self.mr).addr.cast(), wc.byte_len as usize);
+                    return Some(data.to_vec());
+                }
+            }
+            None
         }
     }
 
@@ -76,11 +83,17 @@ impl Supplier for Own {
         let qp = self.spare.pop().unwrap_or_else(|| unsafe {
             let mut init: ffi::ibv_qp_init_attr = mem::zeroed();
             (init.send_cq, init.recv_cq) = (self.cq, self.cq);
-            init.qp_type = ffi::ibv_qp_type::IBV_QPT_RC;
+            init.qp_type = match need.qkey {
+                Some(_) => ffi::ibv_qp_type::IBV_QPT_UD,
+                None => ffi::ibv_qp_type::IBV_QPT_RC,
+            };
             (init.cap.max_send_wr, init.cap.max_send_sge) = (1, 1);
             (init.cap.max_recv_wr, init.cap.max_recv_sge) = (1, 1);
             NonNull::new(ffi::ibv_create_qp(self.pd, &mut init)).unwrap()
         });
+        if !self.made.contains(&qp) {
+            self.made.push(qp);
+        }
         self.calls.push(("supply", Self::state(qp)));
         Ok(qp)
     }

@@ -5,23 +5,29 @@
 mod answer;
 mod attach;
 mod drive;
+mod ending;
 mod groups;
 mod mesh;
 mod pace;
 mod routes;
+mod service;
+mod shortage;
 mod stock;
 
 pub use mesh::{Mesh, Progress};
 
 use crate::file::{Call, File};
+use crate::options::check_rnr_timer;
 use crate::poll::{Alarm, Poller};
-use crate::{uapi, Accept, Addr, Answer, Bind, Cause, Conn, Connect, Destination, Endpoint};
+use crate::{uapi, Accept, Addr, Answer, Bind, Cause, Conn, Connect, Endpoint};
 use crate::{Error, Event, Info, Listen, Port, Prompt, Qpn, Result, Status, Step, Supplier};
 use crate::{Group, Object, Profile, Route};
 use answer::Pending;
 use attach::Uds;
 use groups::GroupState;
 use pace::Pace;
+use service::Service;
+use shortage::Retry;
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
@@ -50,14 +56,22 @@ struct EndpointState<Q> {
     is_paired: bool,
     listen: Listen,
     /// The UD QPs, by device, port and P_Key index.
-    qps: HashMap<(u32, u8, u16), Set<Q>>,
+    qps: HashMap<(u32, u8, u16), Service<Q>>,
 }
 
 struct ConnState<Q> {
+    /// Its endpoint's handle, once it has had a prompt.
+    endpoint: u64,
     /// The QPs that the module has been given, oldest first. Once up, only those in use.
     sets: Vec<Set<Q>>,
     phase: Phase,
     confirm: bool,
+    /// That of its connect.
+    min_rnr_timer: Option<u8>,
+    /// The peer's port and the key, if it came to a listener and is not closed or in a mesh.
+    request: Option<(u32, u64)>,
+    /// The caller has been given the event of the newest prompt, which is then its to decide.
+    shown: bool,
     /// The caller was shown a request that no longer needs its decision.
     overtaken: bool,
     /// Data that overtook `UP`, with the QP that it came on.
@@ -72,6 +86,8 @@ enum Phase {
     Waiting,
     /// It needs QPs, and waits for its turn.
     Queued(Box<Info>),
+    /// The supplier had no QPs for this exchange, and will be asked again.
+    Short(u32, Error),
     /// The next move is the caller's.
     Asked(Prompt, Box<Info>),
     /// The newest QPs are in RTR, and the RTU is due.
@@ -82,9 +98,13 @@ enum Phase {
 impl<Q> Default for ConnState<Q> {
     fn default() -> Self {
         Self {
+            endpoint: 0,
             sets: Vec::new(),
             phase: Phase::Waiting,
             confirm: false,
+            min_rnr_timer: None,
+            request: None,
+            shown: false,
             overtaken: false,
             early: Vec::new(),
             fault: None,
@@ -98,6 +118,8 @@ enum Timer<Q> {
     Return(Set<Q>),
     /// Look for data on an accepted connection, which has waited this long since the last look.
     Probe(Conn, Duration),
+    /// Ask the supplier again.
+    Retry(Box<Retry>),
     /// The requests in flight have aged.
     Period,
 }
@@ -105,7 +127,7 @@ enum Timer<Q> {
 /// An open `/dev/infiniband/accord`, with its endpoints, connections, groups, routes and QPs.
 ///
 /// Connections advance only inside [`wait`](Self::wait), [`wait_for`](Self::wait_for) and
-/// [`try_next`](Self::try_next). Dropping it closes them all, and tells the peers.
+/// [`try_next`](Self::try_next). Dropping it puts their QPs in ERR, and tells the peers.
 ///
 /// It may move between threads:
 ///
@@ -187,7 +209,13 @@ impl<S: Supplier> Accord<S> {
     pub fn monitor(&mut self) -> Result<()> {
         let mut call = Call::new(uapi::OBJECT_MODULE, uapi::MODULE_MONITOR, 0);
         let done = self.file.call(&mut call).map(drop);
-        done.map_err(|error| error.context("cannot monitor"))
+        let failed = |error: Error| match error.cause() {
+            Some(Cause::TooManyObjects) => error
+                .with_message("the user has 32 monitors, which is all that one may")
+                .with_cure("stop one of them"),
+            _ => error,
+        };
+        done.map_err(|error| failed(error).context("cannot monitor"))
     }
 
     /// The port that a group, a route or an object names.
@@ -213,7 +241,10 @@ impl<S: Supplier> Accord<S> {
     /// Takes an address, or the wildcard, and a port. Port 0 picks a free one.
     pub fn bind(&mut self, local: Addr, options: &Bind) -> Result<Endpoint> {
         let mut call = options.call(local);
-        let handle = self.file.call(&mut call);
+        let handle = self
+            .file
+            .call(&mut call)
+            .map_err(|error| error.involving([local.host]));
         let handle = handle.map_err(|error| error.context(format_args!("cannot bind {local}")))?;
         let qkey = options.qkey.unwrap_or(DEFAULT_QKEY);
         let state = EndpointState {
@@ -240,22 +271,11 @@ impl<S: Supplier> Accord<S> {
         Ok(())
     }
 
-    /// Frees the port and closes the endpoint's connections. Each still gets its last event.
-    pub fn unbind(&mut self, endpoint: Endpoint) -> Result<()> {
-        let mut call = Call::new(uapi::OBJECT_ENDPOINT, uapi::ENDPOINT_DESTROY, endpoint.0);
-        let done = self.file.call(&mut call);
-        done.map_err(|error| error.context("cannot unbind"))?;
-        if let Some(state) = self.endpoints.remove(&endpoint.0) {
-            for set in state.qps.into_values() {
-                self.stock.give_back(set);
-            }
-        }
-        Ok(())
-    }
-
     /// Starts to connect, whether the peer listens, calls us too, or has yet to start.
     ///
-    /// On a datagram endpoint this looks up a UD service, and ends in [`Event::Found`].
+    /// If you have been shown the peer's [`Event::Request`], this gives that connection, and it
+    /// stays yours to accept or reject. On a datagram endpoint this looks up a UD service, and ends in
+    /// [`Event::Found`].
     pub fn connect(
         &mut self,
         endpoint: Endpoint,
@@ -275,36 +295,39 @@ impl<S: Supplier> Accord<S> {
         let mut calls: Vec<_> = peers.iter().map(call).collect();
         self.file.run(&mut calls);
         let results = calls.iter().zip(peers).map(|(call, (peer, options))| {
-            let failed = |error: Error| error.context(format_args!("cannot connect to {peer}"));
+            let failed = |error: Error| {
+                let error = error.involving(options.from.into_iter().chain([peer.host]));
+                error.context(format_args!("cannot connect to {peer}"))
+            };
             let conn = Conn(call.result().map_err(failed)?);
             let existing = call.out_number(uapi::ATTR_OUT_EXISTING) != 0;
-            self.conns.entry(conn).or_default().confirm |= options.confirm;
+            let state = self.conns.entry(conn).or_default();
+            state.confirm |= options.confirm;
+            state.min_rnr_timer = state.min_rnr_timer.or(options.min_rnr_timer);
+            self.take_over(conn, options);
             Ok(Connecting { conn, existing })
         });
-        results.collect()
+        let results = results.collect();
+        self.flush();
+        // If this fails, the next turn tries again and reports it.
+        let _ = self.set_alarm();
+        results
     }
 
     /// Agrees to an [`Event::Request`]. After an error, the request still waits.
     ///
-    /// It is no error if the peer has withdrawn meanwhile: the next event tells. When the request
-    /// is a reply that [`Connect::confirm`] showed, `options` come too late and are not used.
+    /// It is no error if the peer has withdrawn meanwhile, or if the supplier is short of memory
+    /// and is to be asked again: the next event tells. When the request is a reply that
+    /// [`Connect::confirm`] showed, `options` come too late and are not used.
     pub fn accept(&mut self, conn: Conn, options: &Accept) -> Result<()> {
         self.decide(conn, |accord, prompt, info| {
-            accord.agree(prompt, info, options)
+            check_rnr_timer(options.min_rnr_timer)?;
+            match accord.agree(prompt, info, options) {
+                Ok(made) => accord.run_now(made),
+                Err(error) => accord.put_off(Retry::first(prompt, info, options), error),
+            }
         })
         .map_err(|error| error.context("cannot accept"))
-    }
-
-    /// Refuses an [`Event::Request`], with private data. [`Event::Failed`] follows.
-    pub fn reject(&mut self, conn: Conn, data: &[u8]) -> Result<()> {
-        self.decide(conn, |_, _, info| Ok(answer::reject(info, data)))
-            .map_err(|error| error.context("cannot reject"))
-    }
-
-    /// Cancels, refuses or disconnects. The last event follows. Unfinished sends may be lost.
-    pub fn close(&mut self, conn: Conn) -> Result<()> {
-        self.tell(conn, Answer::Close)
-            .map_err(|error| error.context("cannot close"))
     }
 
     /// Says that data has come on an accepted QP, so that it is up without waiting for the RTU.
@@ -322,24 +345,11 @@ impl<S: Supplier> Accord<S> {
         matches!(state.phase, Phase::Up).then_some(&set.qps)
     }
 
-    /// The UD QP that reaches `to`, ready to send. The first call asks the supplier for it.
-    pub fn datagram_qp(&mut self, to: &Destination) -> Result<&S::Qp> {
-        Ok(&self.datagram_set(to)?.qps[0])
-    }
-
-    /// [`datagram_qp`](Self::datagram_qp), if that has been supplied.
-    pub fn existing_datagram_qp(&self, to: &Destination) -> Option<&S::Qp> {
-        let qps = &self.endpoints.get(&to.endpoint.0)?.qps;
-        qps.get(&(to.device, to.port_num, to.path.pkey_index))?
-            .qps
-            .first()
-    }
-
     /// How many spent QPs have yet to go back to the supplier.
     pub fn resting(&self) -> usize {
         let counts = self.timers.values().map(|timer| match timer {
             Timer::Return(set) => set.qps.len(),
-            Timer::Probe(..) | Timer::Period => 0,
+            Timer::Probe(..) | Timer::Retry(_) | Timer::Period => 0,
         });
         counts.sum()
     }

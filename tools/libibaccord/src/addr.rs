@@ -101,12 +101,18 @@ fn lookup(text: &str) -> Result<Vec<Host>, String> {
         );
     }
     let found = (name, 0).to_socket_addrs();
-    let found = found.map_err(|error| format!("{error}; check the name, or give an address"))?;
+    let found = found
+        .map_err(|error| unless_short(format!("{error}; check the name, or give an address")))?;
     let hosts: Vec<_> = found.map(|addr| Addr::from(addr).host).collect();
     if hosts.is_empty() {
         return Err("the name has no IP address".into());
     }
     Ok(hosts)
+}
+
+/// The C library reports a name as unknown if it could open no file or socket to look for it.
+fn unless_short(why: String) -> String {
+    crate::limit::check_files(1).map_or_else(|error| error.to_string(), |()| why)
 }
 
 fn parse_gid(text: &str) -> Result<Host, String> {
@@ -137,7 +143,11 @@ fn zone_index(zone: &str) -> Result<u32, String> {
         0 => zone.parse().ok().filter(|&i| interface_name(i).is_some()),
         index => Some(index),
     }
-    .ok_or_else(|| format!("there is no interface {zone:?}; `ip link` lists them"))
+    .ok_or_else(|| {
+        unless_short(format!(
+            "there is no interface {zone:?}; `ip link` lists them"
+        ))
+    })
 }
 
 /// The index of the interface with this name or number, in this network namespace.

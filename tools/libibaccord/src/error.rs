@@ -2,8 +2,8 @@
 
 //! Errors that tell what was tried, what refused, and what to check.
 
-use crate::{uapi, Cause};
-use std::{fmt, io};
+use crate::{limit, uapi, Cause};
+use std::{borrow::Cow, fmt, io};
 
 /// The result of this crate's calls.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -32,7 +32,7 @@ pub struct Error {
     kind: ErrorKind,
     errno: Option<i32>,
     message: String,
-    cure: Option<&'static str>,
+    cure: Option<Cow<'static, str>>,
 }
 
 impl Error {
@@ -71,7 +71,7 @@ impl Error {
 
     /// What to check or do.
     pub fn cure(&self) -> Option<&str> {
-        self.cure
+        self.cure.as_deref()
     }
 
     /// Opens the message with what was being tried.
@@ -81,8 +81,14 @@ impl Error {
     }
 
     /// Says what to check or do, in place of what it said.
-    pub fn with_cure(mut self, cure: &'static str) -> Self {
-        self.cure = Some(cure);
+    pub fn with_cure(mut self, cure: impl Into<Cow<'static, str>>) -> Self {
+        self.cure = Some(cure.into());
+        self
+    }
+
+    /// Says what happened in other words.
+    pub(crate) fn with_message(mut self, message: &str) -> Self {
+        self.message = message.into();
         self
     }
 
@@ -135,6 +141,10 @@ impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         Self {
             errno: error.raw_os_error(),
+            cure: error
+                .raw_os_error()
+                .and_then(limit::of_system)
+                .map(Cow::from),
             ..Self::new(ErrorKind::Other, error.to_string())
         }
     }
@@ -144,7 +154,7 @@ impl From<Cause> for Error {
     fn from(cause: Cause) -> Self {
         let (message, cure) = explain(cause);
         Self {
-            cure: Some(cure).filter(|cure| !cure.is_empty()),
+            cure: (!cure.is_empty()).then_some(cure.into()),
             ..Self::new(ErrorKind::Cause(cause), message)
         }
     }
@@ -153,7 +163,7 @@ impl From<Cause> for Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)?;
-        self.cure.map_or(Ok(()), |cure| write!(f, "; {cure}"))
+        self.cure().map_or(Ok(()), |cure| write!(f, "; {cure}"))
     }
 }
 
@@ -226,6 +236,10 @@ fn explain(cause: Cause) -> (&'static str, &'static str) {
             "the subnet administrator refused the join",
             "the fabric may be out of multicast LIDs (`saquery -g`), or the group may exist with another Q_Key",
         ),
+        Cause::SameGuid => (
+            "the peer has the same node GUID as this host, so ib_cm cannot tell their QPs apart",
+            "give each device a GUID of its own; `ibv_devices` shows it",
+        ),
         Cause::BadPointer => ("the call had a bad pointer", BUG),
         Cause::Reserved => ("the module does not know a flag or field", OLD),
         Cause::UnknownMethod => ("the module does not know this call", OLD),
@@ -262,7 +276,7 @@ fn explain(cause: Cause) -> (&'static str, &'static str) {
             "free some, or raise the cgroup's limit",
         ),
         Cause::TooManyObjects => (
-            "the file has 262144 objects, the interface 16384 groups, or the user 32 monitors",
+            "this Accord has 262144 objects, which is all that one may",
             "close some, or open another Accord",
         ),
         Cause::UserLimit => (
@@ -296,8 +310,8 @@ fn explain(cause: Cause) -> (&'static str, &'static str) {
              `rdma link add rxe0 type rxe netdev INTERFACE`",
         ),
         Cause::NoGid => (
-            "the device has no RoCE v2 GID for the source address, or lacks the P_Key",
-            "check `ibv_devinfo -v`",
+            "the device has no GID of the RoCE version in use for the source address, or lacks the P_Key",
+            "check `ibv_devinfo -v`, and that the GID table is not full",
         ),
         Cause::PortDown => (
             "the RDMA port is not active",
@@ -329,7 +343,10 @@ fn explain(cause: Cause) -> (&'static str, &'static str) {
             "check that the other side runs, with the same port and wire profile",
         ),
         Cause::PeerClosed => ("the peer closed the connection", ""),
-        Cause::PeerRestarted => ("the peer restarted", "connect again"),
+        Cause::PeerRestarted => (
+            "the peer no longer has the connection: it restarted, or closed it while the link was cut",
+            "connect again",
+        ),
         Cause::PeerGaveUp => (
             "the peer withdrew its request",
             "if it ran out of time, answer sooner or raise its deadline",

@@ -2,7 +2,7 @@
 
 //! Events, and what they tell of connections.
 
-use crate::{ffi, qp, uapi, Addr, Cause, Ece, Error, Guid, QpAttr, Qpn};
+use crate::{advice, ffi, qp, uapi, Addr, Cause, Ece, Error, Guid, QpAttr, Qpn};
 use crate::{Change, Group, Membership, Packet, Path, UdQp};
 use accord_abi::event::ConnEvent;
 use std::time::Duration;
@@ -98,6 +98,8 @@ pub struct Info {
     pub qp: QpAttr,
     /// Whether the peer receives through an SRQ.
     pub peer_srq: bool,
+    /// Whether the peer's CM has acknowledged our request, which waits for its program.
+    pub peer_mra: bool,
     /// The peer's ECE options.
     pub peer_ece: Option<Ece>,
     /// The receive MTU of an RFC 4755 peer.
@@ -136,6 +138,7 @@ impl Info {
             port_num: raw.port_num as u8,
             qp: raw.qp,
             peer_srq: flag(uapi::CONN_F_PEER_SRQ),
+            peer_mra: flag(uapi::CONN_F_PEER_MRA),
             peer_ece: (raw.ece_vendor != 0).then_some(Ece {
                 vendor: raw.ece_vendor,
                 options: raw.ece_options,
@@ -155,9 +158,14 @@ impl Info {
         self.local_qpns.len()
     }
 
+    /// The path MTU, in bytes, or 0 while it is not known.
+    pub fn mtu(&self) -> usize {
+        qp::mtu(&self.qp)
+    }
+
     /// Why it was rejected, failed or went down, with what to check.
     pub fn error(&self) -> Error {
-        Error::of_event(self.fault.as_ref(), self.cause)
+        advice::of_conn(self)
     }
 
     /// In [`Event::Found`] on the asking side, the service that answered.

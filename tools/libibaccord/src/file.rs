@@ -12,6 +12,10 @@ use zerocopy::IntoBytes;
 
 const PATH: &str = "/dev/infiniband/accord";
 
+// A module that ignores the strides writes these sizes. Once one grows, its stride is mandatory.
+const _: () = assert!(size_of::<uapi::ib_accord_port>() == 96);
+const _: () = assert!(size_of::<uapi::ib_accord_info>() == 176);
+
 /// A call, with the memory that its attributes point to.
 pub(crate) struct Call {
     raw: ib_accord_call,
@@ -36,7 +40,13 @@ impl Call {
         }
     }
 
-    /// All are mandatory: an option that an older module ignored would be a silent fault.
+    /// Has the call fail without being made, if `check` has failed.
+    pub(crate) fn unless(mut self, check: Result<()>) -> Self {
+        self.error = self.error.or(check.err());
+        self
+    }
+
+    /// It is mandatory: an option that an older module ignored would be a silent fault.
     fn attr(mut self, id: u16, data: u64, buffer: Vec<u8>) -> Self {
         self.attrs.push(ib_accord_attr {
             id,
@@ -52,11 +62,26 @@ impl Call {
         self.attr(id, value.into(), Vec::new())
     }
 
+    /// A number that a module may ignore, because one that does not know it needs none.
+    fn hint(mut self, id: u16, value: u64) -> Self {
+        self = self.number(id, value);
+        if let Some(attr) = self.attrs.last_mut() {
+            attr.flags = 0;
+        }
+        self
+    }
+
     pub(crate) fn optional(self, id: u16, value: Option<impl Into<u64>>) -> Self {
         match value {
             Some(value) => self.number(id, value),
             None => self,
         }
+    }
+
+    /// `ATTR_FLAGS`, with each bit that is wanted.
+    pub(crate) fn flags(self, flags: &[(bool, u32)]) -> Self {
+        let wanted = flags.iter().filter(|flag| flag.0).map(|flag| flag.1);
+        self.number(uapi::ATTR_FLAGS, wanted.sum::<u32>())
     }
 
     pub(crate) fn buffer(self, id: u16, bytes: impl Into<Vec<u8>>) -> Self {
@@ -113,10 +138,18 @@ impl File {
         call.result()
     }
 
-    /// Runs a call with the output buffer `id`, which grows from `room` bytes until all fits.
-    pub(crate) fn list(&self, id: u16, mut room: usize, make: impl Fn() -> Call) -> Result<Call> {
+    /// Runs a call with the output array `id` of `T`, which grows from `count` until all fits.
+    pub(crate) fn list<T>(
+        &self,
+        (id, stride): (u16, u16),
+        count: usize,
+        make: impl Fn() -> Call,
+    ) -> Result<Call> {
+        let mut room = count * size_of::<T>();
         loop {
-            let mut call = make().buffer(id, vec![0; room]);
+            let mut call = make()
+                .hint(stride, size_of::<T>() as u64)
+                .buffer(id, vec![0; room]);
             match self.call(&mut call) {
                 Ok(_) => return Ok(call),
                 Err(error) if error.cause() != Some(Cause::BufferTooShort) => return Err(error),
@@ -131,6 +164,7 @@ impl File {
 
     /// Runs every call, in as few ioctls as their failures allow.
     pub(crate) fn run(&self, calls: &mut [Call]) {
+        let mut calls: Vec<_> = calls.iter_mut().filter(|it| it.error.is_none()).collect();
         let raw = calls.iter_mut().map(|call| ib_accord_call {
             num_attrs: call.attrs.len() as u16,
             attrs: call.attrs.as_mut_ptr() as u64,

@@ -142,6 +142,9 @@ pub struct Join {
     pub sources: Vec<IpAddr>,
     /// The Q_Key that a new group gets, and that an existing one must have.
     pub qkey: Option<u32>,
+    /// The type of service, or traffic class, of what is sent to the group. On RoCE the default is
+    /// rdma_cm's `default_roce_tos`.
+    pub tos: Option<u8>,
     /// From the call until it has joined.
     pub deadline: Option<Duration>,
 }
@@ -153,7 +156,6 @@ impl Join {
             (self.no_announce, JOIN_NO_ANNOUNCE),
             (self.rdma_udp, JOIN_RDMA_UDP),
         ];
-        let flags: u32 = flags.iter().filter(|flag| flag.0).map(|flag| flag.1).sum();
         let mut call = Call::new(OBJECT_GROUP, GROUP_JOIN, 0);
         if !self.sources.is_empty() {
             let raw = |&source: &IpAddr| Addr::new(source.into(), 0).to_raw().addr;
@@ -161,11 +163,12 @@ impl Join {
             call = call.buffer(ATTR_SOURCES, sources);
         }
         call.addr(ATTR_GROUP, Addr::new(group, 0))
-            .number(ATTR_FLAGS, flags)
+            .flags(&flags)
             .number(ATTR_TERMS, self.terms as u8)
             .optional(ATTR_IFINDEX, self.interface)
             .optional(ATTR_ROUTE, self.route.map(Route::id))
             .optional(ATTR_QKEY, self.qkey)
+            .optional(ATTR_TOS, self.tos)
             .optional(ATTR_DEADLINE_MS, self.deadline.map(millis))
     }
 }

@@ -27,11 +27,13 @@
 
 mod accord;
 mod addr;
+mod advice;
 mod error;
 mod event;
 mod file;
 mod gid;
 mod group;
+mod limit;
 mod object;
 mod options;
 mod poll;
@@ -51,7 +53,7 @@ pub use gid::{GidEntry, GidType};
 pub use group::{Group, Ipoib, Join, Membership, Packet, Terms, UdQp, MULTICAST_QPN};
 pub use object::{Change, Detail, Object, State};
 pub use options::{Accept, Bind, Connect, Listen, Profile, Room};
-pub use qp::{ah_attr, Ece, QpAttr, QpRef, Qpn};
+pub use qp::{ah_attr, check_ah_attr, Ece, QpAttr, QpRef, Qpn};
 pub use query::{query, Counters, Guid, Link, Port, Status};
 /// The binding of libibverbs whose types this crate takes and gives.
 pub use rdma_mummy_sys as ffi;

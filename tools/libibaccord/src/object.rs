@@ -227,7 +227,7 @@ impl Change {
 impl File {
     pub(crate) fn objects(&self) -> Result<Vec<Object>> {
         let query = || Call::new(OBJECT_MODULE, MODULE_QUERY, 0);
-        let call = self.list(ATTR_OUT_OBJECTS, 256 * size_of::<ib_accord_info>(), query);
+        let call = self.list::<ib_accord_info>((ATTR_OUT_OBJECTS, ATTR_OBJECT_STRIDE), 256, query);
         let call = call.map_err(|error| error.context("cannot list the module's objects"))?;
         let objects = array(call.out_bytes(ATTR_OUT_OBJECTS));
         Ok(objects.filter_map(|raw| Object::decode(&raw)).collect())

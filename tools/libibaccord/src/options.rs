@@ -2,7 +2,7 @@
 
 //! The options of each call. `None` leaves the choice to the module: see `Documentation/abi.md`.
 
-use crate::{file::Call, uapi::*, Addr, Endpoint, Host, Route};
+use crate::{file::Call, uapi::*, Addr, Cause, Endpoint, Error, Host, Result, Route};
 use accord_proto::wire::{Format, Kind};
 use std::time::Duration;
 
@@ -87,7 +87,9 @@ pub struct Listen {
 
 impl Listen {
     pub(crate) fn call(&self, endpoint: Endpoint) -> Call {
+        let timer = self.accept.as_ref().and_then(|it| it.min_rnr_timer);
         Call::new(OBJECT_ENDPOINT, ENDPOINT_LISTEN, endpoint.0)
+            .unless(check_rnr_timer(timer))
             .optional(ATTR_BACKLOG, self.backlog)
             .optional(ATTR_DEADLINE_MS, self.deadline.map(millis))
     }
@@ -125,23 +127,38 @@ pub struct Connect {
     pub retry_count: Option<u8>,
     /// How often the peer repeats a send that found no receive. 7 is for ever.
     pub rnr_retry_count: Option<u8>,
+    /// How long the peer waits before it repeats a send that found no receive, as the code of
+    /// `ibv_modify_qp`: 0 to 31. The default is 18, which is 5.12 ms.
+    pub min_rnr_timer: Option<u8>,
     /// The QPs wait 4.096 µs × 2ⁿ for an ACK.
     pub ack_timeout: Option<u8>,
     /// The type of service, or traffic class.
     pub tos: Option<u8>,
-    /// The flow label.
+    /// The flow label of every lane. By default, or with 0, each lane has its own on RoCE.
     pub flow_label: Option<u32>,
     /// An upper limit to the path MTU, in bytes.
     pub mtu: Option<u16>,
 }
 
 impl Connect {
+    /// Its terms, for a request of the peer's that serves it.
+    pub(crate) fn as_accept(&self) -> Accept {
+        Accept {
+            data: Some(self.data.clone()),
+            responder_resources: self.responder_resources,
+            initiator_depth: self.initiator_depth,
+            rnr_retry_count: self.rnr_retry_count,
+            min_rnr_timer: self.min_rnr_timer,
+        }
+    }
+
     pub(crate) fn call(&self, endpoint: Endpoint, peer: Addr) -> Call {
         let mut call = Call::new(OBJECT_ENDPOINT, ENDPOINT_CONNECT, endpoint.0);
         if !self.data.is_empty() {
             call = call.buffer(ATTR_DATA, &*self.data);
         }
-        call.addr(ATTR_PEER, peer)
+        call.unless(check_rnr_timer(self.min_rnr_timer))
+            .addr(ATTR_PEER, peer)
             .source(self.from)
             .optional(ATTR_ROUTE, self.route.map(Route::id))
             .optional(ATTR_KEY, Some(self.key).filter(|&key| key != 0))
@@ -173,6 +190,8 @@ pub struct Accept {
     pub initiator_depth: Option<u8>,
     /// How often the peer repeats a send that found no receive. 7 is for ever.
     pub rnr_retry_count: Option<u8>,
+    /// As [`Connect::min_rnr_timer`]. The default is that of the connect which the request serves.
+    pub min_rnr_timer: Option<u8>,
 }
 
 impl Accept {
@@ -191,6 +210,14 @@ impl Accept {
         call.optional(ATTR_RESPONDER_RESOURCES, self.responder_resources)
             .optional(ATTR_INITIATOR_DEPTH, self.initiator_depth)
             .optional(ATTR_RNR_RETRY_COUNT, self.rnr_retry_count)
+    }
+}
+
+/// The module checks the other options, but never sees this one.
+pub(crate) fn check_rnr_timer(code: Option<u8>) -> Result<()> {
+    match code {
+        Some(32..) => Err(Error::from(Cause::BadValue).context("RNR timer (0 to 31)")),
+        _ => Ok(()),
     }
 }
 

@@ -51,7 +51,12 @@ impl Poller {
         // SAFETY: `event` outlives the call.
         match unsafe { libc::epoll_ctl(self.0.as_raw_fd(), op, fd.as_raw_fd(), &mut event) } {
             0 => Ok(()),
-            _ => Err(Error::last("epoll_ctl")),
+            _ => Err(match Error::last("epoll_ctl") {
+                error if error.errno() == Some(libc::ENOSPC) => {
+                    error.with_cure("raise the user's limit, the sysctl fs.epoll.max_user_watches")
+                }
+                error => error,
+            }),
         }
     }
 

@@ -2,8 +2,9 @@
 
 //! Moving a QP through its states.
 
-use crate::{ffi, uapi, Error, Gid, Result};
+use crate::{ffi, uapi, Cause, Error, ErrorKind, Gid, Result};
 use ffi::{ibv_qp_attr_mask as Mask, ibv_qp_state as State};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::{fmt, io, marker::PhantomData, mem, ptr::NonNull};
 
 /// What `ibv_modify_qp` and `ibv_create_ah` need, in their own encodings.
@@ -47,7 +48,7 @@ impl QpRef<'_> {
     ///
     /// # Safety
     ///
-    /// `qp` comes from libibverbs, and is not destroyed or modified while the result lives.
+    /// `qp` comes from libibverbs, and is not destroyed while the result lives.
     pub unsafe fn from_raw(qp: NonNull<ffi::ibv_qp>) -> Self {
         // SAFETY: The caller vouches for `qp`.
         let (qpn, srq) = unsafe { ((*qp.as_ptr()).qp_num, (*qp.as_ptr()).srq) };
@@ -68,6 +69,11 @@ impl QpRef<'_> {
         }
     }
 
+    /// Fails if the QP is real, and could not take this path.
+    pub(crate) fn check_path(self, given: &QpAttr) -> Result<()> {
+        self.raw.map_or(Ok(()), |_| check_ah_attr(given))
+    }
+
     fn modify(
         self,
         (state, name): (State::Type, &str),
@@ -83,11 +89,19 @@ impl QpRef<'_> {
         check(errno).map_err(|e| e.context(format_args!("cannot move QP {} to {name}", self.qpn)))
     }
 
+    /// Whether it has been beyond INIT, by the state that libibverbs last set.
+    pub(crate) fn is_used(self) -> bool {
+        let Some(qp) = self.raw else { return false };
+        // SAFETY: `qp` is valid by the invariant. A supplier may lend it in another thread too.
+        let state = unsafe { AtomicU32::from_ptr(&raw mut (*qp.as_ptr()).state) }.load(Relaxed);
+        !matches!(state, State::IBV_QPS_RESET | State::IBV_QPS_INIT)
+    }
+
     /// From any state to INIT. A Q_Key makes it the step of a UD QP.
+    ///
+    /// irdma takes RESET for ERR, and then fails this with `EINVAL`.
     pub(crate) fn init(self, port_num: u8, pkey_index: u16, qkey: Option<u32>) -> Result<()> {
-        // SAFETY: `qp` is valid by the invariant.
-        let state = self.raw.map(|qp| unsafe { (*qp.as_ptr()).state });
-        if state != Some(State::IBV_QPS_RESET) {
+        if self.is_used() {
             self.modify((State::IBV_QPS_RESET, "RESET"), |_| Mask(0))?;
         }
         self.modify((State::IBV_QPS_INIT, "INIT"), |attr| {
@@ -99,9 +113,16 @@ impl QpRef<'_> {
         })
     }
 
-    pub(crate) fn ready_to_receive(self, given: &QpAttr, port_num: u8, peer: Qpn) -> Result<()> {
+    pub(crate) fn ready_to_receive(
+        self,
+        given: &QpAttr,
+        port_num: u8,
+        peer: Qpn,
+        min_rnr_timer: Option<u8>,
+    ) -> Result<()> {
         use ffi::ibv_access_flags as Access;
 
+        self.check_path(given)?;
         let mut access = Access::IBV_ACCESS_REMOTE_WRITE;
         if given.max_dest_rd_atomic > 0 {
             access |= Access::IBV_ACCESS_REMOTE_READ | Access::IBV_ACCESS_REMOTE_ATOMIC;
@@ -113,7 +134,7 @@ impl QpRef<'_> {
             attr.dest_qp_num = peer.0;
             attr.rq_psn = given.rq_psn;
             attr.max_dest_rd_atomic = given.max_dest_rd_atomic;
-            attr.min_rnr_timer = MIN_RNR_TIMER;
+            attr.min_rnr_timer = min_rnr_timer.unwrap_or(MIN_RNR_TIMER);
             Mask::IBV_QP_ACCESS_FLAGS
                 | Mask::IBV_QP_AV
                 | Mask::IBV_QP_PATH_MTU
@@ -151,7 +172,12 @@ impl QpRef<'_> {
         // SAFETY: `qp` is valid by the invariant, and `gid` outlives the call.
         check(unsafe { ffi::ibv_attach_mcast(qp.as_ptr(), &gid, mlid) }).map_err(|error| {
             let error = error.context(format_args!("cannot attach QP {} to {mgid}", self.qpn));
-            error.with_cure("check the device's max_mcast_* limits in `ibv_devinfo -v`")
+            match error.errno() {
+                Some(libc::EOPNOTSUPP) => error
+                    .context("the device cannot receive multicast, as its driver attaches no QPs")
+                    .with_cure("join send-only, or receive with a UDP socket"),
+                _ => error.with_cure("check the device's max_mcast_* limits in `ibv_devinfo -v`"),
+            }
         })
     }
 
@@ -168,16 +194,26 @@ impl QpRef<'_> {
         let _ = self.modify((State::IBV_QPS_ERR, "ERR"), |_| Mask(0));
     }
 
-    /// Whether a packet has arrived since the receive PSN was set to `first`.
-    pub(crate) fn has_received(self, first: u32) -> bool {
-        let Some(qp) = self.raw else { return false };
+    fn query(self, mask: Mask) -> Option<ffi::ibv_qp_attr> {
+        let qp = self.raw?;
         // SAFETY: Both structures hold only numbers and raw pointers.
         let (mut attr, mut init) = unsafe { (mem::zeroed(), mem::zeroed()) };
-        let mask = Mask::IBV_QP_RQ_PSN.0 as i32;
         // SAFETY: `qp` is valid by the invariant, and both structures outlive the call.
-        let errno = unsafe { ffi::ibv_query_qp(qp.as_ptr(), &mut attr, mask, &mut init) };
+        let errno = unsafe { ffi::ibv_query_qp(qp.as_ptr(), &mut attr, mask.0 as i32, &mut init) };
+        (errno == 0).then_some(attr)
+    }
+
+    /// Whether a packet has arrived since the receive PSN was set to `first`.
+    pub(crate) fn has_received(self, first: u32) -> bool {
+        let psn = self.query(Mask::IBV_QP_RQ_PSN).map(|attr| attr.rq_psn);
         // A driver that does not report the PSN leaves it zero.
-        errno == 0 && attr.rq_psn != 0 && (attr.rq_psn ^ first) & 0xff_ffff != 0
+        psn.is_some_and(|psn| psn != 0 && (psn ^ first) & 0xff_ffff != 0)
+    }
+
+    /// Whether the device has stopped it, or its send queue.
+    pub(crate) fn has_failed(self) -> bool {
+        let state = self.query(Mask::IBV_QP_STATE).map(|attr| attr.qp_state);
+        matches!(state, Some(State::IBV_QPS_SQE | State::IBV_QPS_ERR))
     }
 
     pub(crate) fn ece(self) -> Option<Ece> {
@@ -204,8 +240,13 @@ impl QpRef<'_> {
             comp_mask: 0,
         };
         // SAFETY: `qp` is valid by the invariant, and `ece` outlives the call.
-        check(unsafe { ffi::ibv_set_ece(qp.as_ptr(), &mut ece) })
-            .map_err(|error| error.context("ibv_set_ece"))
+        match check(unsafe { ffi::ibv_set_ece(qp.as_ptr(), &mut ece) }) {
+            // mlx5 names its vendor even where the card has no ECE.
+            Err(error) if error.errno() != Some(libc::EOPNOTSUPP) => {
+                Err(error.context("ibv_set_ece"))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -220,18 +261,38 @@ pub(crate) fn check(errno: i32) -> Result<()> {
 /// `path_mtu` in bytes, or 0 if it is not known.
 pub(crate) fn mtu(given: &QpAttr) -> usize {
     match given.path_mtu {
-        code @ 1..=5 => 128 << code,
+        // 6 and 7 are Omni-Path's.
+        code @ 1..=6 => 128 << code,
+        7 => 10240,
         _ => 0,
     }
 }
 
+/// Fails if libibverbs cannot express these address attributes.
+pub fn check_ah_attr(given: &QpAttr) -> Result<()> {
+    let index = given.sgid_index;
+    if index <= u8::MAX.into() {
+        return Ok(());
+    }
+    let message =
+        format!("the source GID has index {index}, and libibverbs can name only 0 to 255");
+    Err(
+        Error::new(ErrorKind::Cause(Cause::NoGid), message).with_cure(
+            "use another source address, or remove others from the device and add this one again",
+        ),
+    )
+}
+
 /// The argument of `ibv_create_ah`, for these attributes on that port.
+///
+/// If [`check_ah_attr`] fails, the result has port 0, which every verb refuses.
 pub fn ah_attr(given: &QpAttr, port_num: u8) -> ffi::ibv_ah_attr {
+    let sgid_index = u8::try_from(given.sgid_index);
     ffi::ibv_ah_attr {
         grh: ffi::ibv_global_route {
             dgid: ffi::ibv_gid { raw: given.dgid },
             flow_label: given.flow_label,
-            sgid_index: given.sgid_index as u8,
+            sgid_index: sgid_index.unwrap_or(0),
             hop_limit: given.hop_limit,
             traffic_class: given.traffic_class,
         },
@@ -240,6 +301,22 @@ pub fn ah_attr(given: &QpAttr, port_num: u8) -> ffi::ibv_ah_attr {
         src_path_bits: given.src_path_bits,
         static_rate: given.static_rate,
         is_global: given.is_global,
-        port_num,
+        port_num: sgid_index.map_or(0, |_| port_num),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_mtu_code_has_its_size() {
+        let of = |path_mtu| {
+            mtu(&QpAttr {
+                path_mtu,
+                ..QpAttr::default()
+            })
+        };
+        assert_eq!([0, 1, 5, 6, 7, 8].map(of), [0, 256, 4096, 8192, 10240, 0]);
     }
 }

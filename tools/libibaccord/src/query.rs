@@ -194,15 +194,12 @@ pub(crate) fn array<'a, T: FromBytes + 'a>(bytes: &'a [u8]) -> impl Iterator<Ite
 
 impl File {
     pub(crate) fn query(&self) -> Result<Status> {
-        let call = self.list(
-            uapi::ATTR_OUT_PORTS,
-            64 * size_of::<ib_accord_port>(),
-            || {
+        let call =
+            self.list::<ib_accord_port>((uapi::ATTR_OUT_PORTS, uapi::ATTR_PORT_STRIDE), 64, || {
                 Call::new(uapi::OBJECT_MODULE, uapi::MODULE_QUERY, 0)
                     .number(uapi::ATTR_OUT_VERSION, 0u8)
                     .buffer(uapi::ATTR_OUT_COUNTERS, [0; 8 * Counters::COUNT])
-            },
-        );
+            });
         let call = call.map_err(|error| error.context("cannot query the module"))?;
         let version = call.out_number(uapi::ATTR_OUT_VERSION) as u32;
         if version != uapi::ABI_VERSION {

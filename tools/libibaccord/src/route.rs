@@ -38,8 +38,12 @@ impl fmt::Display for Mac {
 pub struct Resolve {
     /// The source address. The default is the routing table's choice.
     pub from: Option<Host>,
-    /// Takes a RoCE v1 GID in place of a RoCE v2 one.
+    /// Takes a RoCE v1 GID. The default is the type that rdma_cm's `default_roce_mode` names.
     pub roce_v1: bool,
+    /// Takes a RoCE v2 GID. This and `roce_v1` exclude each other.
+    pub roce_v2: bool,
+    /// On InfiniBand, asks the subnet administrator even if the module knows the path.
+    pub fresh: bool,
     /// The type of service, or traffic class.
     pub tos: Option<u8>,
     /// From the call until it is resolved.
@@ -48,10 +52,15 @@ pub struct Resolve {
 
 impl Resolve {
     pub(crate) fn call(&self, peer: Host) -> Call {
+        let flags = [
+            (self.roce_v1, RESOLVE_ROCE_V1),
+            (self.roce_v2, RESOLVE_ROCE_V2),
+            (self.fresh, RESOLVE_FRESH),
+        ];
         Call::new(OBJECT_ROUTE, ROUTE_RESOLVE, 0)
             .addr(ATTR_PEER, Addr::new(peer, 0))
             .source(self.from)
-            .optional(ATTR_FLAGS, self.roce_v1.then_some(RESOLVE_ROCE_V1))
+            .flags(&flags)
             .optional(ATTR_TOS, self.tos)
             .optional(ATTR_DEADLINE_MS, self.deadline.map(millis))
     }
@@ -143,6 +152,6 @@ impl Path {
 
     /// Why it failed or no longer holds, with what to check.
     pub fn error(&self) -> Error {
-        Error::of_event(None, self.cause)
+        Error::of_event(None, self.cause).involving([self.local, self.peer])
     }
 }

@@ -29,6 +29,8 @@ pub struct Need<'a> {
     pub pkey_index: u16,
     /// The Q_Key that the library will give a UD QP.
     pub qkey: Option<u32>,
+    /// The longest payload that a UD QP may receive: 4,096 bytes, or more on Omni-Path.
+    pub max_datagram: usize,
     /// The connection so far, for an RC QP.
     pub info: Option<&'a Info>,
 }
@@ -60,7 +62,8 @@ pub trait Supplier {
     /// The supplier's handle on a QP. The library holds it from `supply` to `take_back`.
     type Qp;
 
-    /// Gives an unused QP, new or taken back, in any state. An error ends the connection.
+    /// Gives an unused QP, new or taken back, in any state. An error ends the connection, except
+    /// that after `ENOMEM`, `EAGAIN`, `ENOBUFS`, `EMFILE` or `ENFILE` the library tries for a while.
     fn supply(&mut self, need: &Need<'_>) -> Result<Self::Qp>;
 
     /// Lends the QP, so that the library can read its number and set its state.
@@ -74,8 +77,13 @@ pub trait Supplier {
     /// The QP is in the error state, and will carry no more. Its buffers may go, but it must stay.
     fn retire(&mut self, _qp: &mut Self::Qp) {}
 
-    /// The QP may be destroyed, or supplied again.
+    /// The QP may be destroyed, or supplied again. On an SRQ, first read its
+    /// `IBV_EVENT_QP_LAST_WQE_REACHED` and poll its CQ, or the SRQ may lose receives.
     fn take_back(&mut self, _qp: Self::Qp) {}
+
+    /// In place of `take_back`, for a QP that was supplied again but that its device cannot reuse.
+    /// Destroy it. The library asks for another.
+    fn discard(&mut self, _qp: Self::Qp) {}
 
     /// A descriptor that is readable when `poll` has work. The library asks once, when it opens.
     fn fd(&self) -> Option<BorrowedFd<'_>> {

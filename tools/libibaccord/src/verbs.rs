@@ -27,8 +27,9 @@ pub struct VerbsConfig {
     pub message_size: usize,
     /// How many sends, and receives, a QP may have outstanding: 1 to 4,096.
     pub depth: usize,
-    /// How many receives a QP for multicast posts, of 4,136 bytes each: 1 to 65,536. Datagrams that
-    /// find none are lost. It is halved until the device and `ulimit -l` allow it.
+    /// How many receives a QP for multicast posts, of 4,136 bytes each, or more on Omni-Path: 1 to
+    /// 65,536. Datagrams that find none are lost. It is halved until the device and
+    /// `ulimit -l` allow it.
     pub multicast_depth: usize,
     /// Has the RC QPs of a device share a receive queue of this depth, up to 16,384.
     pub srq: Option<usize>,
@@ -146,6 +147,10 @@ impl Supplier for Verbs {
         self.devices.retain(|_, device| !device.is_finished());
     }
 
+    fn discard(&mut self, qp: VerbsQp) {
+        self.take_back(qp);
+    }
+
     fn fd(&self) -> Option<BorrowedFd<'_>> {
         Some(self.poller.as_fd())
     }
@@ -177,7 +182,7 @@ impl Accord<Verbs> {
     ///
     /// No event follows. After [`ErrorKind::Full`], [`Accord::try_next`] frees the finished sends.
     pub fn send_to(&mut self, to: &Destination, data: &[u8]) -> Result<()> {
-        let &VerbsQp { device, qpn } = self.datagram_qp(to)?;
+        let &VerbsQp { device, qpn } = self.sending_qp(to)?;
         let target = Target {
             path: to.path,
             port_num: to.port_num,

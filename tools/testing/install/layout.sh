@@ -52,6 +52,8 @@ the_layouts_are_pinned() {
 	for pin in conn.data=344 group.link=159 path.dmac=202 event.sgid=104 need.pkey_index=44 \
 		step.num_qpns=40 supplier.take_back=40 verbs_attr.srq_depth=20 bind_attr.recv_mtu=20 \
 		accept_attr.rnr_retry_count=26 listen_attr.accept=16 connect_attr.tos=94 mesh_attr.arg=32 \
+		supplier.discard=48 need.max_datagram=46 accept_attr.min_rnr_timer=27 \
+		connect_attr.min_rnr_timer=95 join_attr.tos=50 \
 		join_attr.attach=49 resolve_attr.tos=48 destination=96 item=56 udp=88 gid=40; do
 		if [[ $pin =~ (.*)\.(.*)=(.*) ]]; then
 			printf '_Static_assert(offsetof(struct ibaccord_%s, %s) == %s, "");\n' "${BASH_REMATCH[@]:1}"

@@ -65,6 +65,16 @@ fn the_interface_is_named_once() {
 }
 
 #[test]
+fn a_tos_of_zero_is_not_the_default() {
+    let with = |tos| call(JOIN).number(ATTR_TOS, tos);
+    assert_eq!(join(&call(JOIN)).tos, None);
+    assert_eq!(
+        [0, 255].map(|tos| join(&with(tos)).tos),
+        [Some(0), Some(255)]
+    );
+}
+
+#[test]
 fn sources_are_distinct_hosts_of_the_groups_family() {
     let list = |texts: &[&str]| {
         texts

@@ -46,7 +46,7 @@ fn numbers_are_taken_within_their_range_only() {
         (&[CONNECT], ATTR_CM_RETRIES, 1, 15),
         (&[CONNECT], ATTR_RETRY_COUNT, 0, 7),
         (&[CONNECT], ATTR_ACK_TIMEOUT, 1, 31),
-        (&[CONNECT, RESOLVE], ATTR_TOS, 0, 255),
+        (&[CONNECT, RESOLVE, JOIN], ATTR_TOS, 0, 255),
         (&[CONNECT], ATTR_FLOW_LABEL, 0, 0xf_ffff),
         (&[CONNECT], ATTR_MTU, 256, 4096),
         (both, ATTR_RESPONDER_RESOURCES, 0, 255),

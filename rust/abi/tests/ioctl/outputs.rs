@@ -95,3 +95,34 @@ fn a_buffer_that_cannot_be_written_is_named_and_not_valid() {
         assert_eq!(space.attr(0).flags, ATTR_F_MANDATORY);
     }
 }
+
+#[test]
+fn an_array_has_the_callers_stride() {
+    for (stride, after) in [
+        (None, b"abcd...."),
+        (Some(1), b"ac......"),
+        (Some(2), b"abcd...."),
+        (Some(3), b"ab\0cd\0.."),
+    ] {
+        let mut caller = call(QUERY).buffer(ATTR_OUT_PORTS, b"........");
+        if let Some(stride) = stride {
+            caller = caller.number(ATTR_PORT_STRIDE, stride);
+        }
+        let space = caller.space();
+        let outcome =
+            space
+                .decoded()
+                .set_array(ATTR_OUT_PORTS, ATTR_PORT_STRIDE, &[*b"ab", *b"cd"]);
+        let attr = space.attr(0);
+        assert_eq!(
+            (outcome, attr.len.into()),
+            (Ok(()), 2 * stride.unwrap_or(2))
+        );
+        assert_eq!(space.get::<[u8; 8]>(attr.data), *after);
+    }
+    for id in [ATTR_PORT_STRIDE, ATTR_OBJECT_STRIDE] {
+        for stride in [0, 1025] {
+            call(QUERY).number(id, stride).fails(Cause::BadValue, id);
+        }
+    }
+}

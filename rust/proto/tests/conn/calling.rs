@@ -203,8 +203,17 @@ fn a_wrong_answer_changes_nothing() {
 }
 
 #[test]
-fn a_request_that_cannot_be_sent_fails_but_an_rtu_is_tried_afresh() {
+fn what_cannot_be_sent_is_tried_afresh_by_a_connect_that_waits() {
     let mut rig = Rig::called(Rules::Paired, WAIT);
+    rig.link.sends_fail = true;
+    for _ in 0..2 {
+        rig.wait();
+        rig.reply(Event::NeedQp, Answer::Offer);
+    }
+    rig.pass_deadline();
+    rig.ends(End::Failed(Why::SendFailed));
+
+    let mut rig = Rig::called(Rules::Paired, NO_WAIT);
     rig.link.sends_fail = true;
     rig.wait();
     rig.reply(Event::NeedQp, Answer::Offer);
@@ -252,4 +261,26 @@ fn removing_the_device_ends_it_once() {
         rig.conn.remove_device(&mut rig.link);
         rig.tells(&[]);
     }
+}
+
+#[test]
+fn a_smaller_mtu_is_tried_at_once_with_the_same_qps() {
+    let mut rig = Rig::requesting(Rules::Plain, NO_WAIT);
+    rig.refused(Rej::TooLarge);
+    assert_eq!(rig.wait(), 0);
+    rig.did(&[SendReq { echo: 0 }]);
+    rig.tells(&[]);
+}
+
+#[test]
+fn a_new_way_starts_a_new_exchange_unless_it_is_up() {
+    let mut rig = Rig::requesting(Rules::Paired, WAIT);
+    rig.conn.reroute(rig.now, &mut rig.link);
+    rig.did(&[Release]);
+    rig.wait();
+    rig.tells(&[Event::NeedQp]);
+
+    let mut rig = Rig::up(Rules::Paired);
+    rig.conn.reroute(rig.now, &mut rig.link);
+    assert_eq!(rig.conn.state(), State::Up);
 }

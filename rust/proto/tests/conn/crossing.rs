@@ -147,3 +147,22 @@ fn the_fourth_bare_rfc4755_reject_is_believed() {
     rig.refused(Rej::MaybeCrossed);
     rig.ends(End::Rejected(Refuser::Application));
 }
+
+#[test]
+fn a_clash_of_guid_and_qpn_skips_an_offer_and_ends_in_the_end() {
+    let mut rig = Rig::requesting(Rules::Paired, WAIT);
+    for round in 0..4 {
+        assert_eq!(rig.judge(LARGER), Verdict::Adopt);
+        rig.reply(Event::Called, Answer::Accept);
+        rig.refused(Rej::SameGuid);
+        rig.did(&[Park, SendRep { crossed: true }, Release, ReleaseParked]);
+        if round < 3 {
+            for did in [&[][..], &[SendReq { echo: 0 }]] {
+                rig.wait();
+                rig.reply(Event::NeedQp, Answer::Offer);
+                rig.did(did);
+            }
+        }
+    }
+    rig.ends(End::Failed(Why::SameGuid));
+}

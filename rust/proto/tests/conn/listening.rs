@@ -102,9 +102,17 @@ fn a_dreq_that_overtakes_the_rtu_gives_up_and_then_down() {
 }
 
 #[test]
-fn a_connect_takes_over_the_request_and_its_prompt() {
+fn a_request_that_was_shown_stays_the_applications() {
     let mut rig = Rig::requested(Rules::Paired);
     rig.tells(&[Event::Request]);
+    let before = rig.conn.clone();
+    assert!(!rig.conn.call(WAIT));
+    assert_eq!(rig.conn, before);
+}
+
+#[test]
+fn a_connect_takes_over_a_request_that_is_unread() {
+    let mut rig = Rig::requested(Rules::Paired);
     let old = rig.conn.exchange();
     rig.conn.call(Call {
         deadline: Instant(9000),

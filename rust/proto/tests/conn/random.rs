@@ -40,7 +40,7 @@ fn act(rig: &mut Rig, rng: &mut Rng) {
     match rng.u8(..40) {
         0 => rig.close(),
         1 => rig.conn.notify(&mut rig.link),
-        2 if rig.conn.holds_pair() => rig.conn.call(WAIT),
+        2 if rig.conn.holds_pair() => _ = rig.conn.call(WAIT),
         3 => _ = rig.answer(rig.conn.exchange(), Answer::Reject),
         4..8 if rig.conn.holds_pair() => {
             let request = Request {

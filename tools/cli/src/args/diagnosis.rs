@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The command lines of `resolve`, `show` and `monitor`.
+//! The command lines of `resolve`, `show`, `monitor` and `doctor`.
 
 use super::{number, seconds};
 use clap::{Args, ValueEnum};
@@ -14,12 +14,18 @@ pub struct ResolveArgs {
     /// Our address [default: by the route]
     #[arg(long, value_name = "ADDR")]
     pub from: Option<String>,
-    /// The type of service [default: 0]
+    /// The type of service [default: on RoCE, rdma_cm's default_roce_tos]
     #[arg(long, value_name = "N", value_parser = number::<u8>)]
     pub tos: Option<u8>,
-    /// Take a RoCE v1 GID
+    /// Take a RoCE v1 GID [default: by rdma_cm's default_roce_mode]
     #[arg(long)]
     pub roce_v1: bool,
+    /// Take a RoCE v2 GID
+    #[arg(long, conflicts_with = "roce_v1")]
+    pub roce_v2: bool,
+    /// Ask the subnet administrator even if the module knows the path
+    #[arg(long)]
+    pub fresh: bool,
     /// Seconds to wait for the neighbour and the subnet administrator
     #[arg(long, value_name = "S", default_value = "60", value_parser = seconds)]
     pub deadline: Duration,
@@ -55,4 +61,11 @@ pub struct MonitorArgs {
     /// Exit after S seconds
     #[arg(long, value_name = "S", value_parser = seconds)]
     pub hold: Option<Duration>,
+}
+
+#[derive(Args)]
+pub struct DoctorArgs {
+    /// Seconds to wait for each port's answer
+    #[arg(long, value_name = "S", default_value = "10", value_parser = seconds)]
+    pub deadline: Duration,
 }

@@ -82,6 +82,9 @@ pub struct GroupArgs {
     /// The Q_Key that a new group gets, and an existing one must have
     #[arg(long, value_name = "K", value_parser = number::<u32>)]
     pub qkey: Option<u32>,
+    /// The type of service of what is sent [default: on RoCE, rdma_cm's default_roce_tos]
+    #[arg(long, value_name = "N", value_parser = number::<u8>)]
+    pub tos: Option<u8>,
     /// Seconds to wait for the join
     #[arg(long, value_name = "S", default_value = "60", value_parser = seconds)]
     pub deadline: Duration,
@@ -93,6 +96,7 @@ impl GroupArgs {
             interface: self.dev.as_deref().map(interface_index).transpose()?,
             rdma_udp: self.rdma_udp,
             qkey: self.qkey,
+            tos: self.tos,
             deadline: Some(self.deadline),
             ..Join::default()
         })

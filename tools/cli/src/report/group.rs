@@ -41,7 +41,7 @@ pub fn joined(report: Report, event: &str, now: &Membership, port: Option<Port>,
     text.extend(is_infiniband.then(|| format!("; IPoIB is {}", now.ipoib)));
     let more = json!({
         "device": device, "port": now.port_num, "qpn": qpn.map(|qpn| qpn.0), "mtu": now.mtu(),
-        "sl": now.qp.sl,
+        "sl": now.qp.sl, "tos": now.qp.traffic_class,
     });
     report.event(event, merge(fields(now), more), &text);
 }

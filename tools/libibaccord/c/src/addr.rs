@@ -53,8 +53,10 @@ export! {
     }
 
     fn ibaccord_from_sockaddr(from: *const libc::sockaddr, addr: *mut ib_accord_addr) -> c_int {
+        // An address of another family may be shorter than a `sockaddr`.
+        let family = from.cast::<libc::sa_family_t>();
         // SAFETY: By the header's contract.
-        let (family, out) = unsafe { (given(from, "the address")?.sa_family, Out::one(addr)?) };
+        let (family, out) = unsafe { (*given(family, "the address")?, Out::one(addr)?) };
         let from = match family.into() {
             libc::AF_INET => {
                 // SAFETY: The family tells the type.
@@ -93,6 +95,7 @@ export! {
     ) -> c_int {
         // SAFETY: By the header's contract.
         let (path, out) = unsafe { (given(path, "the path")?, Out::one(attr)?) };
+        ibaccord::check_ah_attr(path)?;
         Ok(out.set(ibaccord::ah_attr(path, port_num)))
     }
 

@@ -3,40 +3,11 @@
 //! The caller's attributes, as the crate's options.
 
 use crate::edge::{array, bytes, refuse};
-use crate::sys::{self, *};
+use crate::layout::{known, read};
+use crate::sys::*;
 use ::ibaccord::{uapi, Accept, Addr, Bind, Connect, Host, Join, Listen, Profile, Resolve};
 use ::ibaccord::{Result, Route, Terms, VerbsConfig};
 use std::time::Duration;
-
-const ACCEPT_MASK: u32 = IBACCORD_CONN_RESPONDER_RESOURCES
-    | IBACCORD_CONN_INITIATOR_DEPTH
-    | IBACCORD_CONN_RNR_RETRY_COUNT;
-const CONNECT_MASK: u32 =
-    ACCEPT_MASK | IBACCORD_CONN_RETRY_COUNT | IBACCORD_CONN_TOS | IBACCORD_CONN_FLOW_LABEL;
-
-/// A mask or flags, with no bit that this release lacks.
-pub struct Bits(u64);
-
-pub fn known(bits: impl Into<u64>, all: u32) -> Result<Bits> {
-    let bits = bits.into();
-    match bits & !u64::from(all) {
-        0 => Ok(Bits(bits)),
-        rest => Err(refuse(
-            libc::EOPNOTSUPP,
-            &format!("the library does not know the bits {rest:#x} of comp_mask or flags"),
-        )),
-    }
-}
-
-impl Bits {
-    fn has(&self, bit: u32) -> bool {
-        self.0 & u64::from(bit) != 0
-    }
-
-    fn pick<T>(&self, bit: u32, value: T) -> Option<T> {
-        self.has(bit).then_some(value)
-    }
-}
 
 pub fn nonzero<T: Default + PartialEq>(value: T) -> Option<T> {
     (value != T::default()).then_some(value)
@@ -58,10 +29,15 @@ pub fn profile(raw: u32) -> Result<Profile> {
     found.ok_or_else(|| refuse(libc::EINVAL, &format!("there is no profile {raw}")))
 }
 
-pub fn verbs(attr: Option<&ibaccord_verbs_attr>) -> Result<VerbsConfig> {
+/// # Safety
+///
+/// `attr` is by the header's contract.
+pub unsafe fn verbs(attr: *const ibaccord_verbs_attr) -> Result<VerbsConfig> {
     let usual = VerbsConfig::default();
-    let Some(attr) = attr else { return Ok(usual) };
-    known(attr.comp_mask, 0)?;
+    // SAFETY: By the caller's promise.
+    let Some((attr, _)) = unsafe { read(attr) }? else {
+        return Ok(usual);
+    };
     let size = |given: u32| nonzero(given as usize);
     Ok(VerbsConfig {
         message_size: size(attr.message_size).unwrap_or(usual.message_size),
@@ -71,14 +47,18 @@ pub fn verbs(attr: Option<&ibaccord_verbs_attr>) -> Result<VerbsConfig> {
     })
 }
 
-pub fn bind(attr: Option<&ibaccord_bind_attr>) -> Result<Bind> {
-    let Some(attr) = attr else {
+/// # Safety
+///
+/// `attr` is by the header's contract.
+pub unsafe fn bind(attr: *const ibaccord_bind_attr) -> Result<Bind> {
+    // SAFETY: By the caller's promise.
+    let Some((attr, mask)) = unsafe { read(attr) }? else {
         return Ok(Bind::default());
     };
     Ok(Bind {
         profile: profile(attr.profile)?,
         datagram: known(attr.flags, uapi::BIND_DATAGRAM)?.has(uapi::BIND_DATAGRAM),
-        qkey: known(attr.comp_mask, IBACCORD_BIND_QKEY)?.pick(IBACCORD_BIND_QKEY, attr.qkey),
+        qkey: mask.pick(IBACCORD_BIND_QKEY, attr.qkey),
         recv_mtu: nonzero(attr.recv_mtu),
     })
 }
@@ -88,10 +68,9 @@ pub fn bind(attr: Option<&ibaccord_bind_attr>) -> Result<Bind> {
 /// `attr` is by the header's contract.
 pub unsafe fn accept(attr: *const ibaccord_accept_attr) -> Result<Option<Accept>> {
     // SAFETY: By the caller's promise.
-    let Some(attr) = (unsafe { attr.as_ref() }) else {
+    let Some((attr, mask)) = unsafe { read(attr) }? else {
         return Ok(None);
     };
-    let mask = known(attr.comp_mask, ACCEPT_MASK)?;
     // SAFETY: By the caller's promise.
     let data = unsafe { bytes(attr.data, attr.data_len) }?;
     Ok(Some(Accept {
@@ -99,6 +78,7 @@ pub unsafe fn accept(attr: *const ibaccord_accept_attr) -> Result<Option<Accept>
         responder_resources: mask.pick(IBACCORD_CONN_RESPONDER_RESOURCES, attr.responder_resources),
         initiator_depth: mask.pick(IBACCORD_CONN_INITIATOR_DEPTH, attr.initiator_depth),
         rnr_retry_count: mask.pick(IBACCORD_CONN_RNR_RETRY_COUNT, attr.rnr_retry_count),
+        min_rnr_timer: mask.pick(IBACCORD_CONN_MIN_RNR_TIMER, attr.min_rnr_timer),
     }))
 }
 
@@ -107,10 +87,9 @@ pub unsafe fn accept(attr: *const ibaccord_accept_attr) -> Result<Option<Accept>
 /// `attr` is by the header's contract.
 pub unsafe fn listen(attr: *const ibaccord_listen_attr) -> Result<Listen> {
     // SAFETY: By the caller's promise.
-    let Some(attr) = (unsafe { attr.as_ref() }) else {
+    let Some((attr, _)) = unsafe { read(attr) }? else {
         return Ok(Listen::default());
     };
-    known(attr.comp_mask, 0)?;
     Ok(Listen {
         // Other negative numbers become too large, and are refused as such.
         backlog: nonzero(attr.backlog).map(|n| if n == -1 { 0 } else { n as u32 }),
@@ -125,10 +104,9 @@ pub unsafe fn listen(attr: *const ibaccord_listen_attr) -> Result<Listen> {
 /// `attr` is by the header's contract.
 pub unsafe fn connect(attr: *const ibaccord_connect_attr) -> Result<Connect> {
     // SAFETY: By the caller's promise.
-    let Some(attr) = (unsafe { attr.as_ref() }) else {
+    let Some((attr, mask)) = unsafe { read(attr) }? else {
         return Ok(Connect::default());
     };
-    let mask = known(attr.comp_mask, CONNECT_MASK)?;
     let flags = known(
         attr.flags,
         IBACCORD_CONNECT_NO_WAIT | IBACCORD_CONNECT_CONFIRM,
@@ -149,6 +127,7 @@ pub unsafe fn connect(attr: *const ibaccord_connect_attr) -> Result<Connect> {
         initiator_depth: mask.pick(IBACCORD_CONN_INITIATOR_DEPTH, attr.initiator_depth),
         retry_count: mask.pick(IBACCORD_CONN_RETRY_COUNT, attr.retry_count),
         rnr_retry_count: mask.pick(IBACCORD_CONN_RNR_RETRY_COUNT, attr.rnr_retry_count),
+        min_rnr_timer: mask.pick(IBACCORD_CONN_MIN_RNR_TIMER, attr.min_rnr_timer),
         ack_timeout: nonzero(attr.ack_timeout),
         tos: mask.pick(IBACCORD_CONN_TOS, attr.tos),
         flow_label: mask.pick(IBACCORD_CONN_FLOW_LABEL, attr.flow_label),
@@ -163,7 +142,7 @@ pub unsafe fn join(attr: *const ibaccord_join_attr) -> Result<Join> {
     use uapi::{JOIN_NO_ANNOUNCE, JOIN_RDMA_UDP, JOIN_SEND_ONLY};
 
     // SAFETY: By the caller's promise.
-    let Some(attr) = (unsafe { attr.as_ref() }) else {
+    let Some((attr, mask)) = unsafe { read(attr) }? else {
         return Ok(Join::default());
     };
     let flags = known(
@@ -187,19 +166,32 @@ pub unsafe fn join(attr: *const ibaccord_join_attr) -> Result<Join> {
         rdma_udp: flags.has(JOIN_RDMA_UDP),
         terms: terms.ok_or_else(|| refuse(libc::EINVAL, "there are no such terms"))?,
         sources: sources.iter().map(ip).collect::<Result<_>>()?,
-        qkey: known(attr.comp_mask, IBACCORD_JOIN_QKEY)?.pick(IBACCORD_JOIN_QKEY, attr.qkey),
+        qkey: mask.pick(IBACCORD_JOIN_QKEY, attr.qkey),
+        tos: mask.pick(IBACCORD_JOIN_TOS, attr.tos),
         deadline: millis(attr.deadline_ms),
     })
 }
 
-pub fn resolve(attr: Option<&sys::ibaccord_resolve_attr>) -> Result<Resolve> {
-    let Some(attr) = attr else {
+/// # Safety
+///
+/// `attr` is by the header's contract.
+pub unsafe fn resolve(attr: *const ibaccord_resolve_attr) -> Result<Resolve> {
+    use uapi::{RESOLVE_FRESH, RESOLVE_ROCE_V1, RESOLVE_ROCE_V2};
+
+    // SAFETY: By the caller's promise.
+    let Some((attr, mask)) = unsafe { read(attr) }? else {
         return Ok(Resolve::default());
     };
+    let flags = known(
+        attr.flags,
+        RESOLVE_ROCE_V1 | RESOLVE_ROCE_V2 | RESOLVE_FRESH,
+    )?;
     Ok(Resolve {
         from: Some(host(attr.from)?),
-        roce_v1: known(attr.flags, uapi::RESOLVE_ROCE_V1)?.has(uapi::RESOLVE_ROCE_V1),
-        tos: known(attr.comp_mask, IBACCORD_RESOLVE_TOS)?.pick(IBACCORD_RESOLVE_TOS, attr.tos),
+        roce_v1: flags.has(RESOLVE_ROCE_V1),
+        roce_v2: flags.has(RESOLVE_ROCE_V2),
+        fresh: flags.has(RESOLVE_FRESH),
+        tos: mask.pick(IBACCORD_RESOLVE_TOS, attr.tos),
         deadline: millis(attr.deadline_ms),
     })
 }

@@ -6,7 +6,7 @@ use crate::context::Context;
 use crate::edge::{array, bytes, given, Batch, Out};
 use crate::event::HeldMesh;
 use crate::supplier::Native;
-use crate::{addr::addr, attr, sys};
+use crate::{addr::addr, attr, layout, sys};
 use ibaccord::uapi::ib_accord_addr;
 use ibaccord::{ffi, Accord, Addr, Cause, Conn, Destination, Mesh, Progress, Qpn, Result};
 use std::ffi::{c_int, c_void};
@@ -36,9 +36,9 @@ export! {
         endpoint: *mut u64,
     ) -> c_int {
         // SAFETY: By the header's contract.
-        let (mut context, local, attr, out) =
-            unsafe { (Context::enter(accord)?, addr(local)?, attr.as_ref(), Out::one(endpoint)?) };
-        let endpoint = on!(context, it => it.bind(local, &attr::bind(attr)?))?;
+        let (mut context, local, options, out) =
+            unsafe { (Context::enter(accord)?, addr(local)?, attr::bind(attr)?, Out::one(endpoint)?) };
+        let endpoint = on!(context, it => it.bind(local, &options))?;
         context.endpoints.insert(endpoint.id(), endpoint);
         out.set(endpoint.id());
         Ok(endpoint.port() as c_int)
@@ -175,18 +175,18 @@ export! {
     ) -> *const *const sys::ibaccord_conn {
         // SAFETY: By the header's contract.
         let (mut context, ranks, attr) =
-            unsafe { (Context::enter(accord)?, array(ranks, size, "ranks")?, attr.as_ref()) };
+            unsafe { (Context::enter(accord)?, array(ranks, size, "ranks")?, layout::read(attr)?) };
         let ranks = ranks.iter().map(|&raw| Addr::try_from(raw));
         let ranks = ranks.collect::<Result<Vec<_>>>()?;
         let mut options = Mesh::default();
+        let attr = attr.map(|(attr, _)| attr);
         if let Some(attr) = attr {
-            attr::known(attr.comp_mask, 0)?;
             // SAFETY: By the header's contract.
             options.connect = unsafe { attr::connect(attr.connect) }?;
             options.window = attr::nonzero(attr.window as usize);
         }
         let progress = |now: Progress| {
-            if let Some(&sys::ibaccord_mesh_attr { progress: Some(tell), arg, .. }) = attr {
+            if let Some(sys::ibaccord_mesh_attr { progress: Some(tell), arg, .. }) = attr {
                 // SAFETY: By the header's contract.
                 unsafe { tell(arg, now.rank, now.up, now.total) };
             }

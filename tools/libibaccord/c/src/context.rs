@@ -6,10 +6,12 @@ use crate::edge::{self, given, refuse};
 use crate::event::{self, Held, HeldMesh};
 use crate::supplier::{Arg, Theirs};
 use crate::{attr, sys};
-use ibaccord::{Accord, Cause, Endpoint, Result, Verbs};
+use ibaccord::{Accord, Cause, Endpoint, Error, Result, Verbs};
 use std::collections::HashMap;
 use std::ffi::{c_int, c_void};
+use std::mem::ManuallyDrop;
 use std::os::fd::AsRawFd;
+use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::sync::{Mutex, MutexGuard, TryLockError};
 use std::time::Duration;
 
@@ -28,7 +30,9 @@ macro_rules! on {
     };
 }
 
-/// What a `struct ibaccord` is, in a mutex that is only ever tried.
+/// What a `struct ibaccord` is. The mutex is only ever tried, and only a close drops its content.
+type Shared = Mutex<ManuallyDrop<Context>>;
+
 pub struct Context {
     pub engine: Engine,
     pub endpoints: HashMap<u64, Endpoint>,
@@ -47,19 +51,20 @@ impl Context {
             mesh: None,
             membership: None,
         };
-        Box::into_raw(Box::new(Mutex::new(context))).cast()
+        Box::into_raw(Box::new(Shared::new(ManuallyDrop::new(context)))).cast()
     }
 
     /// # Safety
     ///
     /// `accord` is null, or from an open and not closed during `'a`.
-    pub unsafe fn enter<'a>(accord: *mut sys::ibaccord) -> Result<MutexGuard<'a, Self>> {
+    pub unsafe fn enter<'a>(
+        accord: *mut sys::ibaccord,
+    ) -> Result<MutexGuard<'a, ManuallyDrop<Self>>> {
         // SAFETY: By the caller's promise.
-        let context = unsafe { given(accord.cast::<Mutex<Self>>(), "the context") }?;
+        let context = unsafe { given(accord.cast::<Shared>(), "the context") }?;
         context.try_lock().map_err(|error| match error {
             TryLockError::Poisoned(_) => edge::panicked(),
-            TryLockError::WouldBlock => refuse(libc::EBUSY, "the context is in another call")
-                .with_cure("make no call from a callback, or from two threads at once"),
+            TryLockError::WouldBlock => busy(),
         })
     }
 
@@ -76,18 +81,23 @@ impl Context {
     }
 }
 
+fn busy() -> Error {
+    refuse(libc::EBUSY, "the context is in another call")
+        .with_cure("make no call from a callback, or from two threads at once")
+}
+
 type Observer = Option<unsafe extern "C" fn(*mut c_void, *const sys::ibaccord_step)>;
 
 export! {
     fn ibaccord_open(supplier: *const sys::ibaccord_supplier) -> *mut sys::ibaccord {
         // SAFETY: By the header's contract, which covers the callbacks until the close.
-        let supplier = unsafe { Theirs::new(supplier.as_ref()) }?;
+        let supplier = unsafe { Theirs::new(supplier) }?;
         Ok(Context::open(Engine::Theirs(Accord::open(supplier)?)))
     }
 
     fn ibaccord_open_verbs(attr: *const sys::ibaccord_verbs_attr) -> *mut sys::ibaccord {
         // SAFETY: By the header's contract.
-        let config = attr::verbs(unsafe { attr.as_ref() })?;
+        let config = unsafe { attr::verbs(attr) }?;
         Ok(Context::open(Engine::Verbs(Accord::open(Verbs::with(config)?)?)))
     }
 
@@ -97,12 +107,18 @@ export! {
 
     fn ibaccord_close(accord: *mut sys::ibaccord) -> c_int {
         // SAFETY: By the header's contract.
-        match unsafe { Context::enter(accord) }.map(drop) {
-            Err(error) if error.errno() != Some(libc::ENOTRECOVERABLE) => return Err(error),
-            _ => (),
-        }
+        let mut guard = match unsafe { given(accord.cast::<Shared>(), "the context") }?.try_lock() {
+            Ok(guard) => guard,
+            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+            Err(TryLockError::WouldBlock) => return Err(busy()),
+        };
+        // The guard stays, so that a call from `take_back` is refused. After a panic there is
+        // nothing left to close again.
+        // SAFETY: The content is dropped only here, and the mutex is freed before another call.
+        let _ = catch_unwind(AssertUnwindSafe(|| unsafe { ManuallyDrop::drop(&mut guard) }));
+        drop(guard);
         // SAFETY: It is from an open, no call is in it, and the caller makes no more.
-        drop(unsafe { Box::from_raw(accord.cast::<Mutex<Context>>()) });
+        drop(unsafe { Box::from_raw(accord.cast::<Shared>()) });
         Ok(0)
     }
 

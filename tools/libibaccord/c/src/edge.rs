@@ -69,19 +69,11 @@ pub fn cause(cause: Option<Cause>) -> u16 {
 }
 
 pub fn errno(error: &Error) -> c_int {
-    use Cause::*;
-
     error.errno().unwrap_or(match error.kind() {
-        ErrorKind::NoModule | ErrorKind::Cause(DeviceRemoved) => libc::ENODEV,
-        ErrorKind::Address | ErrorKind::Cause(BadValue | Reserved) => libc::EINVAL,
+        ErrorKind::Cause(cause) => accord_abi::errno!(cause, libc),
+        ErrorKind::NoModule => libc::ENODEV,
+        ErrorKind::Address => libc::EINVAL,
         ErrorKind::Full => libc::EAGAIN,
-        ErrorKind::Cause(BadHandle) => libc::ENOENT,
-        ErrorKind::Cause(WrongState) => libc::EBADFD,
-        ErrorKind::Cause(DataTooLong) => libc::EMSGSIZE,
-        ErrorKind::Cause(NotInProfile) => libc::EOPNOTSUPP,
-        ErrorKind::Cause(NoAnswer | NoListener | PeerBusy | Unanswered) => libc::ETIMEDOUT,
-        ErrorKind::Cause(PeerApplication | PeerStack) => libc::ECONNREFUSED,
-        ErrorKind::Cause(NoNeighbour | NoPath | NoRoute) => libc::EHOSTUNREACH,
         _ => libc::EIO,
     })
 }
@@ -127,16 +119,36 @@ pub unsafe fn bytes<'a>(data: *const c_void, length: usize) -> Result<&'a [u8]> 
 }
 
 /// Room for results, which need not be initialised.
-pub struct Out<T>(*mut T, usize);
+pub struct Out<T> {
+    start: *mut T,
+    room: usize,
+    /// The size of the caller's items.
+    stride: usize,
+}
 
 impl<T> Out<T> {
     /// # Safety
     ///
     /// `start` is null, or `room` items are valid for writes while the result lives.
     pub unsafe fn list(start: *mut T, room: usize) -> Result<Self> {
-        match start.is_null() && room > 0 {
-            true => Err(null("the place for the result")),
-            false => Ok(Self(start, room)),
+        // SAFETY: By the caller's promise.
+        unsafe { Self::sized(start, room, size_of::<T>()) }
+    }
+
+    /// For items that are cut, or filled up with zeros, to `stride` bytes.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::list`], with items of that size.
+    pub unsafe fn sized(start: *mut T, room: usize, stride: usize) -> Result<Self> {
+        match (start.is_null() && room > 0, stride) {
+            (true, _) => Err(null("the place for the result")),
+            (_, 0) => Err(refuse(libc::EINVAL, "the size of an item is 0")),
+            _ => Ok(Self {
+                start,
+                room,
+                stride,
+            }),
         }
     }
 
@@ -152,16 +164,25 @@ impl<T> Out<T> {
     ///
     /// As for [`Self::one`].
     pub unsafe fn optional(place: *mut T) -> Self {
-        Self(place, usize::from(!place.is_null()))
+        Self {
+            start: place,
+            room: usize::from(!place.is_null()),
+            stride: size_of::<T>(),
+        }
     }
 
     /// Stores as many as fit, and returns how many there are.
     pub fn fill(self, items: impl IntoIterator<Item = T>) -> c_int {
         let mut count = 0;
         for item in items {
-            if count < self.1 {
-                // SAFETY: The place is within the room.
-                unsafe { self.0.add(count).write(item) };
+            if count < self.room {
+                let len = self.stride.min(size_of::<T>());
+                // SAFETY: The place is within the room, and it and `item` have `len` bytes.
+                unsafe {
+                    let place = self.start.cast::<u8>().add(count * self.stride);
+                    place.copy_from_nonoverlapping((&raw const item).cast(), len);
+                    place.add(len).write_bytes(0, self.stride - len);
+                }
             }
             count += 1;
         }
@@ -234,6 +255,21 @@ extern "C" fn ibaccord_cause() -> c_int {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// The library finds these by itself, or in an event, with no ioctl to give the errno.
+    #[test]
+    fn a_cause_has_the_errno_that_the_module_gives_it() {
+        for (cause, documented) in [
+            (Cause::NoRoute, libc::ENETUNREACH),
+            (Cause::NoMemory, libc::ENOMEM),
+            (Cause::NoGid, libc::EADDRNOTAVAIL),
+            (Cause::PortDown, libc::ENETDOWN),
+            (Cause::Superseded, libc::ESTALE),
+            (Cause::BadHandle, libc::ENOENT),
+        ] {
+            assert_eq!(errno(&cause.into()), documented, "{cause:?}");
+        }
+    }
 
     #[test]
     fn a_panic_becomes_an_error() {

@@ -31,7 +31,8 @@ pub fn conn(info: &Info) -> ibaccord_conn {
         qp: info.qp,
         flags: flag(uapi::CONN_F_ACTIVE, info.role == Role::Active)
             | flag(uapi::CONN_F_CROSSED, info.crossed)
-            | flag(uapi::CONN_F_PEER_SRQ, info.peer_srq),
+            | flag(uapi::CONN_F_PEER_SRQ, info.peer_srq)
+            | flag(uapi::CONN_F_PEER_MRA, info.peer_mra),
         device: info.device,
         linger_ms: info.linger.as_millis() as u32,
         ece_vendor: info.peer_ece.map_or(0, |ece| ece.vendor),
@@ -174,7 +175,8 @@ impl Held {
         raw.handle = self.source.conn().map_or(0, Conn::id);
         if let Some(info) = self.source.info() {
             raw.conn = self.conn.insert(conn(info));
-            (cause, fault) = (info.cause, info.fault.clone());
+            cause = info.cause;
+            fault = (cause.is_some() || info.fault.is_some()).then(|| info.error());
         }
         match &self.source {
             Found(info) => {
@@ -187,7 +189,7 @@ impl Held {
             }
             Resolved(way) | Unresolved(way) | Stale(way) => {
                 (raw.handle, raw.path) = (way.route.id(), self.path.insert(path(way)));
-                cause = way.cause;
+                (cause, fault) = (way.cause, way.cause.map(|_| way.error()));
             }
             EndpointChanged {
                 endpoint,

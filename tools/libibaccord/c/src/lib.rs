@@ -18,6 +18,7 @@ mod attr;
 mod conn;
 mod event;
 mod group;
+mod layout;
 mod query;
 mod route;
 mod supplier;

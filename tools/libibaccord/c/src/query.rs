@@ -23,11 +23,39 @@ fn gid(entry: &GidEntry) -> sys::ibaccord_gid {
     }
 }
 
+/// The sizes of the items in release 1.0, whose functions are not told the caller's.
+const FIRST_PORT: usize = 96;
+const FIRST_GID: usize = 40;
+const FIRST_INFO: usize = 176;
+
 export! {
+    fn ibaccord_ports_sized(
+        accord: *mut sys::ibaccord,
+        ports: *mut ib_accord_port,
+        room: usize,
+        size: usize,
+    ) -> c_int {
+        // SAFETY: By the header's contract.
+        let (mut context, out) = unsafe { (Context::enter(accord)?, Out::sized(ports, room, size)?) };
+        Ok(out.fill(on!(context, it => it.query())?.ports.iter().map(Port::to_raw)))
+    }
+
     fn ibaccord_ports(accord: *mut sys::ibaccord, ports: *mut ib_accord_port, room: usize) -> c_int {
         // SAFETY: By the header's contract.
-        let (mut context, out) = unsafe { (Context::enter(accord)?, Out::list(ports, room)?) };
-        Ok(out.fill(on!(context, it => it.query())?.ports.iter().map(Port::to_raw)))
+        Ok(unsafe { ibaccord_ports_sized(accord, ports, room, FIRST_PORT) })
+    }
+
+    fn ibaccord_gids_sized(
+        accord: *mut sys::ibaccord,
+        device: u32,
+        port_num: u8,
+        gids: *mut sys::ibaccord_gid,
+        room: usize,
+        size: usize,
+    ) -> c_int {
+        // SAFETY: By the header's contract.
+        let (mut context, out) = unsafe { (Context::enter(accord)?, Out::sized(gids, room, size)?) };
+        Ok(out.fill(on!(context, it => it.port_at(device, port_num))?.gids()?.iter().map(gid)))
     }
 
     fn ibaccord_gids(
@@ -38,8 +66,7 @@ export! {
         room: usize,
     ) -> c_int {
         // SAFETY: By the header's contract.
-        let (mut context, out) = unsafe { (Context::enter(accord)?, Out::list(gids, room)?) };
-        Ok(out.fill(on!(context, it => it.port_at(device, port_num))?.gids()?.iter().map(gid)))
+        Ok(unsafe { ibaccord_gids_sized(accord, device, port_num, gids, room, FIRST_GID) })
     }
 
     fn ibaccord_counters(accord: *mut sys::ibaccord, counters: *mut u64, room: usize) -> c_int {
@@ -48,10 +75,20 @@ export! {
         Ok(out.fill(on!(context, it => it.query())?.counters.named().map(|(_, value)| value)))
     }
 
+    fn ibaccord_objects_sized(
+        accord: *mut sys::ibaccord,
+        objects: *mut ib_accord_info,
+        room: usize,
+        size: usize,
+    ) -> c_int {
+        // SAFETY: By the header's contract.
+        let (mut context, out) = unsafe { (Context::enter(accord)?, Out::sized(objects, room, size)?) };
+        Ok(out.fill(on!(context, it => it.objects())?.iter().map(|object| object.raw)))
+    }
+
     fn ibaccord_objects(accord: *mut sys::ibaccord, objects: *mut ib_accord_info, room: usize) -> c_int {
         // SAFETY: By the header's contract.
-        let (mut context, out) = unsafe { (Context::enter(accord)?, Out::list(objects, room)?) };
-        Ok(out.fill(on!(context, it => it.objects())?.iter().map(|object| object.raw)))
+        Ok(unsafe { ibaccord_objects_sized(accord, objects, room, FIRST_INFO) })
     }
 
     fn ibaccord_monitor(accord: *mut sys::ibaccord) -> c_int {

@@ -16,9 +16,9 @@ export! {
         route: *mut u64,
     ) -> c_int {
         // SAFETY: By the header's contract.
-        let (mut context, peer, attr, out) =
-            unsafe { (Context::enter(accord)?, addr(peer)?, attr.as_ref(), Out::optional(route)) };
-        let options = attr::resolve(attr)?;
+        let (mut context, peer, options, out) = unsafe {
+            (Context::enter(accord)?, addr(peer)?, attr::resolve(attr)?, Out::optional(route))
+        };
         Ok(out.set(on!(context, it => it.resolve(peer.host, &options))?.id()))
     }
 
@@ -29,10 +29,10 @@ export! {
         attr: *const sys::ibaccord_resolve_attr,
     ) -> c_int {
         // SAFETY: By the header's contract.
-        let (mut batch, mut context, attr) =
-            unsafe { (Batch::new(items, count)?, Context::enter(accord)?, attr.as_ref()) };
+        let (mut batch, mut context, options) =
+            unsafe { (Batch::new(items, count)?, Context::enter(accord)?, attr::resolve(attr)?) };
         let peers = batch.items().iter().map(|item| attr::host(item.addr));
-        let (peers, options) = (peers.collect::<Result<Vec<_>>>()?, attr::resolve(attr)?);
+        let peers = peers.collect::<Result<Vec<_>>>()?;
         let results = on!(context, it => it.resolve_all(&peers, &options)).into_iter();
         batch.finish(results.map(|route| Ok((route?.id(), false))))
     }

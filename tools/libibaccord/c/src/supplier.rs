@@ -3,7 +3,7 @@
 //! The caller's callbacks, as a supplier.
 
 use crate::edge::{null, refuse};
-use crate::{attr, event, sys};
+use crate::{event, layout, sys};
 use ibaccord::{ffi, Error, ErrorKind, Need, Owner, QpRef, Qpn, Result, Supplier, Verbs, VerbsQp};
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
@@ -24,7 +24,8 @@ impl Arg {
 
 /// Invariant: the callbacks are as the header describes them.
 pub enum Theirs {
-    Callbacks(sys::ibaccord_supplier),
+    /// With the QPs that cannot be reused, if there is no callback to discard them.
+    Callbacks(sys::ibaccord_supplier, Vec<Qp>),
     Numbers(Range<u32>),
 }
 
@@ -51,14 +52,14 @@ impl Drop for Qp {
 impl Theirs {
     /// # Safety
     ///
-    /// The callbacks must be as the header describes them, for as long as the result lives.
-    pub unsafe fn new(supplier: Option<&sys::ibaccord_supplier>) -> Result<Self> {
-        let Some(&supplier) = supplier else {
+    /// `supplier` is by the header's contract, and its callbacks for as long as the result lives.
+    pub unsafe fn new(supplier: *const sys::ibaccord_supplier) -> Result<Self> {
+        // SAFETY: By the caller's promise.
+        let Some((supplier, _)) = unsafe { layout::read(supplier) }? else {
             return Ok(Self::Numbers(0..0));
         };
-        attr::known(supplier.comp_mask, 0)?;
         supplier.supply.ok_or_else(|| null("the supply callback"))?;
-        Ok(Self::Callbacks(supplier))
+        Ok(Self::Callbacks(supplier, Vec::new()))
     }
 
     pub fn numbers(first: u32) -> Self {
@@ -71,7 +72,7 @@ impl Supplier for Theirs {
 
     fn supply(&mut self, need: &Need<'_>) -> Result<Qp> {
         let supplier = match self {
-            Self::Callbacks(supplier) => *supplier,
+            Self::Callbacks(supplier, _) => *supplier,
             Self::Numbers(numbers) => {
                 let none = || Error::new(ErrorKind::Other, "the context has no QPs to give");
                 return Ok(Qp::Number(Qpn(numbers.next().ok_or_else(none)?)));
@@ -87,6 +88,7 @@ impl Supplier for Theirs {
             ud_qp: 0,
             qkey: need.qkey.unwrap_or(0),
             pkey_index: need.pkey_index,
+            max_datagram: need.max_datagram as u16,
         };
         match need.owner {
             Owner::Lane(_, lane) => {
@@ -96,8 +98,12 @@ impl Supplier for Theirs {
             Owner::Multicast(qp) => raw.ud_qp = qp.id(),
         }
         let qp = supplier.supply.map(|supply| {
-            // SAFETY: By the invariant, and all that `raw` points to outlives the call.
-            unsafe { supply(supplier.arg, &raw) }
+            // SAFETY: The errno is this thread's. The callback is valid by the invariant, and all
+            // that `raw` points to outlives the call.
+            unsafe {
+                *libc::__errno_location() = 0;
+                supply(supplier.arg, &raw)
+            }
         });
         match qp.and_then(NonNull::new) {
             Some(qp) => Ok(Qp::Real(qp, supplier)),
@@ -150,6 +156,17 @@ impl Supplier for Theirs {
         {
             // SAFETY: By the invariants.
             unsafe { retire(*arg, qp.as_ptr()) };
+        }
+    }
+
+    fn discard(&mut self, mut qp: Qp) {
+        let (Qp::Real(_, supplier), Self::Callbacks(_, unusable)) = (&mut qp, self) else {
+            return;
+        };
+        match (supplier.discard, supplier.take_back) {
+            // It would only be supplied again, so it goes back at the close.
+            (None, Some(_)) => unusable.push(qp),
+            (discard, _) => supplier.take_back = discard,
         }
     }
 }

@@ -2,12 +2,11 @@
 
 //! Answering the module's prompts.
 
-use super::{Accord, Phase, Set, Timer};
+use super::{Accord, Phase, Retry, Set, Timer};
 use crate::file::Call;
-use crate::{uapi, Accept, Answer, Cause, Conn, Destination, Error, Info, Need, Owner, Prompt};
+use crate::{uapi, Accept, Answer, Cause, Conn, Connect, Event, Info, Link, Prompt};
 use crate::{QpAttr, QpRef, Result, Step, Supplier};
-use std::collections::hash_map::Entry;
-use std::{iter, mem, time::Duration};
+use std::{mem, time::Duration};
 use zerocopy::IntoBytes;
 
 /// When to look first for data on an accepted QP whose RTU has not come.
@@ -39,9 +38,42 @@ pub(super) fn reject<Q>(info: &Info, data: &[u8]) -> Move<Q> {
     (call.buffer(uapi::ATTR_DATA, data), pending)
 }
 
-fn ready_to_receive(qp: QpRef<'_>, lane: usize, info: &Info, attr: &QpAttr) -> Result<()> {
-    info.peer_ece.map_or(Ok(()), |ece| qp.agree_ece(ece))?;
-    qp.ready_to_receive(attr, info.port_num, info.peer_qpns[lane])
+/// What takes a connection's QPs to RTR.
+struct Terms<'a> {
+    info: &'a Info,
+    attr: QpAttr,
+    link: Link,
+    min_rnr_timer: Option<u8>,
+}
+
+impl Terms<'_> {
+    /// On RoCE a label gives the UDP source port, by which ECMP and bonds spread the traffic.
+    ///
+    /// The lanes' labels differ in the low four bits, and so do their ports. Both sides find the
+    /// same ones in the PSNs, which are random. The top bit keeps a label from being 0.
+    fn flow_label(&self, lane: usize) -> u32 {
+        match (self.link, self.attr.flow_label) {
+            (Link::Ethernet, 0) => {
+                0x8_0000 | ((self.attr.rq_psn ^ self.attr.sq_psn) & 0x7_fff0) | lane as u32
+            }
+            (_, given) => given,
+        }
+    }
+
+    fn ready_to_receive(&self, qp: QpRef<'_>, lane: usize) -> Result<()> {
+        let Self { info, .. } = self;
+        let attr = QpAttr {
+            flow_label: self.flow_label(lane),
+            ..self.attr
+        };
+        info.peer_ece.map_or(Ok(()), |ece| qp.agree_ece(ece))?;
+        qp.ready_to_receive(
+            &attr,
+            info.port_num,
+            info.peer_qpns[lane],
+            self.min_rnr_timer,
+        )
+    }
 }
 
 impl<S: Supplier> Accord<S> {
@@ -55,13 +87,15 @@ impl<S: Supplier> Accord<S> {
         let endpoint = self.endpoints.get(&info.endpoint.0);
         match (prompt, endpoint.ok_or(Cause::Superseded)?.qkey) {
             (Prompt::NeedQp, _) => {
-                let set = self.stock.lanes(&self.file, info, |_, _| Ok(()))?;
+                let set = self
+                    .stock
+                    .lanes(&self.file, info, |qp, _| qp.check_path(&info.qp))?;
                 Ok(self.name_qps(info, Answer::Offer, set))
             }
             (Prompt::Replied, _) => self.ready(info),
             (Prompt::Called | Prompt::Request, None) => self.accept_lanes(info, options),
             (Prompt::Called | Prompt::Request, Some(qkey)) => {
-                let qpn = self.datagram_set(&info.destination())?.qpns[0];
+                let qpn = self.service_qpn(&info.destination())?;
                 let (call, pending) = reply(info, Answer::Accept);
                 let call = call.buffer(uapi::ATTR_QPNS, qpn.0.as_bytes());
                 Ok((options.add_to(call.number(uapi::ATTR_QKEY, qkey)), pending))
@@ -69,20 +103,55 @@ impl<S: Supplier> Accord<S> {
         }
     }
 
-    /// Agrees in the next batch, or else gives the connection up.
+    /// Agrees in the next batch, or after a shortage, or else gives the connection up.
     pub(super) fn agree_soon(&mut self, prompt: Prompt, info: &Info, options: &Accept) {
         match self.agree(prompt, info, options) {
             Ok(made) => self.answers.push(made),
-            Err(error) => self.abandon(info.conn, error),
+            Err(error) => {
+                if let Err(error) = self.put_off(Retry::first(prompt, info, options), error) {
+                    self.abandon(info.conn, error);
+                }
+            }
         }
     }
 
+    /// Has a request that was read, but not yet shown, serve a connect.
+    pub(super) fn take_over(&mut self, conn: Conn, options: &Connect) {
+        let state = self.conns.get_mut(&conn);
+        let Some(state) = state.filter(|it| !it.shown && !it.confirm && !it.ended) else {
+            return;
+        };
+        match mem::replace(&mut state.phase, Phase::Waiting) {
+            Phase::Asked(Prompt::Request, info) => {
+                (self.events)
+                    .retain(|event| !matches!(event, Event::Request(it) if it.conn == conn));
+                self.agree_soon(Prompt::Request, &info, &options.as_accept());
+            }
+            other => state.phase = other,
+        }
+    }
+
+    fn terms<'a>(&mut self, info: &'a Info, options: &Accept) -> Result<Terms<'a>> {
+        let lower = |given: u8, limit: Option<u8>| given.min(limit.unwrap_or(given));
+        Ok(Terms {
+            info,
+            attr: QpAttr {
+                max_dest_rd_atomic: lower(info.qp.max_dest_rd_atomic, options.responder_resources),
+                max_rd_atomic: lower(info.qp.max_rd_atomic, options.initiator_depth),
+                ..info.qp
+            },
+            link: self.port(info)?.link,
+            min_rnr_timer: (options.min_rnr_timer).or(self.state(info.conn)?.min_rnr_timer),
+        })
+    }
+
     fn ready(&mut self, info: &Info) -> Result<Move<S::Qp>> {
-        let sets = self.conns.get(&info.conn).map_or(&[][..], |s| &s.sets);
-        let offered = sets.iter().rfind(|set| set.qpns == info.local_qpns);
+        let terms = self.terms(info, &Accept::default())?;
+        let state = self.conns.get(&info.conn).ok_or(Cause::WrongState)?;
+        let offered = state.sets.iter().rfind(|set| set.qpns == info.local_qpns);
         let offered = offered.ok_or(Cause::WrongState)?;
         for (lane, qp) in self.stock.lend(offered).enumerate() {
-            ready_to_receive(qp, lane, info, &info.qp)?;
+            terms.ready_to_receive(qp, lane)?;
             qp.ready_to_send(&info.qp)?;
         }
         Ok(reply(info, Answer::Ready))
@@ -90,15 +159,10 @@ impl<S: Supplier> Accord<S> {
 
     /// The QPs stay in RTR until `UP`, since only there does data raise `IBV_EVENT_COMM_EST`.
     fn accept_lanes(&mut self, info: &Info, options: &Accept) -> Result<Move<S::Qp>> {
-        let lower = |given: u8, limit: Option<u8>| given.min(limit.unwrap_or(given));
-        let attr = QpAttr {
-            max_dest_rd_atomic: lower(info.qp.max_dest_rd_atomic, options.responder_resources),
-            max_rd_atomic: lower(info.qp.max_rd_atomic, options.initiator_depth),
-            ..info.qp
-        };
-        let finish = |qp: QpRef<'_>, lane| ready_to_receive(qp, lane, info, &attr);
+        let terms = self.terms(info, options)?;
+        let finish = |qp: QpRef<'_>, lane| terms.ready_to_receive(qp, lane);
         let mut set = self.stock.lanes(&self.file, info, finish)?;
-        set.attr = attr;
+        set.attr = terms.attr;
         let (call, pending) = self.name_qps(info, Answer::Accept, set);
         Ok((options.add_to(call), pending))
     }
@@ -120,46 +184,26 @@ impl<S: Supplier> Accord<S> {
         (call, Pending { set, ..pending })
     }
 
-    pub(super) fn datagram_set(&mut self, to: &Destination) -> Result<&Set<S::Qp>> {
-        let state = self.endpoints.get_mut(&to.endpoint.0);
-        let state = state.filter(|state| state.qkey.is_some());
-        let state = state.ok_or(Cause::BadHandle)?;
-        let pkey_index = to.path.pkey_index;
-        match state.qps.entry((to.device, to.port_num, pkey_index)) {
-            Entry::Occupied(entry) => Ok(entry.into_mut()),
-            Entry::Vacant(entry) => {
-                let need = Need {
-                    owner: Owner::Endpoint(to.endpoint),
-                    port: &self.stock.port(&self.file, to.device, to.port_num)?,
-                    pkey_index,
-                    qkey: state.qkey,
-                    info: None,
-                };
-                let finish = |qp: QpRef<'_>, _| qp.ready_for_datagrams();
-                Ok(entry.insert(self.stock.take(iter::once(need), finish)?))
-            }
-        }
-    }
-
     /// Answers the prompt that waits for the caller, at once.
     pub(super) fn decide(
         &mut self,
         conn: Conn,
-        make: impl FnOnce(&mut Self, Prompt, &Info) -> Result<Move<S::Qp>>,
+        answer: impl FnOnce(&mut Self, Prompt, &Info) -> Result<()>,
     ) -> Result<()> {
         let state = self.state(conn)?;
         if state.ended {
+            self.stop(conn);
             return Ok(());
         }
-        let Phase::Asked(prompt, info) = &state.phase else {
-            // The request may have become a connect's, and been answered as such.
-            return match mem::take(&mut state.overtaken) {
-                true => Ok(()),
-                false => Err(Cause::WrongState.into()),
-            };
+        let (prompt, info) = match &state.phase {
+            Phase::Asked(prompt, info) if state.shown || !state.overtaken => {
+                (*prompt, info.clone())
+            }
+            // The decision is on an earlier prompt, and must not settle one that was not shown.
+            _ if mem::take(&mut state.overtaken) => return Ok(()),
+            _ => return Err(Cause::WrongState.into()),
         };
-        let (prompt, info) = (*prompt, info.clone());
-        match make(self, prompt, &info).and_then(|made| self.run_now(made)) {
+        match answer(self, prompt, &info) {
             Err(error) if error.cause() != Some(Cause::Superseded) => Err(error),
             _ => {
                 let state = self.state(conn)?;
@@ -179,7 +223,7 @@ impl<S: Supplier> Accord<S> {
         }
     }
 
-    fn run_now(&mut self, (mut call, pending): Move<S::Qp>) -> Result<()> {
+    pub(super) fn run_now(&mut self, (mut call, pending): Move<S::Qp>) -> Result<()> {
         let result = self.file.call(&mut call);
         self.settle(pending, result.map(drop))
     }
@@ -203,6 +247,14 @@ impl<S: Supplier> Accord<S> {
 
     fn settle(&mut self, pending: Pending<S::Qp>, result: Result<()>) -> Result<()> {
         let Pending { conn, answer, set } = pending;
+        let is_over = result
+            .as_ref()
+            .err()
+            .is_none_or(|it| it.cause() == Some(Cause::Superseded));
+        // QPs may have been named since the close was queued.
+        if answer == Answer::Close || (answer == Answer::Reject && is_over) {
+            self.stop(conn);
+        }
         (self.stock.observer)(Step::Answer {
             conn,
             answer,
@@ -221,16 +273,5 @@ impl<S: Supplier> Accord<S> {
             (None, _) => {}
         }
         result
-    }
-
-    /// Closes a connection that cannot go on. Its last event will carry `error`.
-    pub(super) fn abandon(&mut self, conn: Conn, error: Error) {
-        let Some(state) = self.conns.get_mut(&conn) else {
-            return;
-        };
-        if error.cause() != Some(Cause::Superseded) && !state.ended && state.fault.is_none() {
-            state.fault = Some(error);
-            self.answers.push(bare(conn, Answer::Close));
-        }
     }
 }

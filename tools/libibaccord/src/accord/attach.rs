@@ -3,7 +3,7 @@
 //! UD QPs for multicast, and which of them is attached to what.
 
 use super::groups::{cannot_receive, GroupState};
-use super::{Accord, Set};
+use super::{stock, Accord, Set};
 use crate::{Cause, Error, ErrorKind, Event, Gid, Group, Membership, Need, Owner, QpRef};
 use crate::{Qpn, Result, Supplier, UdQp};
 use std::collections::HashMap;
@@ -16,6 +16,7 @@ pub(super) struct Home {
     port_num: u8,
     pkey_index: u16,
     qkey: u32,
+    max_datagram: usize,
 }
 
 impl From<&Membership> for Home {
@@ -25,6 +26,7 @@ impl From<&Membership> for Home {
             port_num: membership.port_num,
             pkey_index: membership.qp.pkey_index,
             qkey: membership.qp.qkey,
+            max_datagram: stock::max_datagram(&membership.qp),
         }
     }
 }
@@ -74,6 +76,10 @@ impl<Q> Uds<Q> {
     /// Keeps later groups off this QP.
     pub(super) fn unshare(&mut self, qp: UdQp) {
         self.shared.retain(|_, shared| *shared != qp);
+    }
+
+    pub(super) fn sets(&mut self) -> impl Iterator<Item = &mut Set<Q>> {
+        self.all.values_mut().map(|ud| &mut ud.set)
     }
 
     fn get(&mut self, qp: UdQp) -> Result<&mut Ud<Q>> {
@@ -167,7 +173,7 @@ impl<S: Supplier> Accord<S> {
         }
         let ud = self.uds.get(qp)?;
         if ud.home != home {
-            let message = "the QP has another port, partition or Q_Key than the group";
+            let message = "the QP has another port, partition, Q_Key or MTU than the group";
             let error = Error::new(ErrorKind::Cause(Cause::BadValue), message);
             return Err(error.with_cure("make one for this group"));
         }
@@ -218,6 +224,7 @@ impl<S: Supplier> Accord<S> {
             port: &self.stock.port(&self.file, home.device, home.port_num)?,
             pkey_index: home.pkey_index,
             qkey: Some(home.qkey),
+            max_datagram: home.max_datagram,
             info: None,
         };
         let finish = |qp: QpRef<'_>, _| qp.ready_for_datagrams();
@@ -323,15 +330,6 @@ impl<S: Supplier> Accord<S> {
         if ud.sharers == Some(0) {
             // Its handle and those of its groups are good.
             let _ = self.discard(qp);
-        }
-    }
-}
-
-/// A QP that is attached cannot be destroyed.
-impl<S: Supplier> Drop for Accord<S> {
-    fn drop(&mut self) {
-        for group in self.groups.keys().copied().collect::<Vec<_>>() {
-            self.detach_all(group);
         }
     }
 }

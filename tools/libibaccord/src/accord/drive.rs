@@ -92,7 +92,12 @@ impl<S: Supplier> Accord<S> {
     }
 
     pub(super) fn pop(&mut self) -> Option<Event> {
-        self.events.pop_front().inspect(|event| self.finish(event))
+        let event = self.events.pop_front()?;
+        if let Event::Request(info) = &event {
+            self.conns.entry(info.conn).and_modify(|it| it.shown = true);
+        }
+        self.finish(&event);
+        Some(event)
     }
 
     /// A connection or a group keeps its QPs until the caller sees its last event.
@@ -111,34 +116,6 @@ impl<S: Supplier> Accord<S> {
             }
             Event::Unresolved(last) | Event::Stale(last) => drop(self.routes.remove(&last.route)),
             _ => {}
-        }
-    }
-
-    /// Closes connections that the caller does not know of.
-    pub(super) fn disown(&mut self, conns: impl Iterator<Item = Conn>) {
-        for conn in conns {
-            if let Some(state) = self.conns.get(&conn) {
-                let close = (!state.ended).then(|| answer::bare(conn, Answer::Close));
-                self.answers.extend(close);
-                self.disowned.insert(conn);
-            }
-        }
-        self.hide_disowned();
-    }
-
-    fn hide_disowned(&mut self) {
-        if self.disowned.is_empty() {
-            return;
-        }
-        for event in mem::take(&mut self.events) {
-            match event.conn().filter(|conn| self.disowned.contains(conn)) {
-                Some(conn) if event.is_last() => {
-                    self.finish(&event);
-                    self.disowned.remove(&conn);
-                }
-                Some(_) => (),
-                None => self.events.push_back(event),
-            }
         }
     }
 
@@ -162,11 +139,17 @@ impl<S: Supplier> Accord<S> {
 
     fn on_prompt(&mut self, prompt: Prompt, info: Info) {
         (self.stock.observer)(Step::Prompt(prompt, &info));
+        if prompt != Prompt::Replied {
+            // A new exchange has begun. The QPs of the last may be in RTR, and are spent.
+            self.stop(info.conn);
+        }
         let state = self.conns.entry(info.conn).or_default();
+        state.endpoint = info.endpoint.0;
         let before = mem::replace(&mut state.phase, Phase::Waiting);
-        state.overtaken |= matches!(before, Phase::Asked(..));
+        state.overtaken |= mem::take(&mut state.shown) && matches!(before, Phase::Asked(..));
         let options = match prompt {
             Prompt::Request => {
+                state.request = Some((info.peer.port, info.key));
                 let endpoint = self.endpoints.get(&info.endpoint.0);
                 endpoint.and_then(|endpoint| endpoint.listen.accept.clone())
             }
@@ -186,7 +169,10 @@ impl<S: Supplier> Accord<S> {
         let mut spent = mem::take(&mut state.sets);
         let used = spent.iter().rposition(|set| set.qpns == info.local_qpns);
         state.sets.extend(used.map(|used| spent.remove(used)));
-        let passive = state.sets.iter().filter(|_| info.role == Role::Passive);
+        let passive = state
+            .sets
+            .iter()
+            .filter(|set| info.role == Role::Passive && !set.stopped);
         let mut qps = passive.flat_map(|set| self.stock.lend(set).map(|qp| (qp, &set.attr)));
         let ready = qps.try_for_each(|(qp, attr)| qp.ready_to_send(attr));
         drop(qps);
@@ -208,7 +194,10 @@ impl<S: Supplier> Accord<S> {
     fn on_last(&mut self, make: fn(Info) -> Event, mut info: Info) {
         let state = self.conns.entry(info.conn).or_default();
         state.ended = true;
-        info.fault = state.fault.take();
+        info.fault = match &state.phase {
+            Phase::Short(_, error) if info.cause != Some(Cause::Closed) => Some(error.clone()),
+            _ => state.fault.take(),
+        };
         self.events.push_back(match make(info) {
             // Its QPs never reached RTS, so the caller saw no `Up`.
             Event::Down(info) if !matches!(state.phase, Phase::Up) => Event::Failed(info),
@@ -222,16 +211,24 @@ impl<S: Supplier> Accord<S> {
             (_, Activity::Datagram(from, data)) => {
                 return self.events.push_back(Event::Datagram { from, data });
             }
+            (Owner::Endpoint(endpoint), Activity::Broken(_)) => {
+                return self.on_broken_service(endpoint, qpn);
+            }
             (Owner::Endpoint(_), _) => return,
             (Owner::Lane(conn, lane), what) => (conn, lane, what),
         };
         let Some(state) = self.conns.get_mut(&conn).filter(|state| !state.ended) else {
             return;
         };
-        if state.sets.last().and_then(|set| set.qpns.get(lane)) != Some(&qpn) {
+        let Some(set) = state
+            .sets
+            .last()
+            .filter(|set| set.qpns.get(lane) == Some(&qpn))
+        else {
             return;
-        }
+        };
         let event = match what {
+            Activity::Broken(_) if set.stopped => return,
             Activity::Broken(error) => return self.abandon(conn, error),
             Activity::Received(data) => Some(Event::Message { conn, lane, data }),
             Activity::Sent => Some(Event::Sent { conn, lane }),
@@ -275,6 +272,7 @@ impl<S: Supplier> Accord<S> {
             match due.remove() {
                 Timer::Return(set) => self.stock.give_back(set),
                 Timer::Probe(conn, waited) => self.probe(conn, waited),
+                Timer::Retry(retry) => self.retry(retry),
                 Timer::Period => self.pace.end_period(),
             }
         }

@@ -37,11 +37,14 @@ impl<S: Supplier> Accord<S> {
     /// [`join`](Self::join) for many groups in one system call, with a result for each.
     pub fn join_all(&mut self, groups: &[Host], options: &Join) -> Vec<Result<Group>> {
         let failed = |error: Error, addr| {
-            let error = error.context(format_args!("cannot join {addr}"));
-            match error.cause() {
+            let error = match error.cause() {
                 Some(Cause::NoRoute | Cause::NeedsZone) => error.with_cure("name the interface"),
+                Some(Cause::TooManyObjects) => error
+                    .with_message("the interface has 16384 groups, or this Accord 262144 objects")
+                    .with_cure("leave some; the interface's limit is for all programs together"),
                 _ => error,
-            }
+            };
+            error.context(format_args!("cannot join {addr}"))
         };
         if options.attach && options.send_only {
             let refuse = |addr| Err(failed(cannot_receive(), addr));

@@ -7,6 +7,7 @@
 //! together never all call the same one.
 
 use super::{Accord, Phase};
+use crate::options::check_rnr_timer;
 use crate::{uapi, Accept, Addr, Cause, Conn, Connect, Endpoint, Error, ErrorKind, Event, Info};
 use crate::{Listen, Prompt, Result, Supplier};
 use std::collections::{HashMap, VecDeque};
@@ -71,6 +72,10 @@ fn bad(message: String) -> Error {
     Error::new(ErrorKind::Cause(Cause::BadValue), message)
 }
 
+fn connected_already() -> Error {
+    bad("it is connected under this key already".into()).with_cure("give each mesh its own key")
+}
+
 impl<'a> Wiring<'a> {
     fn new(endpoint: Endpoint, rank: usize, ranks: &'a [Addr], options: &Mesh) -> Result<Self> {
         let (size, connect) = (ranks.len(), &options.connect);
@@ -90,6 +95,7 @@ impl<'a> Wiring<'a> {
             let message = "it takes a key of up to 32 bits, and neither a route nor confirm";
             return Err(bad(message.into()));
         }
+        check_rnr_timer(connect.min_rnr_timer)?;
         let deadline = connect.deadline.unwrap_or(DEFAULT_DEADLINE);
         if !(1..=u32::MAX.into()).contains(&deadline.as_millis()) {
             return Err(bad("the deadline must be 1 ms to 49 days".into()));
@@ -104,12 +110,7 @@ impl<'a> Wiring<'a> {
                 key: (connect.key << 32) | rank as u64,
                 ..connect.clone()
             },
-            accept: Accept {
-                data: Some(connect.data.clone()),
-                responder_resources: connect.responder_resources,
-                initiator_depth: connect.initiator_depth,
-                rnr_retry_count: connect.rnr_retry_count,
-            },
+            accept: connect.as_accept(),
             window: options.window.unwrap_or(DEFAULT_WINDOW).max(1),
             end: Instant::now() + deadline,
             uncalled: around.filter(|&peer| calls(rank, peer, size)).collect(),
@@ -126,11 +127,11 @@ impl<'a> Wiring<'a> {
     }
 
     /// The rank that a request is from, if it is one of this mesh.
-    fn caller(&self, info: &Info) -> Option<usize> {
-        let peer = info.key as u32 as usize;
-        let is_ours = info.endpoint.0 == self.endpoint.0
-            && info.key >> 32 == self.job
-            && self.ranks.get(peer)?.port == info.peer.port
+    fn caller(&self, endpoint: u64, (port, key): (u32, u64)) -> Option<usize> {
+        let peer = key as u32 as usize;
+        let is_ours = endpoint == self.endpoint.0
+            && key >> 32 == self.job
+            && self.ranks.get(peer)?.port == port
             && calls(peer, self.rank, self.ranks.len());
         (is_ours && self.up[peer].is_none()).then_some(peer)
     }
@@ -162,7 +163,8 @@ impl<S: Supplier> Accord<S> {
     /// no connection of the mesh is left.
     ///
     /// The endpoint listens meanwhile. If it listens before the peers learn its address, their
-    /// requests wait for this call, rather than be refused and sent again.
+    /// requests wait for this call, rather than be refused and sent again. One that you have been
+    /// shown is yours to accept first, or this fails at once.
     pub fn mesh(
         &mut self,
         endpoint: Endpoint,
@@ -179,6 +181,7 @@ impl<S: Supplier> Accord<S> {
             return Err(failed(Cause::NotInProfile.into()));
         }
         let before = state.listen.clone();
+        self.check_callers(&wiring).map_err(failed)?;
         let during = Listen {
             backlog: Some(uapi::MAX_BACKLOG as u32),
             deadline: options.connect.deadline,
@@ -200,10 +203,6 @@ impl<S: Supplier> Accord<S> {
     }
 
     fn wire(&mut self, wiring: &mut Wiring<'_>, progress: &mut dyn FnMut(Progress)) -> Result<()> {
-        // The caller may have seen some of the requests already.
-        for info in self.open_requests() {
-            self.answer_rank(wiring, &info)?;
-        }
         loop {
             while let Some(event) = self.events.pop_front() {
                 self.take_in(wiring, event, progress)?;
@@ -234,8 +233,7 @@ impl<S: Supplier> Accord<S> {
                     wiring.calling += 1;
                     continue;
                 }
-                Ok(_) => bad("it is connected under this key already".into())
-                    .with_cure("give each mesh its own key"),
+                Ok(_) => connected_already(),
                 Err(error) => error,
             };
             outcome = outcome.and(Err(wiring.blame(*peer, error)));
@@ -243,19 +241,50 @@ impl<S: Supplier> Accord<S> {
         outcome
     }
 
-    fn answer_rank(&mut self, wiring: &mut Wiring<'_>, info: &Info) -> Result<()> {
-        let (Some(peer), Some(state)) = (wiring.caller(info), self.conns.get_mut(&info.conn))
-        else {
-            return Ok(());
+    /// Fails if the caller holds a rank's request or connection, for which we would wait in vain.
+    fn check_callers(&self, wiring: &Wiring<'_>) -> Result<()> {
+        let is_unread = |conn| {
+            let mut events = self.events.iter();
+            events.any(|event| matches!(event, Event::Up(info) if info.conn == conn))
         };
-        wiring.peers.insert(info.conn, peer);
-        if state.ended || !matches!(state.phase, Phase::Asked(Prompt::Request, _)) {
-            return Ok(());
+        for (&conn, state) in self.conns.iter().filter(|(_, state)| !state.ended) {
+            let Some(peer) = state
+                .request
+                .and_then(|it| wiring.caller(state.endpoint, it))
+            else {
+                continue;
+            };
+            let error = match state.phase {
+                Phase::Asked(..) if state.shown => {
+                    let kind = ErrorKind::Cause(Cause::WrongState);
+                    Error::new(kind, "you have been shown its request")
+                        .with_cure("accept or reject that first")
+                }
+                Phase::Up if !is_unread(conn) => connected_already(),
+                _ => continue,
+            };
+            return Err(wiring.blame(peer, error));
         }
-        state.phase = Phase::Waiting;
-        let made = self.agree(Prompt::Request, info, &wiring.accept);
-        self.answers.push(made.map_err(|e| wiring.blame(peer, e))?);
         Ok(())
+    }
+
+    /// Takes a connection into the mesh if a rank asked for it, and accepts unless the caller has.
+    fn answer_rank(&mut self, wiring: &mut Wiring<'_>, info: &Info) {
+        let Some(state) = self.conns.get_mut(&info.conn) else {
+            return;
+        };
+        let Some(peer) = state
+            .request
+            .and_then(|it| wiring.caller(state.endpoint, it))
+        else {
+            return;
+        };
+        state.request = None;
+        wiring.peers.insert(info.conn, peer);
+        if !state.ended && matches!(state.phase, Phase::Asked(Prompt::Request, _)) {
+            state.phase = Phase::Waiting;
+            self.agree_soon(Prompt::Request, info, &wiring.accept);
+        }
     }
 
     fn take_in(
@@ -264,8 +293,8 @@ impl<S: Supplier> Accord<S> {
         event: Event,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<()> {
-        if let Event::Request(info) = &event {
-            self.answer_rank(wiring, info)?;
+        if let Event::Request(info) | Event::Up(info) = &event {
+            self.answer_rank(wiring, info);
         }
         let peer = event.info().and_then(|info| wiring.peers.get(&info.conn));
         let Some(&peer) = peer else {
@@ -298,14 +327,6 @@ impl<S: Supplier> Accord<S> {
             event => wiring.others.push_back(event),
         }
         Ok(())
-    }
-
-    fn open_requests(&self) -> Vec<Info> {
-        let open = self.conns.values().filter_map(|state| match &state.phase {
-            Phase::Asked(Prompt::Request, info) if !state.ended => Some((**info).clone()),
-            _ => None,
-        });
-        open.collect()
     }
 
     /// Gives the requests of strangers to a listener that accepts without events.

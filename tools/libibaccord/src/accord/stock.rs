@@ -3,7 +3,18 @@
 //! QPs on their way from the supplier and back.
 
 use crate::file::File;
-use crate::{Cause, Info, Need, Owner, Port, QpAttr, QpRef, Qpn, Result, Step, Supplier};
+use crate::{qp, Cause, Info, Need, Owner, Port, QpAttr, QpRef, Qpn, Result, Step, Supplier};
+use std::mem;
+
+/// How many QPs that cannot be reused are discarded in search of one that will do.
+const MAX_DISCARDS: usize = 4096;
+/// No InfiniBand or RoCE port carries a longer datagram.
+const USUAL_DATAGRAM: usize = 4096;
+
+/// The room that a UD QP needs for what comes by this path.
+pub(super) fn max_datagram(path: &QpAttr) -> usize {
+    qp::mtu(path).max(USUAL_DATAGRAM)
+}
 
 /// The QPs of one exchange, a lane each; or a lone UD QP.
 pub(super) struct Set<Q> {
@@ -11,6 +22,8 @@ pub(super) struct Set<Q> {
     pub(super) qpns: Vec<Qpn>,
     /// What they were moved to RTR with.
     pub(super) attr: QpAttr,
+    /// They are in ERR by our doing, so what they flush is no fault.
+    pub(super) stopped: bool,
     retired: bool,
 }
 
@@ -51,6 +64,7 @@ impl<S: Supplier> Stock<S> {
             port: &port,
             pkey_index: info.qp.pkey_index,
             qkey: None,
+            max_datagram: 0,
             info: Some(info),
         });
         self.take(needs, finish)
@@ -66,16 +80,13 @@ impl<S: Supplier> Stock<S> {
             qps: Vec::new(),
             qpns: Vec::new(),
             attr: QpAttr::default(),
+            stopped: false,
             retired: false,
         };
-        let supplier = &mut self.supplier;
         let taken = needs.enumerate().try_for_each(|(lane, need)| {
-            set.qps.push(supplier.supply(&need)?);
-            let qp = supplier.lend(&set.qps[lane]);
-            set.qpns.push(qp.qpn);
-            qp.init(need.port.port_num, need.pkey_index, need.qkey)?;
-            supplier.post_receives(&mut set.qps[lane])?;
-            finish(supplier.lend(&set.qps[lane]), lane)
+            self.add(&mut set, &need)?;
+            self.supplier.post_receives(&mut set.qps[lane])?;
+            finish(self.supplier.lend(&set.qps[lane]), lane)
         });
         if taken.is_err() {
             // The device may have been renamed.
@@ -90,16 +101,43 @@ impl<S: Supplier> Stock<S> {
         }
     }
 
+    /// Adds a QP to `set`, and moves it to INIT.
+    fn add(&mut self, set: &mut Set<S::Qp>, need: &Need<'_>) -> Result<()> {
+        let mut discards = 0..MAX_DISCARDS;
+        loop {
+            let mut qp = self.supplier.supply(need)?;
+            let lent = self.supplier.lend(&qp);
+            let was_used = lent.is_used();
+            let result = lent.init(need.port.port_num, need.pkey_index, need.qkey);
+            let is_refused = result
+                .as_ref()
+                .is_err_and(|it| it.errno() == Some(libc::EINVAL));
+            if !(was_used && is_refused && discards.next().is_some()) {
+                set.qpns.push(lent.qpn);
+                set.qps.push(qp);
+                return result;
+            }
+            lent.stop();
+            self.supplier.retire(&mut qp);
+            self.supplier.discard(qp);
+        }
+    }
+
     pub(super) fn lend<'a>(&'a self, set: &'a Set<S::Qp>) -> impl Iterator<Item = QpRef<'a>> {
         set.qps.iter().map(|qp| self.supplier.lend(qp))
     }
 
+    /// Puts them in ERR, after which no peer can reach memory through them.
+    pub(super) fn stop(&self, set: &mut Set<S::Qp>) {
+        if !mem::replace(&mut set.stopped, true) {
+            self.lend(set).for_each(QpRef::stop);
+        }
+    }
+
     pub(super) fn retire(&mut self, set: &mut Set<S::Qp>) {
-        if !std::mem::replace(&mut set.retired, true) {
-            for qp in &mut set.qps {
-                self.supplier.lend(qp).stop();
-                self.supplier.retire(qp);
-            }
+        self.stop(set);
+        if !mem::replace(&mut set.retired, true) {
+            set.qps.iter_mut().for_each(|qp| self.supplier.retire(qp));
         }
     }
 

@@ -19,6 +19,7 @@ pub(super) struct Target {
 
 impl Target {
     pub(super) fn create_ah(&self, pd: &Owned<ffi::ibv_pd>) -> Result<Owned<ffi::ibv_ah>> {
+        qp::check_ah_attr(&self.path)?;
         // SAFETY: The PD is valid, and the attributes outlive the call.
         unsafe {
             let ah = ffi::ibv_create_ah(pd.as_ptr(), &mut qp::ah_attr(&self.path, self.port_num));

@@ -2,18 +2,19 @@
 
 //! One open device of the ready-made supplier.
 
-use super::datagram::{self, Target, GRH};
+mod events;
+
+use super::datagram::{Target, GRH};
 use super::raw::{self, Owned, Slots};
 use super::VerbsConfig;
 use crate::poll::{self, Poller};
-use crate::{ffi, qp::check, Activity, Cause, Destination, Error, ErrorKind, Need, Owner, Port};
+use crate::{ffi, qp::check, Cause, Destination, Error, ErrorKind, Need, Owner, Port};
 use crate::{qp, Link, QpAttr, Qpn, Result, MULTICAST_QPN};
 use libc::{EINVAL, ENOMEM};
 use std::collections::{HashMap, VecDeque};
-use std::ffi::CStr;
-use std::mem::{self, MaybeUninit};
 use std::os::fd::BorrowedFd;
-use std::{io, ptr, sync::Arc};
+use std::time::{Duration, Instant};
+use std::{mem, ptr, sync::Arc};
 
 /// Completions that a CQ holds, the SRQ's aside. More QPs get more CQs.
 const CQ_SIZE: usize = 2048;
@@ -21,8 +22,11 @@ const CQ_SIZE: usize = 2048;
 /// A `wr_id` is a slot, with one of these bits unless it is a QP's own receive.
 const SEND: u64 = 1 << 32;
 const SHARED: u64 = 1 << 33;
+/// The bits above those tell a QP's work from that of an earlier QP with the same number.
+const SERIAL: u64 = 1 << 34;
 
-type Report<'a> = &'a mut dyn FnMut(Owner, Qpn, Activity);
+/// How long a QP that is no longer wanted waits for its last-WQE event, which some devices lack.
+const LAST_WQE_WAIT: Duration = Duration::from_secs(10);
 
 // In these structures, field order is teardown order.
 
@@ -36,6 +40,12 @@ struct Queue {
     completions: usize,
     kind: Kind,
     mtu: usize,
+    /// A multiple of [`SERIAL`].
+    serial: u64,
+    /// A slot that was posted twice could be written while it is read.
+    has_posted: bool,
+    /// It may still take receives from the SRQ. If it went now, their slots would be lost.
+    uses_srq: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -60,10 +70,14 @@ struct Buffers {
 struct Cq {
     cq: Owned<ffi::ibv_cq>,
     free: usize,
+    /// The entries of destroyed QPs, which may be in use until the next poll.
+    owed: usize,
 }
 
 pub(super) struct Device {
     queues: HashMap<Qpn, Queue>,
+    /// Those that are to be destroyed, and when at the latest.
+    unwanted: Vec<(Qpn, Instant)>,
     srq: Option<(Owned<ffi::ibv_srq>, Slots)>,
     cqs: Vec<Cq>,
     channel: Owned<ffi::ibv_comp_channel>,
@@ -72,6 +86,7 @@ pub(super) struct Device {
     config: VerbsConfig,
     index: u32,
     removed: bool,
+    serial: u64,
 }
 
 impl Device {
@@ -90,6 +105,7 @@ impl Device {
         };
         let mut device = Self {
             queues: HashMap::new(),
+            unwanted: Vec::new(),
             srq: None,
             cqs: Vec::new(),
             channel,
@@ -98,6 +114,7 @@ impl Device {
             config,
             index: port.device,
             removed: false,
+            serial: 0,
         };
         if let Some(depth) = config.srq {
             device.create_srq(depth)?;
@@ -151,7 +168,7 @@ impl Device {
         }?;
         // SAFETY: The CQ is valid.
         check(unsafe { ffi::ibv_req_notify_cq(cq.as_ptr(), 0) })?;
-        self.cqs.push(Cq { cq, free });
+        self.cqs.push(Cq { cq, free, owed: 0 });
         Ok(self.cqs.len() - 1)
     }
 
@@ -190,7 +207,7 @@ impl Device {
         let (qp_type, receive_size, shared) = match kind {
             Kind::Connected => (ffi::ibv_qp_type::IBV_QPT_RC, size, self.srq.is_some()),
             // A datagram that overran its buffer would stop the QP, and anybody can send one.
-            _ => (ffi::ibv_qp_type::IBV_QPT_UD, GRH + 4096, false),
+            _ => (ffi::ibv_qp_type::IBV_QPT_UD, GRH + need.max_datagram, false),
         };
         let receives = (!shared).then(|| Slots::new(&self.pd, receive_depth, receive_size));
         let buffers = Buffers {
@@ -221,6 +238,7 @@ impl Device {
             (Qpn((*qp.as_ptr()).qp_num), qp)
         };
         self.cqs[cq].free -= completions;
+        self.serial = self.serial.wrapping_add(SERIAL);
         let queue = Queue {
             qp,
             buffers: Some(buffers),
@@ -229,6 +247,9 @@ impl Device {
             completions,
             kind,
             mtu: need.port.mtu.into(),
+            serial: self.serial,
+            has_posted: false,
+            uses_srq: shared,
         };
         self.queues.insert(qpn, queue);
         Ok(qpn)
@@ -240,10 +261,11 @@ impl Device {
 
     pub(super) fn post_receives(&mut self, qpn: Qpn) -> Result<()> {
         let queue = self.queues.get_mut(&qpn).ok_or(Cause::BadHandle)?;
-        match queue.buffers.as_mut().and_then(|b| b.receives.as_mut()) {
-            Some(slots) => (0..slots.count).try_for_each(|slot| post_own(&queue.qp, slots, slot)),
-            None => Ok(()),
-        }
+        let slots = queue.buffers.as_mut().and_then(|b| b.receives.as_mut());
+        let Some(slots) = slots.filter(|_| !mem::replace(&mut queue.has_posted, true)) else {
+            return Ok(());
+        };
+        (0..slots.count).try_for_each(|slot| post_own(&queue.qp, queue.serial, slots, slot))
     }
 
     /// Frees the buffers, so that a resting QP locks no memory.
@@ -254,8 +276,28 @@ impl Device {
     }
 
     pub(super) fn destroy(&mut self, qpn: Qpn) {
+        match self.queues.get(&qpn) {
+            Some(queue) if queue.uses_srq && !self.removed => {
+                self.unwanted.push((qpn, Instant::now() + LAST_WQE_WAIT));
+            }
+            _ => self.destroy_now(qpn),
+        }
+    }
+
+    fn destroy_now(&mut self, qpn: Qpn) {
         if let Some(queue) = self.queues.remove(&qpn) {
-            self.cqs[queue.cq].free += queue.completions;
+            self.cqs[queue.cq].owed += queue.completions;
+        }
+    }
+
+    /// Destroys the QPs that are done with the SRQ. The CQs have just been polled.
+    fn sweep(&mut self) {
+        for (qpn, latest) in mem::take(&mut self.unwanted) {
+            let is_busy = self.queues.get(&qpn).is_some_and(|queue| queue.uses_srq);
+            match is_busy && !self.removed && Instant::now() < latest {
+                true => self.unwanted.push((qpn, latest)),
+                false => self.destroy_now(qpn),
+            }
         }
     }
 
@@ -291,176 +333,22 @@ impl Device {
             remote_qkey: to.path.qkey,
         });
         let slot = buffers.next_send;
-        let id = (slot, SEND | slot as u64);
+        let id = (slot, queue.serial | SEND | slot as u64);
         buffers.sends.send(&queue.qp, id, data, ud)?;
         buffers.next_send = (slot + 1) % buffers.sends.count;
         buffers.sending.push_back(ah);
         Ok(())
     }
-
-    pub(super) fn poll(
-        &mut self,
-        poller: &Poller,
-        ready: &[u64],
-        report: Report<'_>,
-    ) -> Result<()> {
-        if self.removed {
-            return Ok(());
-        }
-        let [completions, events] = self.fds().map(|(_, token)| ready.contains(&token));
-        let alive = (!completions || self.rearm()) && (!events || self.read_events(report));
-        for index in 0..self.cqs.len() {
-            self.poll_cq(index, report);
-        }
-        if !alive {
-            // Its descriptors would be readable for ever. The module ends the connections.
-            self.removed = true;
-            return self.fds().iter().try_for_each(|(fd, _)| poller.remove(*fd));
-        }
-        Ok(())
-    }
-
-    /// Arms the CQs that have signalled. Returns whether the device is still there.
-    fn rearm(&self) -> bool {
-        let (mut cq, mut context) = (ptr::null_mut(), ptr::null_mut());
-        for _ in &self.cqs {
-            // SAFETY: The channel is valid, and gives only CQs that are.
-            unsafe {
-                if ffi::ibv_get_cq_event(self.channel.as_ptr(), &mut cq, &mut context) != 0 {
-                    return is_drained();
-                }
-                ffi::ibv_ack_cq_events(cq, 1);
-                ffi::ibv_req_notify_cq(cq, 0);
-            }
-        }
-        true
-    }
-
-    /// Returns whether the device is still there.
-    fn read_events(&self, report: Report<'_>) -> bool {
-        use ffi::ibv_event_type::*;
-
-        loop {
-            let mut event = MaybeUninit::<ffi::ibv_async_event>::zeroed();
-            let event = event.as_mut_ptr();
-            // SAFETY: The context is valid, and `event` has room.
-            if unsafe { ffi::ibv_get_async_event(self.context.as_ptr(), event) } != 0 {
-                return is_drained();
-            }
-            // SAFETY: The call filled it in. The type is read as a number, because a newer
-            // kernel has types that the enum lacks.
-            let kind = unsafe { (&raw const (*event).event_type).cast::<u32>().read() };
-            let broken = |why| Some(Activity::Broken(Error::new(ErrorKind::Other, why)));
-            let activity = match kind {
-                _ if kind == IBV_EVENT_COMM_EST as u32 => Some(Activity::Arrived),
-                _ if kind == IBV_EVENT_QP_FATAL as u32 => broken("the QP failed"),
-                _ if kind == IBV_EVENT_QP_REQ_ERR as u32 => broken("the peer sent a bad request"),
-                _ if kind == IBV_EVENT_QP_ACCESS_ERR as u32 => broken("the peer was denied access"),
-                _ => None,
-            };
-            if let Some(activity) = activity {
-                // SAFETY: These types come with a QP, which is valid until the acknowledgement.
-                let qpn = Qpn(unsafe { (*(*event).element.qp).qp_num });
-                if let Some(queue) = self.queues.get(&qpn) {
-                    report(queue.owner, qpn, activity);
-                }
-            }
-            // SAFETY: The event came from the call above.
-            unsafe { ffi::ibv_ack_async_event(event) };
-            if kind == IBV_EVENT_DEVICE_FATAL as u32 {
-                return false;
-            }
-        }
-    }
-
-    /// Takes what the CQ held when it was armed, at least. What comes later signals again.
-    fn poll_cq(&mut self, index: usize, report: Report<'_>) {
-        const BATCH: usize = 32;
-
-        let cq = self.cqs[index].cq.as_ptr();
-        // SAFETY: The structure holds only numbers.
-        let mut batch: [ffi::ibv_wc; BATCH] = unsafe { mem::zeroed() };
-        // SAFETY: The CQ is valid.
-        for _ in 0..=unsafe { (*cq).cqe } as usize / BATCH {
-            // SAFETY: The CQ is valid, and `batch` has room.
-            let count = unsafe { ffi::ibv_poll_cq(cq, BATCH as i32, batch.as_mut_ptr()) };
-            for wc in batch.iter_mut().take(count.max(0) as usize) {
-                let activity = self
-                    .complete(wc)
-                    .unwrap_or_else(|e| Some(Activity::Broken(e)));
-                let qpn = Qpn(wc.qp_num);
-                if let Some((queue, activity)) = self.queues.get(&qpn).zip(activity) {
-                    report(queue.owner, qpn, activity);
-                }
-            }
-            if count < BATCH as i32 {
-                break;
-            }
-        }
-    }
-
-    fn complete(&mut self, wc: &mut ffi::ibv_wc) -> Result<Option<Activity>> {
-        let (slot, len) = (wc.wr_id as u32 as usize, wc.byte_len as usize);
-        let succeeded = wc.status == ffi::ibv_wc_status::IBV_WC_SUCCESS;
-        if let Some((srq, slots)) = self.srq.as_mut().filter(|_| wc.wr_id & SHARED != 0) {
-            let data = succeeded.then(|| slots.read(slot, len));
-            post_shared(srq, slots, slot)?;
-            return Ok(Some(Activity::Received(data.ok_or_else(|| failure(wc))?)));
-        }
-        let Some(queue) = self.queues.get_mut(&Qpn(wc.qp_num)) else {
-            return Ok(None);
-        };
-        let Some(buffers) = &mut queue.buffers else {
-            return Ok(None);
-        };
-        if wc.wr_id & SEND != 0 {
-            buffers.sending.pop_front();
-        }
-        let slots = match &mut buffers.receives {
-            _ if !succeeded => return Err(failure(wc)),
-            Some(slots) if wc.wr_id & SEND == 0 => slots,
-            _ => return Ok(Some(Activity::Sent)),
-        };
-        let data = slots.read(slot, len);
-        post_own(&queue.qp, slots, slot)?;
-        Ok(match queue.kind {
-            Kind::Connected => Some(Activity::Received(data)),
-            Kind::Unicast(home) => datagram::unicast(&self.context, home, wc, &data),
-            Kind::Multicast(link) => datagram::multicast(link, wc, data),
-        })
-    }
 }
 
-fn post_own(qp: &Owned<ffi::ibv_qp>, slots: &mut Slots, slot: usize) -> Result<()> {
+fn post_own(qp: &Owned<ffi::ibv_qp>, serial: u64, slots: &mut Slots, slot: usize) -> Result<()> {
     // SAFETY: The QP is valid, and so is the work request that `receive` gives.
     let post = |wr, bad| unsafe { ffi::ibv_post_recv(qp.as_ptr(), wr, bad) };
-    slots.receive(slot, slot as u64, post)
+    slots.receive(slot, serial | slot as u64, post)
 }
 
 fn post_shared(srq: &Owned<ffi::ibv_srq>, slots: &mut Slots, slot: usize) -> Result<()> {
     // SAFETY: The SRQ is valid, and so is the work request that `receive` gives.
     let post = |wr, bad| unsafe { ffi::ibv_post_srq_recv(srq.as_ptr(), wr, bad) };
     slots.receive(slot, SHARED | slot as u64, post)
-}
-
-/// Whether the read that has just failed did so only for want of events.
-fn is_drained() -> bool {
-    io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock
-}
-
-fn failure(wc: &ffi::ibv_wc) -> Error {
-    use ffi::ibv_wc_status::*;
-
-    // SAFETY: The call gives a static string for any status.
-    let text = unsafe { CStr::from_ptr(ffi::ibv_wc_status_str(wc.status)) };
-    let message = format!("QP {} failed: {}", wc.qp_num, text.to_string_lossy());
-    let error = Error::new(ErrorKind::Completion(wc.status), message);
-    match wc.status {
-        IBV_WC_RETRY_EXC_ERR => error.with_cure("check that the peer lives, and the path's MTU"),
-        IBV_WC_RNR_RETRY_EXC_ERR => error.with_cure("the peer must post more receives"),
-        IBV_WC_LOC_LEN_ERR | IBV_WC_REM_INV_REQ_ERR => {
-            error.with_cure("a message may have been longer than the receiver's buffer")
-        }
-        _ => error,
-    }
 }

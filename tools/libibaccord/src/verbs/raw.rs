@@ -4,9 +4,9 @@
 //!
 //! They do not borrow their parents: the structure that holds them drops the children first.
 
-use crate::{ffi, qp::check, Error, ErrorKind, Result};
+use crate::{ffi, limit, qp::check, Error, ErrorKind, Result};
 use std::ffi::{c_int, CStr};
-use std::{mem, ptr, ptr::NonNull, slice};
+use std::{io, mem, ptr, ptr::NonNull, slice};
 
 /// Invariant: `ptr` is valid until `destroy`, which only `drop` calls.
 pub(crate) struct Owned<T> {
@@ -30,12 +30,12 @@ impl<T> Owned<T> {
     ) -> Result<Self> {
         let Some(ptr) = NonNull::new(ptr) else {
             let error = Error::last(what);
-            return Err(match error.errno() {
-                Some(libc::ENOMEM) => error.with_cure(
-                    "raise the limit on locked memory (`ulimit -l`), or use fewer QPs and buffers",
-                ),
-                _ => error,
-            });
+            return Err(
+                match error.errno().and_then(|it| limit::of_verb(what, it)) {
+                    Some(cure) => error.with_cure(cure),
+                    None => error,
+                },
+            );
         };
         Ok(Self { ptr, destroy })
     }
@@ -63,6 +63,8 @@ pub(crate) fn open(name: &str) -> Result<Owned<ffi::ibv_context>> {
              and check `ibv_devices`",
         )
     };
+    // Without these, libibverbs would list no device, and might never look for its providers again.
+    limit::check_files(3)?;
     let mut count = 0;
     // SAFETY: `count` outlives the call.
     let list = unsafe { ffi::ibv_get_device_list(&mut count) };
@@ -81,7 +83,6 @@ pub(crate) fn open(name: &str) -> Result<Owned<ffi::ibv_context>> {
         let context = device.ok_or_else(missing).and_then(|&device| {
             let context = ffi::ibv_open_device(device);
             Owned::new(context, ffi::ibv_close_device, "ibv_open_device")
-                .map_err(|e| e.with_cure("check that you may write to /dev/infiniband/uverbs*"))
         });
         ffi::ibv_free_device_list(list);
         context
@@ -103,7 +104,11 @@ impl Slots {
         let mut memory = Vec::new();
         let len = count.saturating_mul(size);
         let reserved = memory.try_reserve_exact(len);
-        reserved.map_err(|error| Error::new(ErrorKind::Other, error.to_string()))?;
+        reserved.map_err(|_| {
+            Error::from(io::Error::from_raw_os_error(libc::ENOMEM))
+                .context(format_args!("cannot allocate {len} bytes of buffers"))
+                .with_cure("check `ulimit -v` and `ulimit -d`, or use fewer and smaller buffers")
+        })?;
         memory.resize(len, 0u8);
         let access = ffi::ibv_access_flags::IBV_ACCESS_LOCAL_WRITE.0 as c_int;
         // SAFETY: `pd` is valid, and the memory outlives the region.

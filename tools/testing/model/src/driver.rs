@@ -166,7 +166,7 @@ impl Driver<'_> {
             wait,
         };
         match self.host.holder() {
-            Some(slot) => self.host.slots[slot].conn.call(call),
+            Some(slot) => _ = self.host.slots[slot].conn.call(call),
             None => self.add(Held::default(), |seed| {
                 Conn::connect(NOW, rules, call, seed)
             }),
@@ -363,7 +363,7 @@ impl Link for Glue<'_> {
             sender: sender(self.side),
             crossed: crossed && !self.setup.has(Bug::HideCrossing),
             qpns: qpns(self.held.qpn, self.held.lanes),
-            data: &[],
+            ..Default::default()
         });
         let data = Data::new(&bytes.ok_or(SendFailed)?, 0);
         self.cm.send_rep(self.held.current, self.held.qpn, data)

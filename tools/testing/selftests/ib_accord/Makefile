@@ -1,11 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0
 
-TEST_GEN_PROGS := calls events no_memory compat c_library
+TEST_GEN_PROGS := calls events compat c_library c_ending c_layout
 TEST_GEN_PROGS_EXTENDED := unplug racer flood
 TEST_CARGO_PROGS := ib_accord_connections
 TEST_PROGS := cli-connect.sh cli-errors.sh cli-output.sh cli-stock.sh examples.sh library.sh
+TEST_PROGS += cli-options.sh doctor.sh
 TEST_PROGS += multicast.sh diagnosis.sh namespaces.sh lifecycle.sh cli-bench.sh limits.sh
 TEST_PROGS += races.sh
+
+TEST_PROGS += advice.sh quirks.sh
+TEST_GEN_PROGS_EXTENDED += quirks
+
+# Debian's kernel cannot be made to fail allocations. On any other, a skip is reported.
+ifeq ($(LAB_KERNEL),stock)
+TEST_GEN_PROGS_EXTENDED += no_memory
+else
+TEST_GEN_PROGS += no_memory
+endif
 
 include ../lib.mk
 
@@ -13,6 +24,10 @@ include ../lib.mk
 TOOLS ?= $(top_srcdir)/build/tools
 
 $(OUTPUT)/compat: CFLAGS += -m32
-$(OUTPUT)/c_library: CFLAGS += -I$(top_srcdir)/include
-$(OUTPUT)/c_library: LDLIBS += -L$(TOOLS) -Wl,-rpath,$(TOOLS) -libaccord -libverbs
-$(OUTPUT)/c_library: $(top_srcdir)/include/ibaccord.h
+$(OUTPUT)/quirks: CFLAGS += -shared -fPIC
+
+with_library := $(addprefix $(OUTPUT)/,c_library c_ending c_layout)
+$(with_library): CFLAGS += -I$(top_srcdir)/include
+$(with_library): LDLIBS += -L$(TOOLS) -Wl,-rpath,$(TOOLS) -libaccord -libverbs
+$(with_library): $(top_srcdir)/include/ibaccord.h
+$(OUTPUT)/c_ending: LDLIBS += -lrdmacm

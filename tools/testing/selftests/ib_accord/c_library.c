@@ -1,155 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* libibaccord, from C. One thread drives a context in each of nodes 1 and 2, through epoll. */
+/* libibaccord, from C. */
 
 #include <dirent.h>
-#include <sys/epoll.h>
 
-#include <ibaccord.h>
-
-#include "accord.h"
-
-#define OK(call) check_ok(call, #call, __LINE__)
-#define FAILS(call, error) (CHECK_EQ(call, -1), CHECK_EQ(errno, error))
-#define NEXT(end, type) next(end, IBACCORD_EVENT_##type, __LINE__)
-
-static struct end {
-	int node;
-	struct ibaccord *accord;
-	uint64_t endpoint;
-	struct ib_accord_addr addr;
-	const struct ibaccord_event *event;
-	/* For QPs of our own. */
-	struct ibv_pd *pd;
-	struct ibv_cq *cq;
-	int supplied, retired, returned, offers;
-} one = { .node = 1 }, two = { .node = 2 };
-
-static int poller;
-
-static int check_ok(int result, const char *what, int line)
-{
-	if (result < 0)
-		printf("# %s\n", ibaccord_error());
-	check_eq(result >= 0, true, what, __FILE__, line);
-	return result;
-}
-
-static struct ib_accord_addr parsed(const char *text)
-{
-	struct ib_accord_addr addr;
-
-	OK(ibaccord_parse_addr(text, &addr));
-	return addr;
-}
-
-static const char *shown(const struct ib_accord_addr *addr)
-{
-	static char text[IBACCORD_ADDRSTRLEN];
-
-	CHECK(ibaccord_format_addr(addr, text, sizeof(text)));
-	return text;
-}
-
-static const struct ibaccord_event *next(struct end *end, uint32_t type, int line)
-{
-	const struct ibaccord_event *event;
-	struct epoll_event ready;
-
-	for (;;) {
-		for (struct end *it = &one; it; it = it == &one ? &two : NULL) {
-			if (it->event)
-				continue;
-			it->event = ibaccord_get_event(it->accord, 0);
-			CHECK(it->event || errno == EAGAIN);
-		}
-		if (end->event)
-			break;
-		CHECK(epoll_wait(poller, &ready, 1, PATIENCE_MS) > 0);
-	}
-	event = end->event;
-	end->event = NULL;
-	if (event->type != type && event->error)
-		printf("# %s\n", event->error);
-	check_eq(event->type, type, "the event's type", __FILE__, line);
-	return event;
-}
-
-static void start(struct end *end, struct ibaccord *accord, const struct ibaccord_bind_attr *attr)
-{
-	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
-	char name[8];
-
-	OK(accord ? 0 : -1);
-	enter_node(end->node);
-	sprintf(name, "node%d", end->node);
-	CHECK_EQ(OK(ibaccord_lookup_host(name, &end->addr, 1)), 1);
-	end->addr.port = OK(ibaccord_bind(accord, &end->addr, attr, &end->endpoint));
-	end->accord = accord;
-	poller = poller ?: epoll_create1(0);
-	CHECK_EQ(epoll_ctl(poller, EPOLL_CTL_ADD, ibaccord_fd(accord), &event), 0);
-}
-
-static void start_both(const struct ibaccord_bind_attr *attr)
-{
-	start(&one, ibaccord_open_verbs(NULL), attr);
-	start(&two, ibaccord_open_verbs(NULL), attr);
-}
-
-static struct ibv_qp *supply(void *arg, const struct ibaccord_need *need)
-{
-	struct ibv_qp_init_attr attr = { .qp_type = need->qp_type, .cap = { 1, 1, 1, 1, 0 } };
-	struct end *end = arg;
-
-	FAILS(ibaccord_resting(end->accord), EBUSY);
-	FAILS(ibaccord_close(end->accord), EBUSY);
-	if (need->conn->key == ENOSPC) {
-		errno = ENOSPC;
-		return NULL;
-	}
-	for (struct ibv_device **it = ibv_get_device_list(NULL); !end->pd; it++)
-		if (ibv_get_device_index(*it) == (int)need->port->device)
-			end->pd = ibv_alloc_pd(ibv_open_device(*it));
-	end->cq = end->cq ?: ibv_create_cq(end->pd->context, 64, NULL, NULL, 0);
-	attr.send_cq = end->cq;
-	attr.recv_cq = end->cq;
-	end->supplied++;
-	return ibv_create_qp(end->pd, &attr);
-}
-
-static int post_receives(void *arg, struct ibv_qp *qp)
-{
-	struct ibv_recv_wr wr = { .wr_id = (uintptr_t)arg }, *bad;
-
-	CHECK_EQ(qp->state, IBV_QPS_INIT);
-	return ibv_post_recv(qp, &wr, &bad);
-}
-
-static void retire(void *arg, struct ibv_qp *qp)
-{
-	CHECK_EQ(qp->state, IBV_QPS_ERR);
-	((struct end *)arg)->retired++;
-}
-
-static void take_back(void *arg, struct ibv_qp *qp)
-{
-	CHECK_EQ(ibv_destroy_qp(qp), 0);
-	((struct end *)arg)->returned++;
-}
-
-static void observe(void *arg, const struct ibaccord_step *step)
-{
-	if (step->type == IBACCORD_STEP_ANSWER && step->code == IB_ACCORD_CONN_OFFER && !step->error)
-		((struct end *)arg)->offers += step->num_qpns;
-}
-
-static void start_own(struct end *end)
-{
-	start(end, ibaccord_open(&(struct ibaccord_supplier){
-		.arg = end, .supply = supply, .post_receives = post_receives, .retire = retire,
-		.take_back = take_back,
-	}), NULL);
-	OK(ibaccord_observe(end->accord, observe, end));
-}
+#include "c_library.h"
 
 static int threads(void)
 {
@@ -235,6 +89,42 @@ static void a_server_decides_and_data_flows(void)
 	CHECK_EQ(NEXT(&one, SENT)->handle, conn);
 	OK(ibaccord_unbind(one.accord, one.endpoint));
 	NEXT(&two, DOWN);
+}
+
+static int rnr_timer_when_up(struct end *end)
+{
+	return attr_of(ibaccord_qp(end->accord, NEXT(end, UP)->handle, 0)).min_rnr_timer;
+}
+
+static void each_side_sets_its_rnr_timer(void)
+{
+	struct ibaccord_connect_attr attr = {
+		.comp_mask = IBACCORD_CONN_MIN_RNR_TIMER, .min_rnr_timer = 32,
+	};
+	struct ibaccord_accept_attr accept = { .comp_mask = attr.comp_mask, .min_rnr_timer = 32 };
+	uint64_t request;
+
+	start_both(NULL);
+	FAILS(ibaccord_connect(one.accord, one.endpoint, &two.addr, &attr, NULL), EINVAL);
+	CHECK(strstr(ibaccord_error(), "RNR timer (0 to 31)"));
+
+	/* One of two who call is passive, and keeps its timer all the same. */
+	attr.min_rnr_timer = 0;
+	OK(ibaccord_connect(one.accord, one.endpoint, &two.addr, &attr, NULL));
+	attr.min_rnr_timer = 31;
+	OK(ibaccord_connect(two.accord, two.endpoint, &one.addr, &attr, NULL));
+	CHECK_EQ(rnr_timer_when_up(&one), 0);
+	CHECK_EQ(rnr_timer_when_up(&two), 31);
+
+	OK(ibaccord_listen(two.accord, two.endpoint, NULL));
+	attr = (struct ibaccord_connect_attr){ .key = 1 };
+	OK(ibaccord_connect(one.accord, one.endpoint, &two.addr, &attr, NULL));
+	request = NEXT(&two, REQUEST)->handle;
+	FAILS(ibaccord_accept(two.accord, request, &accept), EINVAL);
+	accept.min_rnr_timer = 12;
+	OK(ibaccord_accept(two.accord, request, &accept));
+	CHECK_EQ(rnr_timer_when_up(&one), 18);
+	CHECK_EQ(rnr_timer_when_up(&two), 12);
 }
 
 static void a_batch_goes_on_past_a_refusal(void)
@@ -372,16 +262,27 @@ static void mistakes_are_named(void)
 	CHECK(room[0] == 19 && room[1] == 147 && room[2] == 144);
 }
 
+static void a_users_monitors_are_limited_over_all_contexts(void)
+{
+	for (int i = 0; i < 32; i++)
+		OK(ibaccord_monitor(ibaccord_open(NULL)));
+	FAILS(ibaccord_monitor(ibaccord_open(NULL)), EMFILE);
+	CHECK(strstr(ibaccord_error(), "the user has 32 monitors"));
+	CHECK(!strstr(ibaccord_error(), "another Accord"));
+}
+
 int main(void)
 {
 	static const struct test tests[] = {
 		TEST(both_call_on_qps_of_their_own),
 		TEST(a_server_decides_and_data_flows),
+		TEST(each_side_sets_its_rnr_timer),
 		TEST(a_batch_goes_on_past_a_refusal),
 		TEST(a_lookup_leads_to_datagrams),
 		TEST(groups_and_their_qps),
 		TEST(routes_and_lists),
 		TEST(mistakes_are_named),
+		TEST(a_users_monitors_are_limited_over_all_contexts),
 	};
 
 	return run_tests(tests, COUNT(tests));

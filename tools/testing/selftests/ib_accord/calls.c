@@ -310,7 +310,8 @@ static void module_methods(void)
 	CHECK_METHOD(MODULE, QUERY, 0, RANGE(OUT_VERSION, 0, 0, ANY_U64),
 		     OPTIONAL(BUFFER(OUT_PORTS, list, sizeof(list))),
 		     OPTIONAL(BUFFER(OUT_COUNTERS, list, sizeof(list))),
-		     OPTIONAL(BUFFER(OUT_OBJECTS, list, sizeof(list))));
+		     OPTIONAL(BUFFER(OUT_OBJECTS, list, sizeof(list))),
+		     RANGE(PORT_STRIDE, 8, 1, 1024), RANGE(OBJECT_STRIDE, 8, 1, 1024));
 	CHECK_EQ(run(fd, query), 0);
 	CHECK_EQ(attrs_of(query)[0].data, IB_ACCORD_ABI_VERSION);
 	CHECK_EQ(attrs_of(query)[1].len, sizeof(counters[0]));
@@ -318,6 +319,30 @@ static void module_methods(void)
 	check_list(AT(OUT_PORTS), sizeof(struct ib_accord_port));
 	check_list(AT(OUT_OBJECTS), sizeof(struct ib_accord_info));
 	CHECK_METHOD(MODULE, MONITOR, 0);
+}
+
+/* As for a caller whose header is from an earlier or a later release. */
+static void lists_have_the_callers_stride(void)
+{
+	struct {
+		struct ib_accord_info info;
+		__u64 later;
+	} wide[2];
+	char narrow[2][24];
+
+	start();
+	bind_in(fd, NULL);
+	bind_in(fd, NULL);
+	memset(wide, 0xff, sizeof(wide));
+	DO(fd, MODULE, QUERY, 0, BUFFER(OUT_OBJECTS, wide, sizeof(wide)),
+	   NUMBER(OBJECT_STRIDE, sizeof(wide[0])));
+	DO(fd, MODULE, QUERY, 0, BUFFER(OUT_OBJECTS, narrow, sizeof(narrow)),
+	   NUMBER(OBJECT_STRIDE, sizeof(narrow[0])));
+	for (size_t i = 0; i < COUNT(wide); i++) {
+		CHECK_EQ(wide[i].info.pid, getpid());
+		CHECK_EQ(wide[i].later, 0);
+		CHECK(!memcmp(narrow[i], &wide[i], sizeof(narrow[i])));
+	}
 }
 
 static void endpoint_methods(void)
@@ -493,8 +518,11 @@ static void route_methods(void)
 	us = bind_in(fd, NULL);
 	REFUSED(CALL(ROUTE, RESOLVE, 0, ADDR(PEER, HERE, 0), ADDR(LOCAL, HERE, 1)), EINVAL,
 		BAD_VALUE, AT(LOCAL));
+	REFUSED(CALL(ROUTE, RESOLVE, 0, ADDR(PEER, HERE, 0),
+		     NUMBER(FLAGS, IB_ACCORD_RESOLVE_ROCE_V1 | IB_ACCORD_RESOLVE_ROCE_V2)),
+		EINVAL, BAD_VALUE, AT(FLAGS));
 	route = CHECK_METHOD(ROUTE, RESOLVE, 0, REQUIRED(ADDR(PEER, HERE, 0)),
-			     OPTIONAL(ADDR(LOCAL, HERE, 0)), RANGE(FLAGS, 0, 0, 1),
+			     OPTIONAL(ADDR(LOCAL, HERE, 0)), RANGE(FLAGS, 0, 0, 7),
 			     RANGE(TOS, 0, 0, 255), DEADLINE);
 	CHECK_EQ(EXPECT(fd, RESOLVED).hdr.handle, route);
 	REFUSED(CONNECT("192.0.2.2", 7000, NUMBER(ROUTE, route)), EINVAL, BAD_VALUE, AT(PEER));
@@ -553,6 +581,7 @@ int main(void)
 		TEST(a_batch_stops_at_its_first_failure),
 		TEST(unknown_methods),
 		TEST(module_methods),
+		TEST(lists_have_the_callers_stride),
 		TEST(endpoint_methods),
 		TEST(binds_that_cannot_be),
 		TEST(connects_that_cannot_be),

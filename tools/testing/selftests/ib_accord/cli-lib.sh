@@ -13,6 +13,22 @@ start() {
 	defer last_lines "$TMP/$1" "$TMP/$1.err"
 }
 
+# start_stuck NAME NODE COMMAND...: as `start`, but its first line blocks until `unstick NAME`.
+start_stuck() {
+	mkfifo "$TMP/$1.pipe"
+	exec {stuck}<>"$TMP/$1.pipe"
+	printf '%65536s' '' >&"$stuck"
+	ip netns exec "node$2" "${NOBODY[@]}" "${@:3}" >"$TMP/$1.pipe" 2>"$TMP/$1.err" {stuck}>&- &
+	pids[$1]=$!
+	wait_until 60 grep -q pipe_write "/proc/$!/wchan"
+}
+
+# Returns when its output has ended.
+unstick() {
+	exec {unstuck}<"$TMP/$1.pipe" {stuck}>&-
+	timeout 120 cat <&"$unstuck" >"$TMP/$1"
+}
+
 # As `tail`, without the cost of starting a program under emulation.
 last_lines() {
 	local file lines

@@ -62,6 +62,18 @@ too_few_datagrams_are_a_failure() {
 		'[["239.1.2.3","239.1.2.4"],1]'
 }
 
+a_slow_member_prints_what_came_in_time() {
+	member deaf 1 239.1.2.6 --no-attach
+	member first 1 239.1.2.6 --count 1
+	keep_sending first send 2 239.1.2.6
+	start_stuck slow 1 ibaccord join 239.1.2.6 --dev "${NETDEV}1" --hold 0 --count 100
+	member quick 1 239.1.2.6 --count 101
+	send 2 239.1.2.6 --count 101
+	ends quick 0
+	unstick slow
+	ends slow 0
+}
+
 # socat_send ADDRESS
 socat_send() {
 	ip netns exec node2 socat -u - "$1,so-bindtodevice=ib2" <<<tick
@@ -158,5 +170,5 @@ else
 		a_sender_outlives_its_qp)
 fi
 
-ktap_main "${by_fabric[@]}" too_few_datagrams_are_a_failure resolve_prints_the_chain \
-	show_and_monitor_tell_of_each_object
+ktap_main "${by_fabric[@]}" too_few_datagrams_are_a_failure a_slow_member_prints_what_came_in_time \
+	resolve_prints_the_chain show_and_monitor_tell_of_each_object

@@ -38,7 +38,9 @@ static void a_join_is_announced_with_its_source(void)
 
 	enter_node(1);
 	fd = open_accord(0);
+	/* mcfilter is empty unless the newest group has a source, and other terms add groups. */
 	DO(fd, GROUP, JOIN, 0, ADDR(GROUP, "232.1.2.3", 0), NUMBER(IFINDEX, interface_of(1)),
+	   NUMBER(TERMS, IB_ACCORD_TERMS_SHARE),
 	   BUFFER(SOURCES, ip_in(&source, "192.0.2.2", 0)->addr, 16));
 	CHECK_EQ(EXPECT(fd, JOINED).group.ifindex, interface_of(1));
 	CHECK_EQ(system("grep -q '0xe8010203 0xc0000202' /proc/net/mcfilter"), 0);

@@ -137,6 +137,34 @@ monitor_follows_each_change() {
 		"$LIVES"
 }
 
+# a_slow_monitor_shows_or_counts CHANGES MISSED
+a_slow_monitor_shows_or_counts() {
+	local nowhere
+
+	start_stuck monitor 1 ibaccord monitor --json --hold 0
+	# A route that fails at once has one state.
+	mapfile -t nowhere < <(yes 203.0.113.1 | head -n "$1")
+	expect_fail node1 "${NOBODY[@]}" ibaccord resolve "${nowhere[@]}" &>/dev/null
+	unstick monitor
+	ends monitor 0
+	expect_eq "$(jq -cs 'map(.missed | numbers) | [length, add]' "$TMP/monitor")" "[$(($1 - $2)),$2]"
+}
+
+has_connection() {
+	[[ $(node1 ibaccord show connections) == *"$1"* ]]
+}
+
+a_connect_is_active_until_it_takes_a_request() {
+	start monitor 1 ibaccord monitor --json
+	awaits monitor monitoring
+	connect lost 1 192.0.2.99 --deadline 600
+	wait_until 60 has_connection resolving
+	expect_eq "$(node1 ibaccord show --json connections | jq -c '[.state, .role]')" '["resolving","active"]'
+	kill "${pids[lost]}"
+	wait_until 60 has_printed monitor '"role":"active","state":"ended"'
+	expect_fail has_printed monitor passive
+}
+
 trace_events_cover_each_change() {
 	local instance=/sys/kernel/tracing/instances/ib_accord_selftest server
 
@@ -154,4 +182,5 @@ trace_events_cover_each_change() {
 
 ktap_main resolve_prints_the_chain resolve_says_where_it_breaks_and_what_to_check \
 	show_names_owners_and_keeps_users_apart counters_follow_retries_rejects_and_timeouts \
-	monitor_follows_each_change trace_events_cover_each_change
+	monitor_follows_each_change "a_slow_monitor_shows_or_counts "{"2000 0","4200 104"} \
+	a_connect_is_active_until_it_takes_a_request trace_events_cover_each_change

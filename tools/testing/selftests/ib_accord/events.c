@@ -229,14 +229,15 @@ static void a_monitor_counts_what_it_has_no_room_for(void)
 		for (ssize_t at = 0; at < length; at += event->hdr.length) {
 			event = (void *)&buffer[at];
 			CHECK_EQ(event->hdr.type, IB_ACCORD_EVENT_STATE);
-			CHECK_EQ(event->missed, 0);
+			/* The oldest have made room, and the first that is left tells of them. */
+			CHECK_EQ(event->missed, seen ? 0 : 2 * rounds - IB_ACCORD_MAX_UNREAD);
 			CHECK_EQ(event->info.state,
 				 seen++ % 2 ? IB_ACCORD_STATE_ENDED : IB_ACCORD_STATE_BOUND);
 		}
 	}
 	CHECK_EQ(seen, IB_ACCORD_MAX_UNREAD);
 	bind_in(us.fd, NULL);
-	CHECK_EQ(EXPECT(monitor, STATE).state.missed, 2 * rounds - seen);
+	CHECK_EQ(EXPECT(monitor, STATE).state.missed, 0);
 }
 
 int main(void)

@@ -21,4 +21,7 @@ ktap_main "library "{own_qps_rest_and_are_reused,own_qps_come_up_without_an_rtu}
 	"library "{qps_receive_only_while_attached,an_attach_that_fails_ends_the_join} \
 	"library "{a_mesh_spends_nothing_twice,a_mesh_names_who_is_missing_and_leaves_nothing} \
 	"library "{many_requests_both_ways_keep_moving,absent_peers_hold_up_nobody} \
+	"library "{a_reject_and_an_early_close_stop_the_qps,a_mesh_that_fails_stops_its_qps} \
+	"library "{a_connect_takes_over_only_what_was_not_shown,a_mesh_leaves_a_shown_request_to_the_caller} \
+	"library "{a_shortage_ends_a_connection_only_if_it_lasts,an_endpoints_failed_qp_is_replaced} \
 	"library a_route_serves_a_connect_and_a_join"

@@ -1,42 +1,72 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Runs whole jobs through the raw ABI, and checks that they leave nothing behind. On a kernel with
- * CONFIG_FAILSLAB, each job is run again for each allocation of its calls, with that one failing.
+ * Runs whole jobs through the raw ABI, once for each allocation that they make, with that one
+ * failing. Allocations are either a call's own, or made for the module by a CM handler or a worker.
  */
 
 #include "accord.h"
 
 #define HERE "192.0.2.1"
 #define DEBUGFS "/sys/kernel/debug/"
+#define FAILSLAB DEBUGFS "failslab/"
+#define PLENTY (1 << 30)
+#define KSFT_SKIP 4
 
 #define TRY(fd, ...) try_call(fd, CALL(__VA_ARGS__))
 
-/* A failed copy from or to user space would be a second kind of fault, so a filter hides those. */
+/* What each test starts with. */
 static struct knob {
 	const char *path, *value;
 	char before[32];
 } knobs[] = {
-	{ .path = DEBUGFS "failslab/ignore-gfp-wait", .value = "N" },
-	{ .path = DEBUGFS "failslab/verbose", .value = "0" },
+	{ .path = FAILSLAB "probability", .value = "0" },
+	{ .path = FAILSLAB "ignore-gfp-wait", .value = "N" },
+	{ .path = FAILSLAB "verbose", .value = "0" },
+	{ .path = FAILSLAB "require-start", .value = "0" },
+	{ .path = FAILSLAB "require-end", .value = "0xffffffffffffffff" },
+	{ .path = FAILSLAB "space", .value = "0" },
+	{ .path = FAILSLAB "times", .value = "0" },
+	/* A failed copy from or to user space would be a second kind of fault. */
 	{ .path = DEBUGFS "fail_usercopy/require-end", .value = "0" },
 };
 
 /* The number of the allocation that is to fail, counted from the next. 0 if none is. */
 static int countdown;
-static int fail_nth = -1, observer;
+/* Open while calls are made to fail. */
+static int fail_nth = -1;
+static int observer;
 
-static void set_knobs(bool restore)
+static void get(const char *path, char text[32])
 {
-	for (struct knob *knob = knobs; knob < knobs + COUNT(knobs); knob++) {
-		const char *value = restore ? knob->before : knob->value;
-		int fd = open(knob->path, O_RDWR);
+	int fd = open(path, O_RDONLY);
 
-		if (fd < 0)
-			continue;
-		CHECK(restore || read(fd, knob->before, sizeof(knob->before) - 1) > 0);
-		CHECK(write(fd, value, strlen(value)) > 0);
-		close(fd);
-	}
+	memset(text, 0, 32);
+	CHECK(read(fd, text, 31) > 0);
+	close(fd);
+}
+
+static void set(const char *path, const char *text)
+{
+	int fd = open(path, O_WRONLY);
+
+	CHECK(write(fd, text, strlen(text)) > 0);
+	close(fd);
+}
+
+static int get_number(const char *path)
+{
+	char text[32];
+
+	get(path, text);
+	return atoi(text);
+}
+
+static void set_number(const char *path, unsigned long number)
+{
+	char text[32];
+
+	snprintf(text, sizeof(text), "%lu", number);
+	set(path, text);
 }
 
 static void arm(void)
@@ -176,6 +206,23 @@ static void rdma_cm(int client, int server)
 	connection(client, server, IB_ACCORD_PROFILE_RDMA_CM);
 }
 
+static void lookup(int client, int server)
+{
+	__u64 ours = TRY(client, ENDPOINT, BIND, 0, ADDR(LOCAL, HERE, 0),
+			 NUMBER(FLAGS, IB_ACCORD_BIND_DATAGRAM));
+	__u64 theirs = TRY(server, ENDPOINT, BIND, 0, ADDR(LOCAL, NULL, 7000),
+			   NUMBER(FLAGS, IB_ACCORD_BIND_DATAGRAM));
+	union event event;
+
+	TRY(server, ENDPOINT, LISTEN, theirs);
+	TRY(client, ENDPOINT, CONNECT, ours, ADDR(PEER, HERE, 7000), NUMBER(CM_TIMEOUT, 20));
+	event = EXPECT(server, REQUEST);
+	TRY(server, CONN, ACCEPT, event.hdr.handle, NUMBER(EXCHANGE, event.conn.exchange), NEW_QP,
+	    NUMBER(QKEY, 7));
+	EXPECT(server, FOUND);
+	EXPECT(client, FOUND);
+}
+
 static void watched_route(int fd, int monitor)
 {
 	static char list[1 << 16];
@@ -250,15 +297,21 @@ static void run_job(void (*job)(int, int))
 	check_idle();
 }
 
-static void exhaust(void (*job)(int, int))
+/* The first run, in which nothing fails, finds the path. */
+static void prepare(void (*job)(int, int))
 {
-	int nth = 0;
-
+	for (struct knob *knob = knobs; knob < knobs + COUNT(knobs); knob++)
+		set(knob->path, knob->value);
 	enter_node(1);
 	observer = open_accord(0);
 	run_job(job);
-	if (access(knobs[0].path, W_OK))
-		return;
+}
+
+static void fail_calls(void (*job)(int, int))
+{
+	int nth = 0;
+
+	prepare(job);
 	fail_nth = open("/proc/thread-self/fail-nth", O_RDWR);
 	CHECK(fail_nth >= 0);
 	while (!countdown) {
@@ -270,38 +323,96 @@ static void exhaust(void (*job)(int, int))
 	printf("# %d allocations failed in turn\n", nth - 1);
 }
 
-static void a_native_connection_leaves_nothing(void)
+/* From now on, only an allocation with the module on its stack can fail. */
+static void aim_at_the_module(void)
 {
-	exhaust(native);
+	FILE *symbols = fopen("/proc/kallsyms", "r");
+	unsigned long start = -1, end = 0;
+	size_t size = 0;
+	char *line = NULL;
+
+	CHECK(symbols);
+	while (getline(&line, &size, symbols) > 0) {
+		char *rest;
+		unsigned long address = strtoul(line, &rest, 16);
+
+		if (strchr("tT", rest[1]) && strstr(rest, "[ib_accord]")) {
+			start = address < start ? address : start;
+			end = address > end ? address : end;
+		}
+	}
+	free(line);
+	fclose(symbols);
+	CHECK(start < end);
+	set_number(FAILSLAB "require-start", start);
+	set_number(FAILSLAB "require-end", end | (getpagesize() - 1));
 }
 
-static void an_rdma_cm_connection_leaves_nothing(void)
+/*
+ * No caller could be told of these failures, so the job must end as if there had been none.
+ *
+ * failslab lets allocations pass while they fit in `space`, from which it takes their sizes. So
+ * what a run has used is the space with which the next one fails an allocation earlier.
+ */
+static void fail_the_rest(void (*job)(int, int))
 {
-	exhaust(rdma_cm);
+	int failures = 0;
+	__u64 rejects;
+
+	prepare(job);
+	rejects = counter(observer, IB_ACCORD_COUNTER_REJECTS);
+	aim_at_the_module();
+	/* A task that has a countdown is spared all other failures. */
+	set_number("/proc/thread-self/fail-nth", PLENTY);
+	for (int space = PLENTY; space; space -= get_number(FAILSLAB "space")) {
+		alarm(DEADLINE_S);
+		set_number(FAILSLAB "space", space);
+		set_number(FAILSLAB "times", 1);
+		set_number(FAILSLAB "probability", 100);
+		run_job(job);
+		set_number(FAILSLAB "probability", 0);
+		failures += !get_number(FAILSLAB "times");
+	}
+	CHECK_EQ(counter(observer, IB_ACCORD_COUNTER_REJECTS), rejects);
+	CHECK(failures > 1);
+	printf("# %d allocations failed in turn\n", failures);
 }
 
-static void a_route_and_a_monitor_leave_nothing(void)
-{
-	exhaust(watched_route);
-}
+#define JOB(how, job) static void how##_of_##job(void) { how(job); }
 
-static void groups_leave_nothing(void)
-{
-	exhaust(groups);
-}
+JOB(fail_calls, native)
+JOB(fail_calls, rdma_cm)
+JOB(fail_calls, watched_route)
+JOB(fail_calls, groups)
+JOB(fail_the_rest, native)
+JOB(fail_the_rest, rdma_cm)
+JOB(fail_the_rest, lookup)
+JOB(fail_the_rest, groups)
 
 int main(void)
 {
 	static const struct test tests[] = {
-		TEST(a_native_connection_leaves_nothing),
-		TEST(an_rdma_cm_connection_leaves_nothing),
-		TEST(a_route_and_a_monitor_leave_nothing),
-		TEST(groups_leave_nothing),
+		TEST(fail_calls_of_native),
+		TEST(fail_calls_of_rdma_cm),
+		TEST(fail_calls_of_watched_route),
+		TEST(fail_calls_of_groups),
+		TEST(fail_the_rest_of_native),
+		TEST(fail_the_rest_of_rdma_cm),
+		TEST(fail_the_rest_of_lookup),
+		TEST(fail_the_rest_of_groups),
 	};
 	int status;
 
-	set_knobs(false);
-	status = run_tests(tests, COUNT(tests));
-	set_knobs(true);
+	for (struct knob *knob = knobs; knob < knobs + COUNT(knobs); knob++) {
+		if (access(knob->path, W_OK)) {
+			printf("KTAP version 1\n1..0 # SKIP cannot write %s\n", knob->path);
+			return KSFT_SKIP;
+		}
+		get(knob->path, knob->before);
+	}
+	/* The last is for InfiniBand: on RoCE a join is complete when its call returns. */
+	status = run_tests(tests, COUNT(tests) - !on_infiniband());
+	for (struct knob *knob = knobs; knob < knobs + COUNT(knobs); knob++)
+		set(knob->path, knob->before);
 	return status;
 }

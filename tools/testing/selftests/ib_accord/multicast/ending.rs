@@ -20,7 +20,11 @@ fn add_lanes(trial: &mut Trial) -> Vec<usize> {
 
 /// A trial in which the first file holds claims of all terms.
 pub fn claimed() -> Trial {
-    let mut trial = Trial::new(Link::main);
+    claimed_on(Link::main)
+}
+
+pub fn claimed_on(link: fn(u8) -> Link) -> Trial {
+    let mut trial = Trial::new(link);
     for terms in TERMS {
         for lane in add_lanes(&mut trial) {
             trial.take(lane, Claim(0, terms));
@@ -63,7 +67,8 @@ pub fn assert_put_back(trial: &mut Trial) {
     flip_sockets(trial);
     trial.check();
     wait(|| {
-        let ours = fabric::members(None).into_iter().filter(|it| it.node == 1);
+        let members = fabric::members(None).into_iter();
+        let ours = members.filter(|it| it.node == trial.link.hca);
         let ours: Vec<Ipv6Addr> = ours.map(|record| record.mgid).collect();
         trial.lanes.iter().try_for_each(|lane| {
             let holds = ours.contains(&lane.mgid) == lane.has_socket;

@@ -23,7 +23,7 @@ pub fn mgid(link: &Link, group: IpAddr) -> Ipv6Addr {
     (prefix.to_bits() | bits).into()
 }
 
-fn hex(text: &str) -> u32 {
+pub fn hex(text: &str) -> u32 {
     u32::from_str_radix(text.trim_start_matches("0x"), 16).unwrap()
 }
 

@@ -10,13 +10,18 @@ mod trial;
 
 mod ending;
 mod join;
+mod qos;
+mod quiet;
 mod recovery;
 mod refusal;
 mod reports;
+mod stacked;
 mod terms;
+mod waiting;
 
 use ibaccord::Terms::{Bypass, Share};
 use net::Family::{V4, V6};
+use quiet::Protocol::{IgmpV2, IgmpV3, MldV1, MldV2};
 use std::time::{Duration, Instant};
 
 /// How long anything may take. Only a failing case waits this long.
@@ -64,6 +69,18 @@ fn cases() -> Vec<(&'static str, fn())> {
         reports::the_membership_survives_another_hosts_leave(V4),
         reports::the_membership_survives_another_hosts_leave(V6),
         recovery::qps_outlast_down_and_up(),
+        waiting::for_the_port(),
+    ];
+    let on_roce = cases![
+        qos::the_default_is_rdma_cms(),
+        qos::beside_mckey(),
+        qos::a_join_that_waited_has_the_default(),
+        qos::the_priority_follows_on_a_vlan(),
+        stacked::on_a_vlan(),
+        stacked::on_a_macvlan(),
+        stacked::on_an_ipvlan(),
+        stacked::in_a_vrf(),
+        stacked::an_ethernet_bond_fails_over(),
     ];
     let on_infiniband = cases![
         join::sockets_and_qps_exchange_datagrams(),
@@ -91,10 +108,21 @@ fn cases() -> Vec<(&'static str, fn())> {
         recovery::the_subnet_manager_restarts(),
         recovery::qps_follow_a_new_mlid(),
         recovery::the_pkey_moves_under_a_child(),
-        recovery::a_silent_sa_is_asked_again_until_the_deadline(),
+        waiting::for_a_silent_sa(),
+        waiting::for_the_subnet_manager(),
+        quiet::only_a_leave_is_answered(IgmpV2),
+        quiet::only_a_leave_is_answered(IgmpV3),
+        quiet::only_a_leave_is_answered(MldV1),
+        quiet::only_a_leave_is_answered(MldV2),
+        qos::the_group_stays_open_to_ipoib(),
+        stacked::terms_hold_in_a_container(),
+        stacked::terms_hold_in_a_vrf(),
+        stacked::an_ipoib_bond_fails_over(),
+        stacked::an_ipoib_bond_fails_over_during_a_join(),
+        stacked::an_ipoib_bond_loses_an_hca(),
         join::a_thousand_groups(),
     ];
-    cases.extend(on_infiniband.into_iter().filter(|_| net::is_ib()));
+    cases.extend(if net::is_ib() { on_infiniband } else { on_roce });
     cases
 }
 

@@ -67,6 +67,8 @@ pub struct Link {
     pub name: String,
     pub index: u32,
     pub pkey: u16,
+    /// The number of the device that it sends through.
+    pub hca: u8,
 }
 
 impl Link {
@@ -82,6 +84,7 @@ impl Link {
             name: name.into(),
             index,
             pkey: 0xffff,
+            hca: node,
         }
     }
 
@@ -91,7 +94,7 @@ impl Link {
         Self::named(node, &format!("{kind}{node}"))
     }
 
-    /// The P_Key child that multicast.sh made.
+    /// The P_Key child, or the stacked interface, that multicast.sh made.
     pub fn child(node: u8) -> Self {
         let (pkey, rest) = (0x8005, Self::named(node, "child"));
         Self { pkey, ..rest }
@@ -158,17 +161,43 @@ impl Socket {
 
     /// A raw socket for IGMP, or for ICMPv6.
     pub fn raw(link: &Link, family: Family) -> Self {
+        match family {
+            Family::V4 => Self::open_raw(link, libc::AF_INET, libc::IPPROTO_IGMP),
+            Family::V6 => Self::open_raw(link, libc::AF_INET6, libc::IPPROTO_ICMPV6),
+        }
+    }
+
+    /// One that gets a copy of each UDP datagram, with its IPv4 header.
+    pub fn raw_udp(link: &Link) -> Self {
+        Self::open_raw(link, libc::AF_INET, libc::IPPROTO_UDP)
+    }
+
+    fn open_raw(link: &Link, domain: libc::c_int, protocol: libc::c_int) -> Self {
         enter(link.node);
-        let (domain, protocol) = match family {
-            Family::V4 => (libc::AF_INET, libc::IPPROTO_IGMP),
-            Family::V6 => (libc::AF_INET6, libc::IPPROTO_ICMPV6),
-        };
         // SAFETY: The call takes no pointer, and the new descriptor has no other owner.
         let inner = unsafe {
             let kind = libc::SOCK_RAW | libc::SOCK_CLOEXEC;
             UdpSocket::from_raw_fd(checked(libc::socket(domain, kind, protocol)))
         };
         Self::new(inner, link)
+    }
+
+    /// A netlink socket that gets what `ip monitor link` shows.
+    pub fn link_news(link: &Link) -> Self {
+        enter(link.node);
+        // SAFETY: The new descriptor has no other owner. All zeros are an address, of `len` bytes.
+        let inner = unsafe {
+            let kind = libc::SOCK_RAW | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
+            let fd = checked(libc::socket(libc::AF_NETLINK, kind, libc::NETLINK_ROUTE));
+            let mut address: libc::sockaddr_nl = std::mem::zeroed();
+            (address.nl_family, address.nl_groups) =
+                (libc::AF_NETLINK as _, libc::RTMGRP_LINK as _);
+            let len = size_of_val(&address) as _;
+            checked(libc::bind(fd, (&raw const address).cast(), len));
+            UdpSocket::from_raw_fd(fd)
+        };
+        let link = link.clone();
+        Self { inner, link }
     }
 
     fn new(inner: UdpSocket, link: &Link) -> Self {

@@ -7,11 +7,11 @@ use crate::member::{attached, send_only, Member, Told};
 use crate::net::{is_ib, run, Family, Link, FAMILIES};
 use crate::trial::Trial;
 use crate::{ensure, fabric, wait};
-use ibaccord::{Cause, Join, Terms};
-use std::{fs, process::Command, time::Duration};
+use ibaccord::{Cause, Terms};
+use std::{fs, process::Command};
 
 #[track_caller]
-fn assert_recovered(mut trial: Trial) {
+pub fn assert_recovered(mut trial: Trial) {
     expect_all(&mut trial, Told::Lost);
     expect_all(&mut trial, Told::Rejoined);
     trial.check();
@@ -144,22 +144,4 @@ pub fn the_pkey_moves_under_a_child() {
     other.expect(theirs.group, Told::Rejoined);
     other.reach(theirs.group, &mut member, old.group, b"in");
     member.reach(old.group, &mut other, theirs.group, b"out");
-}
-
-pub fn a_silent_sa_is_asked_again_until_the_deadline() {
-    let mut member = Member::new(&Link::main(1));
-    fabric::switch(1, "faults", "drop attr=mcmember");
-    let hasty = Join {
-        deadline: Some(Duration::from_millis(300)),
-        ..Join::default()
-    };
-    let [failing, patient] =
-        [hasty, Join::default()].map(|it| member.start(Family::V4.new_group(), &it).unwrap());
-    assert_eq!(
-        member.expect(failing, Told::Failed).cause,
-        Some(Cause::NoSa)
-    );
-    assert!(member.log(patient).events.is_empty());
-    fabric::switch(1, "faults", "clear");
-    member.expect(patient, Told::Joined);
 }

@@ -17,12 +17,15 @@ struct Scene {
     router: Router,
     member: Member,
     family: Family,
+    _neighbour: [Socket; 2],
 }
 
 impl Scene {
     /// Returns once the router hears both hosts. Until the switch is programmed, reports are lost.
     fn new(family: Family) -> Self {
         let mut router = Router::new(&Link::main(2), family);
+        // Node 1's end here, since the module must join them by itself to hear leaves.
+        let [_ours, _neighbour] = [1, 3].map(|node| join_the_routers(&Link::main(node), family));
         for link in [1, 3].map(Link::main) {
             let (from, group) = (reporter(&link, family), family.new_group());
             let _socket = Socket::member(&link, group);
@@ -37,6 +40,7 @@ impl Scene {
             member: Member::new(&Link::main(1)),
             router,
             family,
+            _neighbour,
         }
     }
 
@@ -81,17 +85,18 @@ pub fn joins_and_leaves_are_reported(family: Family) {
     for (group, _) in loud {
         scene.hear(1, 1, TO_EXCLUDE, group, &[]);
     }
+    scene
+        .router
+        .wait_for_silence(reporter(&Link::main(1), family));
+    let is_quiet = |it: &Record| quiet.contains(&it.group);
+    assert_eq!(scene.router.heard.drain(..).find(is_quiet), None);
     scene.router.query(None);
     for (group, handle) in loud {
         scene.hear(1, 1, IS_EXCLUDE, group, &[]);
         scene.member.leave(handle);
         scene.hear(1, 1, TO_INCLUDE, group, &[]);
     }
-    let heard = &scene.router.heard;
-    assert!(
-        heard.iter().all(|it| !quiet.contains(&it.group)),
-        "{heard:?}"
-    );
+    assert_eq!(scene.router.heard.drain(..).find(is_quiet), None);
 }
 
 pub fn sources_are_reported(family: Family) {
@@ -128,6 +133,7 @@ pub fn the_membership_survives_another_hosts_leave(family: Family) {
         scene.member.join(group, &attached(terms));
         (group, Socket::member(&Link::main(3), group))
     });
+    scene.router.wait_for_silence(us);
     for (group, socket) in groups {
         scene.hear(1, REPEATS, TO_EXCLUDE, group, &[]);
         scene.hear(3, REPEATS, TO_EXCLUDE, group, &[]);

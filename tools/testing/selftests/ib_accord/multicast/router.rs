@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The querier's side of IGMPv3 (RFC 3376) and MLDv2 (RFC 3810), on raw sockets.
+//! The querier's side of IGMPv3 (RFC 3376) and MLDv2 (RFC 3810), on raw sockets. It also hears
+//! the reports of IGMPv2 and MLDv1.
 
 use crate::net::{Family, Link, Socket};
+use crate::{ensure, wait};
 use std::net::IpAddr;
+use std::time::{Duration, Instant};
 
 /// The types of group record, which both protocols number alike.
 pub const IS_INCLUDE: u8 = 1;
@@ -15,6 +18,7 @@ pub const BLOCK: u8 = 6;
 
 /// The time that a query gives hosts to answer.
 const RESPONSE_MS: u16 = 200;
+const SILENCE: Duration = Duration::from_millis(1200);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
@@ -38,6 +42,19 @@ pub fn reporter(link: &Link, family: Family) -> IpAddr {
         Family::V4 => link.address(family),
         Family::V6 => link.link_local().into(),
     }
+}
+
+/// Makes a host's reports and leaves go to the MLIDs that the routers' groups have now.
+///
+/// Between cases these groups have no router. A port that is both a full and a send-only member,
+/// and is the last full one to leave, loses both at OpenSM. IPoIB is not told, and goes on sending
+/// to the old MLID. A full join replaces that entry.
+pub fn join_the_routers(link: &Link, family: Family) -> [Socket; 2] {
+    let groups = match family {
+        Family::V4 => ["224.0.0.2", "224.0.0.22"],
+        Family::V6 => ["ff02::2", "ff02::16"],
+    };
+    groups.map(|group| Socket::member(link, group.parse().unwrap()))
 }
 
 fn address(bytes: &[u8]) -> IpAddr {
@@ -102,6 +119,27 @@ impl Router {
         self.socket.inner.send_to(&message, (to, 0)).unwrap();
     }
 
+    /// Waits until `host` has sent no report for longer than any report is put off.
+    #[track_caller]
+    pub fn wait_for_silence(&mut self, host: IpAddr) {
+        let (mut count, mut since) = (0, Instant::now());
+        wait(|| {
+            self.listen();
+            let heard: Vec<_> = self.heard.iter().filter(|it| it.from == host).collect();
+            if heard.len() != count {
+                (count, since) = (heard.len(), Instant::now());
+            }
+            ensure(since.elapsed() > SILENCE, || {
+                format!("{count} reports, and still {:?}", heard.last())
+            })
+        });
+    }
+
+    /// Has it hear the older protocols' reports on a group, which go to the group's own address.
+    pub fn watch(&self, group: IpAddr) {
+        self.socket.set_member(group, true);
+    }
+
     /// Adds the reports that are waiting to `heard`.
     pub fn listen(&mut self) {
         while let Some((packet, from)) = self.socket.take() {
@@ -109,6 +147,16 @@ impl Router {
                 Family::V4 => (&packet[4 * usize::from(packet[0] & 15)..], 0x22, 4),
                 Family::V6 => (&packet[..], 143, 16),
             };
+            if let (Family::V4, [0x16, _, _, _, group @ ..])
+            | (Family::V6, [131, _, _, _, _, _, _, _, group @ ..]) = (self.family, message)
+            {
+                self.heard.push(Record {
+                    from: from.ip(),
+                    kind: IS_EXCLUDE,
+                    group: address(group),
+                    sources: Vec::new(),
+                });
+            }
             let mut records = if message[0] == report {
                 &message[8..]
             } else {

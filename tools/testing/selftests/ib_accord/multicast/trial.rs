@@ -176,7 +176,7 @@ impl Trial {
                 lane.ensure(answer == rule, || format!("the query gives: {answer}"))?;
             }
         }
-        let mut attached = fabric::attached(1);
+        let mut attached = fabric::attached(self.link.hca);
         self.lanes.iter().try_for_each(|lane| {
             let qps = attached.remove(&lane.mgid).unwrap_or_default();
             let claims = lane.claims.iter().flatten().count();

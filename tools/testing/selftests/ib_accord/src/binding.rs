@@ -3,22 +3,28 @@
 //! Who gets which port.
 
 use crate::fixture::nodes::{self, ipv4, ipv6};
+use crate::fixture::route::{host, Setup};
 use crate::fixture::*;
 use crate::ktap::{cases, Case};
 use ibaccord::{Accord, Addr, Bind, Cause, Connect, Host, NoQp, Profile};
 use std::{collections::HashSet, fs, ops::RangeInclusive};
 
 pub fn cases() -> Vec<Case> {
-    cases![
+    let mut cases = cases![
         the_wildcard_takes_every_address(),
         a_connect_chooses_its_source(),
         a_port_has_one_owner(),
+        each_address_has_its_own_ports(),
         ephemeral_ports(Profile::Native),
         ephemeral_ports(Profile::RdmaCm),
         low_ports_need_the_capability(Profile::Native),
         low_ports_need_the_capability(Profile::RdmaCm),
         ipoibs_service_ids_need_the_capability(),
-    ]
+    ];
+    if is_ib() {
+        cases.extend(cases![an_address_that_nobody_has_is_refused()]);
+    }
+    cases
 }
 
 fn file(node: u8) -> Accord<NoQp> {
@@ -138,6 +144,49 @@ fn a_port_has_one_owner() {
     let taken = Addr::any(bind(&mut first, Profile::Native, Addr::any(0)).unwrap());
     drop(first);
     assert_eq!(bind(&mut second, Profile::Native, taken), Ok(taken.port));
+}
+
+fn each_address_has_its_own_ports() {
+    let mut setup = Setup::default();
+    setup.address(2, "192.0.2.102/24");
+    let (hosts, port) = ([ipv4(2), host("192.0.2.102"), ipv6(2)], port());
+    for profile in [Profile::Native, Profile::Rfc4755] {
+        let options = Bind {
+            profile,
+            ..Bind::default()
+        };
+        let client = Peer::speaking(profile, 1, Qps::numbers(), port);
+        client.tell_addresses_apart();
+        for to in hosts.map(|host| Addr::new(host, port)) {
+            let conn = client.connect(to, &patient().no_wait());
+            assert_end(client.last(conn), End::Rejected, Cause::PeerStack);
+            let server = Peer::open(2, Qps::numbers(), to, &options);
+            server.serve();
+            server.up_with(&client.up(client.connect(to, &patient())));
+        }
+    }
+    close_all();
+}
+
+/// As after an address has moved, while the caller's neighbour entry has not.
+fn an_address_that_nobody_has_is_refused() {
+    let link = nodes::shell(2, "ip -brief link show ib2");
+    let entry = "192.0.2.103 dev ib1";
+    let lladdr = link.split_whitespace().nth(2).unwrap();
+    let mut setup = Setup::default();
+    let add = format!("neighbour add {entry} lladdr {lladdr}");
+    setup.change(1, &add, &format!("neighbour del {entry}"));
+    for (profile, size) in [
+        (Profile::RdmaCm, 0),
+        (Profile::Native, 0),
+        (Profile::Native, 64),
+    ] {
+        let [client, server] = [1, 2].map(|it| Peer::speaking(profile, it, Qps::numbers(), port()));
+        server.serve();
+        let to = Addr::new(host("192.0.2.103"), server.endpoint.port());
+        let conn = client.connect(to, &patient().data(&countdown(size)).no_wait());
+        assert_end(client.last(conn), End::Rejected, Cause::PeerStack);
+    }
 }
 
 fn ephemeral_ports(profile: Profile) {

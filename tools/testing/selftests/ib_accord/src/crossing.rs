@@ -80,12 +80,33 @@ fn forced(host: fn(u8) -> Host, winner_first: bool) {
     );
     // Nothing of the kernel's memory goes out with them.
     let [high, low] = (port as u16).to_be_bytes();
-    let request = [&[1, 0, 4, 1, high, low][..], &[0; 22], b"high"].concat();
-    for (message, ours) in [
-        (won, &request[..]),
-        (&rep, b"\x01\x01\x03\x01low"),
-        (&rtu, b""),
-    ] {
+    let mut request = [&[1, 0, 4, 1, high, low][..], &[0; 22], b"high"].concat();
+    let mut reply = *b"\x01\x01\x03\x01low";
+    if is_ib() {
+        // The flags, the tag of node 1's address, the digest of node 2's, and both in full.
+        let (flags, tag, digest, addresses): (_, _, _, Vec<u8>) = match host(1) == ipv4(1) {
+            true => (
+                0x07,
+                [0x26, 0x02],
+                [192, 0, 2, 2],
+                [2, 1].map(|it| [192, 0, 2, it]).concat(),
+            ),
+            false => {
+                let address = |it: u128| ((0x2001_0db8 << 96) | it).to_be_bytes();
+                (
+                    0x3b,
+                    [0xd1, 0x3d],
+                    [0xa0, 0x83, 0xb3, 0x25],
+                    [2, 1].map(address).concat(),
+                )
+            }
+        };
+        (request[1], reply[1]) = (flags, 0x03);
+        request[6..8].copy_from_slice(&tag);
+        request[24..28].copy_from_slice(&digest);
+        request.extend(addresses);
+    }
+    for (message, ours) in [(won, &request[..]), (&rep, &reply), (&rtu, b"")] {
         let (start, rest) = message.private_data().split_at(ours.len());
         assert!(
             start == ours && rest.iter().all(|&byte| byte == 0),

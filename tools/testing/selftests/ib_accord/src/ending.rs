@@ -9,6 +9,7 @@ use std::time::Instant;
 
 pub fn cases() -> Vec<Case> {
     cases![
+        the_handler_answers_a_dreq(),
         disconnect(Role::Active),
         disconnect(Role::Passive),
         both_disconnect_at_once(),
@@ -152,4 +153,36 @@ fn a_deadline_names_what_was_in_the_way() {
     wait("six timeouts", || counted(|it| it.timeouts) == 6);
     idle.resume();
     assert_end(idle.last(unread), End::Failed, Cause::Unanswered);
+}
+
+/// Until the DREP has left, ib_cm takes the peer's next request from that QPN for a stale one.
+fn the_handler_answers_a_dreq() {
+    let instance = format!("/sys/kernel/tracing/instances/accord{}", std::process::id());
+    nodes::shell(
+        0,
+        "mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing",
+    );
+    let (client, server) = Peer::pair(Qps::numbers);
+    server.serve();
+    let (ours, theirs) = join(&client, &server, &patient());
+    std::fs::create_dir(&instance).unwrap();
+    let _undo = Undo(|| std::fs::remove_dir(&instance).unwrap());
+    std::fs::write(
+        format!("{instance}/set_event"),
+        "icm_send_drep\nib_accord_state\n",
+    )
+    .unwrap();
+    client.close(ours.conn);
+    server.last(theirs.conn);
+    client.last(ours.conn);
+
+    let trace = std::fs::read_to_string(format!("{instance}/trace")).unwrap();
+    let mut lines = trace.lines().skip_while(|it| !it.contains("icm_send_drep"));
+    let task = |line: &str| line.split_whitespace().next().map(str::to_owned);
+    let (sender, handle) = (
+        lines.next().and_then(task),
+        format!("{:#x}", theirs.conn.id()),
+    );
+    let ended = lines.find(|it| it.contains(&handle) && task(it) == sender);
+    assert!(ended.is_some(), "{trace}");
 }

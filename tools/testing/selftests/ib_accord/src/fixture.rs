@@ -4,13 +4,15 @@
 //!
 //! A case runs in one thread. Its peers advance only while it waits, and then all of them do.
 
-mod frames;
+pub mod frames;
 pub mod mad;
 pub mod nodes;
 mod peer;
 pub mod process;
 mod relay;
 pub mod route;
+pub mod stock;
+pub mod umad;
 pub mod wire;
 
 pub use mad::{Kind, Mad};

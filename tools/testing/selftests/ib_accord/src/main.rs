@@ -10,18 +10,24 @@ mod ktap;
 
 mod binding;
 mod change;
+mod containers;
 mod crossing;
 mod ending;
 mod faults;
+mod flows;
+mod foreign;
 mod infiniband;
 mod ipoib;
 mod lookup;
+mod mismatch;
 mod options;
+mod qos;
 mod reject;
 mod resolve;
 mod restart;
 mod rfc4755;
 mod server;
+mod stacked;
 
 use std::process::ExitCode;
 
@@ -43,9 +49,16 @@ fn main() -> ExitCode {
         rfc4755::cases(),
         resolve::cases(),
         change::cases(),
+        qos::cases(),
+        mismatch::cases(),
+        foreign::cases(),
     ];
     if fixture::is_ib() {
-        topics.extend([ipoib::cases(), infiniband::cases()]);
+        topics.extend([containers::cases(), ipoib::cases(), infiniband::cases()]);
+    } else {
+        topics.push(flows::cases());
     }
+    // These plug in HCAs, which stirs up the fabric.
+    topics.push(stacked::cases());
     ktap::run(topics.into_iter().flatten())
 }

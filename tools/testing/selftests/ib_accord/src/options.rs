@@ -104,7 +104,10 @@ fn defaults() {
         [19, 19, 15]
     );
     assert!(!ours.peer_srq && !theirs.peer_srq);
-    assert_eq!((ours.peer_ece, theirs.peer_ece), (None, None));
+    // Soft devices have no ECE, unless quirks.sh has them name a vendor.
+    let named = std::env::var("ACCORD_QUIRKS").is_ok_and(|it| it.contains("ece_refused"));
+    let options = [ours, theirs].map(|info| info.peer_ece.map(|ece| ece.options));
+    assert_eq!(options, [named.then_some(0); 2]);
 }
 
 fn particular() -> Connect {

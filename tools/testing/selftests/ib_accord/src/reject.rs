@@ -12,6 +12,7 @@ pub fn cases() -> Vec<Case> {
         foreign_profiles_pad_the_data(Profile::RdmaCm, 148),
         foreign_profiles_pad_the_data(Profile::Rfc4755, 140),
         the_stack_is_told_from_the_application(),
+        rdma_cms_own_reject_is_the_stacks(),
         a_reply_can_be_rejected(),
         a_crossing_can_be_rejected(),
         retry_with_the_good_key(),
@@ -75,6 +76,16 @@ fn the_stack_is_told_from_the_application() {
         assert_eq!((end.reason, end.data.len()), (8, 0));
     }
     assert_eq!(deaf.handles(), 0);
+}
+
+/// It has a listener on the port, but for another address.
+fn rdma_cms_own_reject_is_the_stacks() {
+    let port = port();
+    let _server = stock::Ucmatose::serve(2, Addr::new(nodes::ipv6(2), port));
+    let client = Peer::speaking(Profile::RdmaCm, 1, Qps::numbers(), 0);
+    let conn = client.connect(Addr::new(nodes::ipv4(2), port), &patient());
+    let end = assert_end(client.last(conn), End::Rejected, Cause::PeerStack);
+    assert_eq!(end.reason, 28);
 }
 
 fn confirming() -> Connect {

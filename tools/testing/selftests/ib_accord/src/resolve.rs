@@ -250,17 +250,29 @@ fn no_gid() {
 }
 
 fn port_down() {
-    let client = Peer::new(1, Qps::real(), port());
+    let (client, server) = client_and_server();
     let _undo = Undo(|| set_link(1, true));
     set_link(1, false);
     wait("the module to see it", || {
         let error = client
-            .try_connect(Addr::new(ipv4(2), port()), &patient())
+            .try_connect(server.addr(), &patient().no_wait())
             .err();
         error.is_some_and(|error| error.cause() == Some(Cause::PortDown))
     });
     let path = assert_fails(&client, ipv4(2), &plain(), Cause::PortDown);
     assert_eq!(client.device_of(&path), nodes::device(1));
+
+    // A connect waits for it until its deadline.
+    let conn = client.connect(server.addr(), &patient().key(1));
+    let brief = Connect {
+        deadline: Some(ms(50)),
+        ..patient().key(2)
+    };
+    let end = client.last(client.connect(server.addr(), &brief));
+    assert_end(end, End::Failed, Cause::PortDown);
+    set_link(1, true);
+    let ours = client.up(conn);
+    assert_echo((&client, &ours), (&server, &server.up_with(&ours)));
 }
 
 fn no_neighbour() {

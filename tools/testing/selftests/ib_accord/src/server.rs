@@ -20,7 +20,8 @@ pub fn cases() -> Vec<Case> {
         a_request_withdrawn_unread_is_never_seen(),
         cancelling_a_connect_is_no_refusal(),
         connect_returns_the_existing_connection(),
-        connect_takes_over_a_waiting_request(),
+        connect_takes_over_an_unread_request(),
+        a_request_that_was_shown_is_the_applications(),
         a_slow_acceptor_is_covered_by_mra(),
         lost_rtus_are_covered_by_data(),
         lost_rtus_are_covered_by_a_disconnect(),
@@ -236,18 +237,43 @@ fn merged(peer: &Peer, conns: [ibaccord::Conn; 2]) -> (ibaccord::Info, ibaccord:
     }
 }
 
-fn connect_takes_over_a_waiting_request() {
+fn connect_takes_over_an_unread_request() {
     let (client, server) = listening();
     server.warm_up(ipv4(1));
+    server.pause();
     let conn = client.connect(server.addr(), &patient());
-    let request = server.request();
+    expect_held(2);
     let taken = server
         .try_connect(client.addr(), &patient().data(b"mine"))
         .unwrap();
-    assert_eq!((taken.conn, taken.existing), (request.conn, true));
+    assert!(taken.existing);
+    server.resume();
     let ours = client.up(conn);
     assert_joined(&ours, &server.up(taken.conn));
     assert_eq!(ours.data, b"mine");
+}
+
+fn a_request_that_was_shown_is_the_applications() {
+    let (client, server) = listening();
+    server.warm_up(ipv4(1));
+    client.warm_up(ipv4(2));
+    for (key, is_welcome) in [(1, false), (2, true)] {
+        let conn = client.connect(server.addr(), &patient().key(key));
+        let request = server.request().conn;
+        let options = patient().key(key).data(b"secret");
+        let same = server.try_connect(client.addr(), &options).unwrap();
+        assert_eq!((same.conn, same.existing), (request, true));
+        // Whatever that connect has set off has happened by the time that another is answered.
+        server.warm_up(ipv4(1));
+        assert!(wire::sent(Kind::Rep).is_empty());
+        if is_welcome {
+            server.accept(request, &Accept::default()).unwrap();
+            assert_eq!(client.up(conn).data, b"");
+        } else {
+            server.reject(request, b"no").unwrap();
+            assert_end(client.last(conn), End::Rejected, Cause::PeerApplication);
+        }
+    }
 }
 
 fn a_slow_acceptor_is_covered_by_mra() {

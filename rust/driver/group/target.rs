@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! From a group and an interface to an MGID and a port.
+
+use super::class::Class;
+use crate::{
+    abi::{request::Join, uapi, Cause, Host},
+    hca::Hcas,
+    proto::{mgid, Instant},
+    source::{carries, ip_host, Site, Source},
+};
+use core::net::{IpAddr, Ipv4Addr};
+use kext::net::{Namespace, NetDevice};
+use rdma::{Address, Gid, RoceVersion};
+
+/// A group on an interface.
+pub(super) struct Target {
+    pub(super) namespace: Namespace,
+    pub(super) ifindex: u32,
+    pub(super) join: Join,
+    /// On RoCE, once a port has been found.
+    pub(super) class: Option<Class>,
+}
+
+/// Where a membership is, or would be if it were asked for now.
+#[derive(Clone, Copy)]
+pub(super) struct Seat {
+    /// `None` while there is no GID to join from.
+    pub(super) site: Option<Site>,
+    pub(super) mgid: Gid,
+    /// The interface's address of the group's family, or the wildcard.
+    pub(super) local: Host,
+    pub(super) is_roce: bool,
+}
+
+impl Seat {
+    pub(super) fn device(&self) -> Option<u32> {
+        self.site.map(|site| site.device)
+    }
+
+    /// Whether a membership at one holds at the other.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        let sites = self.site.zip(other.site);
+        self.mgid == other.mgid && sites.is_some_and(|(ours, theirs)| ours.is_like(&theirs))
+    }
+
+    /// The attributes for sending to the group.
+    pub(super) fn address_attr(&self, address: &Address) -> uapi::ib_accord_qp_attr {
+        match self.site {
+            Some(site) => site.address_attr(self.mgid, address),
+            None => uapi::ib_accord_qp_attr {
+                dgid: self.mgid.0,
+                ..Default::default()
+            },
+        }
+    }
+}
+
+impl Target {
+    pub(super) fn has(&self, flag: u32) -> bool {
+        self.join.flags & flag != 0
+    }
+
+    pub(super) fn is_roce_v1(&self) -> bool {
+        self.version() == Some(RoceVersion::V1)
+    }
+
+    fn version(&self) -> Option<RoceVersion> {
+        self.class?.version
+    }
+
+    /// Takes a port's defaults. The first version stays, since the MGID depends on it.
+    pub(super) fn follow(&mut self, mut class: Class) {
+        class.version = self.version().or(class.version);
+        self.class = Some(class);
+    }
+
+    pub(super) fn interface(&self) -> Result<NetDevice, Cause> {
+        self.namespace
+            .device(self.ifindex)
+            .ok_or(Cause::NoInterface)
+    }
+
+    /// As much of the seat as the interface alone gives.
+    fn outline(&self, interface: &NetDevice) -> Result<Seat, Cause> {
+        let is_roce = !interface.is_infiniband();
+        let broadcast = Gid::of_ipoib(&interface.broadcast()).0;
+        let (mgid, address) = match self.join.group {
+            Host::Ip { addr, .. } => {
+                let mgid = match (is_roce, self.has(uapi::JOIN_RDMA_UDP)) {
+                    (true, _) => Gid(mgid::of_roce(addr, self.is_roce_v1())),
+                    (false, true) => Gid(mgid::of_rdma_udp(addr, broadcast)),
+                    (false, false) => Gid(mgid::of_ip(addr, broadcast)),
+                };
+                (mgid, self.namespace.source_for(interface, addr))
+            }
+            Host::Gid { gid, .. } if !is_roce => (Gid(gid), None),
+            _ => return Err(Cause::BadValue),
+        };
+        Ok(Seat {
+            site: None,
+            mgid,
+            local: address.map_or(Host::Any, |address| ip_host(address, self.ifindex)),
+            is_roce,
+        })
+    }
+
+    pub(super) fn locate(
+        &self,
+        hcas: &Hcas,
+        interface: &NetDevice,
+    ) -> Result<(Source, Seat), Cause> {
+        let mut seat = self.outline(interface)?;
+        let from = match seat.local {
+            Host::Ip { addr, .. } => addr,
+            // InfiniBand needs no address, and RoCE has no GID for this one.
+            _ => IpAddr::V4(Ipv4Addr::UNSPECIFIED),
+        };
+        let source = Source::on(hcas, &self.namespace, interface, from, self.version());
+        let source = source.map_err(|cause| match cause {
+            Cause::NoGid if self.is_down(hcas, interface) => Cause::PortDown,
+            _ => cause,
+        })?;
+        seat.site = Some(source.site);
+        Ok((source, seat))
+    }
+
+    /// The seat for a new join, by the defaults as read after `since`. No session may be locked.
+    ///
+    /// It fails only for what waiting is not likely to mend.
+    pub(super) fn first_seat(
+        &mut self,
+        hcas: &Hcas,
+        interface: &NetDevice,
+        since: Instant,
+    ) -> Result<Seat, Cause> {
+        let outline = self.outline(interface)?;
+        let mut found = self.locate(hcas, interface);
+        if outline.is_roce {
+            found = found.and_then(|(source, _)| {
+                self.follow(Class::read(source, &self.namespace, since)?);
+                self.locate(hcas, interface)
+            });
+        }
+        match found {
+            Ok((_, seat)) => Ok(seat),
+            Err(Cause::PortDown) => Ok(outline),
+            // A GID follows its address with a lag, and so does a failover.
+            Err(Cause::NoGid) if outline.is_roce && outline.local != Host::Any => Ok(outline),
+            Err(cause) => Err(cause),
+        }
+    }
+
+    /// A port that is down may lack its GIDs and P_Keys.
+    fn is_down(&self, hcas: &Hcas, interface: &NetDevice) -> bool {
+        if !interface.is_infiniband() {
+            return !interface.is_usable();
+        }
+        hcas.visible_in(&self.namespace).any(|hca| {
+            let mut ports = hca.device.ports();
+            ports.any(|port| carries(port, interface) && !port.is_active())
+        })
+    }
+}
