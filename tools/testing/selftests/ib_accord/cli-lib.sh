@@ -119,3 +119,21 @@ keep_sending() {
 	done
 	ends "$1" 0
 }
+
+# Gives nodes 1 and 2 the interface "big", in a partition whose MTU is Omni-Path's largest.
+omni_path_partition() {
+	local i quirks
+
+	defer lab-partitions
+	lab-partitions 'big=0x7, ipoib, mtu=5 : ALL=full'
+	for i in 1 2; do
+		quirks=/sys/kernel/config/ibdevsim/sim$i/quirks
+		defer eval "echo none >$quirks"
+		echo opa_mtu >"$quirks"
+		wait_until 120 grep -qrx 0x8007 "/sys/class/infiniband/sim$i/ports/1/pkeys"
+		ip -n "node$i" link add big link "ib$i" type ipoib pkey 0x8007
+		defer ip -n "node$i" link delete big
+		ip -n "node$i" -batch - <<<"address add 198.51.100.$i/24 dev big"$'\nlink set big up'
+	done
+	wait_until 120 ip netns exec node1 ping -q -c1 -W1 198.51.100.2
+}

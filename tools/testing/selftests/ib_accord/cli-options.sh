@@ -8,8 +8,6 @@ here=$(dirname "$0")
 # shellcheck source=cli-lib.sh
 . "$here/cli-lib.sh"
 
-HCAS=/sys/kernel/config/ibdevsim
-
 # resolves FILTER EXPECTED OPTION...
 resolves() {
 	start route 1 ibaccord resolve --json 192.0.2.2 "${@:3}"
@@ -65,19 +63,7 @@ fresh_asks_again() {
 
 # The module has yet to ask for a path in this partition.
 omni_paths_mtus_are_printed() {
-	local i
-
-	defer lab-partitions
-	lab-partitions 'big=0x7, ipoib, mtu=5 : ALL=full'
-	for i in 1 2; do
-		defer eval "echo none >$HCAS/sim$i/quirks"
-		echo opa_mtu >"$HCAS/sim$i/quirks"
-		wait_until 120 grep -qrx 0x8007 "/sys/class/infiniband/sim$i/ports/1/pkeys"
-		ip -n "node$i" link add big link "ib$i" type ipoib pkey 0x8007
-		defer ip -n "node$i" link delete big
-		ip -n "node$i" -batch - <<<"address add 198.51.100.$i/24 dev big"$'\nlink set big up'
-	done
-	wait_until 120 ip netns exec node1 ping -q -c1 -W1 198.51.100.2
+	omni_path_partition
 	start route 1 ibaccord resolve 198.51.100.2
 	ends route 0
 	has_printed route 'MTU 10240,'

@@ -39,24 +39,9 @@ a_device_that_cannot_attach_says_so_and_sends() {
 	keep_sending stock ip netns exec node1 ibaccord send 239.1.4.1 --dev "${NETDEV}1"
 }
 
-has_carrier() {
-	[[ $(ip -n "node$1" link show big) == *LOWER_UP* ]]
-}
-
 # This one is a switch of ibdevsim's.
 omni_paths_datagrams() {
-	local i
-
-	defer lab-partitions
-	lab-partitions 'big=0x7, ipoib, mtu=5 : ALL=full'
-	for i in 1 2; do
-		defer eval "echo none >/sys/kernel/config/ibdevsim/sim$i/quirks"
-		echo opa_mtu >"/sys/kernel/config/ibdevsim/sim$i/quirks"
-		wait_until 120 grep -qrx 0x8007 "/sys/class/infiniband/sim$i/ports/1/pkeys"
-		defer ip -n "node$i" link delete big
-		ip -n "node$i" link add big up link "ib$i" type ipoib pkey 0x8007
-		wait_until 120 has_carrier "$i"
-	done
+	omni_path_partition
 	timeout 200 ibaccord-selftest a_group_carries_what_its_mtu_says
 }
 
