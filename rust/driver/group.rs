@@ -7,12 +7,14 @@ mod class;
 mod event;
 mod join;
 mod link;
+mod senders;
 mod target;
 
 pub(crate) use checks::SaChecks;
 pub(crate) use class::Classes;
 pub(crate) use join::join;
 pub(crate) use link::Link;
+pub(crate) use senders::Senders;
 
 use crate::{
     abi::{uapi, Cause, Host},
@@ -21,6 +23,7 @@ use crate::{
     hca::Hcas,
     object::Standing,
     proto::{self, group::State, Instant},
+    CORE,
 };
 use checks::Ticket;
 use class::Reading;
@@ -50,6 +53,23 @@ struct Body {
     is_blocked: bool,
     /// Until the group has ended.
     claim: Option<Claim>,
+}
+
+impl Body {
+    /// Ends the attempt or the membership.
+    fn leave(&mut self) {
+        let was_full = self.membership.take().is_some() && !self.target.has(uapi::JOIN_SEND_ONLY);
+        if let (true, Some(site)) = (was_full, &self.seat.site) {
+            CORE.with(|core| core.senders.note_leave(site, self.seat.mgid));
+        }
+        (self.ticket, self.reading) = (None, None);
+    }
+}
+
+impl Drop for Body {
+    fn drop(&mut self) {
+        self.leave();
+    }
 }
 
 pub(crate) struct Group {

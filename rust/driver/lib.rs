@@ -35,7 +35,7 @@ pub(crate) use accord_abi as abi;
 pub(crate) use accord_proto as proto;
 
 use claims::Claims;
-use group::Classes;
+use group::{Classes, Senders};
 use hca::Hcas;
 use kernel::{prelude::*, sync::Arc};
 use kext::{chardev, net, Global, Published};
@@ -75,6 +75,8 @@ struct Core {
     #[pin]
     classes: Classes,
     #[pin]
+    senders: Senders,
+    #[pin]
     monitors: Monitors,
     #[pin]
     watch: Watch,
@@ -100,6 +102,7 @@ impl kernel::Module for Accord {
             users <- Users::new(),
             claims <- Claims::new(),
             classes <- Classes::new(),
+            senders <- Senders::new(),
             monitors <- Monitors::new(),
             watch <- Watch::new(),
         });

@@ -21,7 +21,7 @@ pub use defaults::RoceDefaults;
 pub use device::Device;
 pub use gid::{Gid, GidEntry, RoceVersion};
 pub use ip_port::{IpPort, PortSpace};
-pub use multicast::{GroupRecord, Join, Membership};
+pub use multicast::{GroupRecord, Join, JoinState, Membership};
 pub use path::{Address, Mtu, Path, RoceHop};
 pub use port::{Port, PortStatus};
 pub use sa::{PathClass, PathQuery};

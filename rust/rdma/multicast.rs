@@ -11,8 +11,16 @@ use kernel::{
     sync::{Arc, SetOnce},
 };
 
-const FULL_MEMBER: u8 = 1 << 0;
-const SEND_ONLY_FULL_MEMBER: u8 = 1 << 3;
+/// The kinds of membership, as bits of the JoinState.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub enum JoinState {
+    /// FullMember.
+    Full = 1 << 0,
+    /// SendOnlyFullMember.
+    SendOnly = 1 << 3,
+    /// SendOnlyFullMember and SendOnlyNonMember.
+    SendOnlyBoth = 1 << 3 | 1 << 2,
+}
 
 /// What the SA has said of a group.
 #[derive(Clone, Copy)]
@@ -36,6 +44,16 @@ impl GroupRecord {
         };
         // A first join that is still out has only the MGID.
         (failed == 0 && record.mlid != 0).then_some(Self(record))
+    }
+
+    /// Whether the port has this kind of membership, and has not begun to leave it.
+    pub fn has(&self, state: JoinState) -> bool {
+        self.0.join_state & state as u8 == state as u8
+    }
+
+    /// The P_Key.
+    pub fn pkey(&self) -> u16 {
+        u16::from_be(self.0.pkey)
     }
 
     /// The Q_Key.
@@ -69,7 +87,7 @@ pub struct Join<'a> {
     pub source: &'a GidEntry,
     pub mgid: Gid,
     pub pkey: u16,
-    pub send_only: bool,
+    pub state: JoinState,
     /// The group must have this. Without it, one that is created gets the template's.
     pub qkey: Option<u32>,
     /// The group is created like this one if it is missing, and must be like it if it is not.
@@ -110,11 +128,7 @@ impl Membership {
             mgid: join.mgid.into_raw(),
             port_gid: join.source.gid().into_raw(),
             pkey: join.pkey.to_be(),
-            join_state: if join.send_only {
-                SEND_ONLY_FULL_MEMBER
-            } else {
-                FULL_MEMBER
-            },
+            join_state: join.state as u8,
             qkey: join.qkey.map_or(like.qkey, u32::to_be),
             mtu_selector: exactly,
             rate_selector: exactly,

@@ -16,7 +16,7 @@ use crate::{
 };
 use kernel::prelude::*;
 use kext::net::NetDevice;
-use rdma::{Address, Gid, GroupRecord, Membership, Mtu};
+use rdma::{Address, Gid, GroupRecord, JoinState, Membership, Mtu};
 
 /// rdma_cm's Q_Key in `RDMA_PS_UDP`. RoCE has no SA to say otherwise.
 const RDMA_UDP_QKEY: u32 = 0x0123_4567;
@@ -93,7 +93,10 @@ impl<'a> Link<'a> {
             source: &source.entry,
             mgid: seat.mgid,
             pkey: source.pkey,
-            send_only: body.target.has(uapi::JOIN_SEND_ONLY),
+            state: match body.target.has(uapi::JOIN_SEND_ONLY) {
+                true => JoinState::SendOnly,
+                false => JoinState::Full,
+            },
             qkey,
             template: body.template.as_ref().filter(|_| may_create),
         };
@@ -183,6 +186,10 @@ impl<'a> Link<'a> {
                 let mut address = record.address();
                 address.traffic_class = self.body.target.join.tos.unwrap_or(address.traffic_class);
                 self.succeed(&address, record.mtu_code(), record.qkey());
+                let Seat { site, mgid, .. } = self.body.seat;
+                if let (true, Some(site)) = (self.body.target.has(uapi::JOIN_SEND_ONLY), site) {
+                    CORE.with(|core| core.senders.note_sender(self.hcas, &site, mgid));
+                }
                 Ok(())
             }
             // Without a template, the group may only be waiting to be created.
@@ -266,7 +273,6 @@ impl proto::group::Link<Cause> for Link<'_> {
     }
 
     fn leave(&mut self) {
-        let body = &mut *self.body;
-        (body.membership, body.ticket, body.reading) = (None, None, None);
+        self.body.leave();
     }
 }

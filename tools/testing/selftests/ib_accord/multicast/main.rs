@@ -15,6 +15,7 @@ mod quiet;
 mod recovery;
 mod refusal;
 mod reports;
+mod senders;
 mod stacked;
 mod terms;
 mod waiting;
@@ -85,6 +86,9 @@ fn cases() -> Vec<(&'static str, fn())> {
     let on_infiniband = cases![
         join::sockets_and_qps_exchange_datagrams(),
         join::the_last_leave_reaches_the_sa(),
+        senders::ours_outlasts_our_member(),
+        senders::ours_outlasts_a_socket(),
+        senders::a_socket_outlasts_our_member(),
         refusal::a_group_with_another_qkey(),
         terms::hold_in_every_order(),
         terms::hold_in_every_order_on_a_child(),

@@ -44,11 +44,11 @@ pub fn reporter(link: &Link, family: Family) -> IpAddr {
     }
 }
 
-/// Makes a host's reports and leaves go to the MLIDs that the routers' groups have now.
+/// Makes a host's port a member of the routers' groups, so that its reports and leaves arrive.
 ///
 /// Between cases these groups have no router. A port that is both a full and a send-only member,
-/// and is the last full one to leave, loses both at OpenSM. IPoIB is not told, and goes on sending
-/// to the old MLID. A full join replaces that entry.
+/// and is the last full one to leave, loses both at OpenSM. IPoIB is not told, and the module has
+/// no part in these groups, so nobody restores the port's record. A full join does.
 pub fn join_the_routers(link: &Link, family: Family) -> [Socket; 2] {
     let groups = match family {
         Family::V4 => ["224.0.0.2", "224.0.0.22"],

@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Keeps a port a send-only member of a group, when its full membership ends.
+//!
+//! If the port was the group's last full member, OpenSM drops its whole record. The RDMA core
+//! still counts the port's senders as members and never asks again, so members that join later get
+//! nothing from them. A join with a JoinState that the port lacks does reach the SA, and restores
+//! the record.
+
+use crate::{hca::Hcas, source::Site, CORE};
+use kernel::{new_mutex, prelude::*, rbtree::RBTree, sync::Mutex};
+use kext::work::{Job, Timer};
+use rdma::{Gid, GroupRecord, JoinState, Membership};
+
+/// The core tells nobody of a leave.
+const POLL_MS: u32 = 100;
+
+/// A device's index, a port's number, the port's GID and an MGID.
+type Key = (u32, u32, Gid, Gid);
+
+#[derive(Default)]
+struct Entry {
+    /// Whether it stays for as long as the port sends, or only until the next leave.
+    is_lasting: bool,
+    /// Whether the port has been a full member since the last restoring join.
+    was_full: bool,
+    restoring: Option<Membership>,
+}
+
+impl Entry {
+    /// Returns `None` when it is no longer needed.
+    fn poll(&mut self, hcas: &Hcas, (device, port, gid, mgid): Key) -> Option<()> {
+        let hca = hcas.get(device)?;
+        let port = hca.device.port(port)?;
+        if let Some(membership) = &self.restoring {
+            let Some(status) = membership.status() else {
+                return Some(());
+            };
+            (self.restoring, self.was_full) = (None, status.err() == Some(ETIMEDOUT));
+        }
+        let record = GroupRecord::of(port, mgid).filter(|it| it.has(JoinState::SendOnly))?;
+        if record.has(JoinState::Full) {
+            self.was_full = true;
+        } else if self.was_full {
+            let join = rdma::Join {
+                source: &port.infiniband_gid(gid)?,
+                mgid,
+                pkey: record.pkey(),
+                state: JoinState::SendOnlyBoth,
+                qkey: None,
+                template: None,
+            };
+            self.restoring = Membership::join(&join, || ()).ok();
+        }
+        (self.is_lasting || self.was_full).then_some(())
+    }
+}
+
+struct Poll;
+
+impl Job for Poll {
+    fn run(&self) {
+        CORE.with(|core| core.senders.poll(&core.hcas));
+    }
+}
+
+/// The groups in which a port may be a send-only member that the SA forgets.
+#[pin_data]
+pub(crate) struct Senders {
+    #[pin]
+    entries: Mutex<RBTree<Key, Entry>>,
+    #[pin]
+    timer: Timer<Poll>,
+}
+
+impl Senders {
+    pub(crate) fn new() -> impl PinInit<Self> {
+        pin_init!(Self {
+            entries <- new_mutex!(RBTree::new(), "Senders::entries"),
+            timer <- Timer::new(Poll),
+        })
+    }
+
+    /// Takes note of a send-only member of ours.
+    pub(super) fn note_sender(&self, hcas: &Hcas, site: &Site, mgid: Gid) {
+        self.update(site, mgid, |entry, key| {
+            entry.is_lasting = true;
+            entry.poll(hcas, key);
+        });
+    }
+
+    /// Takes note that a full member of ours has left.
+    pub(super) fn note_leave(&self, site: &Site, mgid: Gid) {
+        self.update(site, mgid, |entry, _| entry.was_full = true);
+    }
+
+    fn update(&self, site: &Site, mgid: Gid, f: impl FnOnce(&mut Entry, Key)) {
+        let key = (site.device, site.port, site.place.gid, mgid);
+        let mut entries = self.entries.lock();
+        if entries.get(&key).is_none() {
+            // A leave cannot fail. Without memory, the port fares as it would under rdma_cm.
+            let _ = entries.try_create_and_insert(key, Entry::default(), GFP_KERNEL);
+        }
+        if let Some(entry) = entries.get_mut(&key) {
+            f(entry, key);
+            self.timer.set_if_idle(POLL_MS);
+        }
+    }
+
+    fn poll(&self, hcas: &Hcas) {
+        let mut next = self.entries.lock().keys().next().copied();
+        while let Some(key) = next {
+            let mut entries = self.entries.lock();
+            let Some(mut at) = entries.cursor_lower_bound_mut(&key) else {
+                return;
+            };
+            next = at.peek_next().map(|(key, _)| *key);
+            let (&key, entry) = at.current_mut();
+            match entry.poll(hcas, key) {
+                Some(()) => self.timer.set_if_idle(POLL_MS),
+                None => drop(at.remove_current()),
+            }
+        }
+    }
+}
