@@ -5,17 +5,38 @@
 //! Each opens with the version, a byte of flags or a kind, the length of the application's data,
 //! and the number of lanes. Flags and reserved bytes that a reader does not know are ignored.
 
-use super::{Digest, Kind, Names, PrivateData, Reader, Reject, Reply, Request, Sender};
+use super::{
+    bytes::{PrivateData, Reader},
+    names::{Digest, Names},
+    profile::{Codec, PortSpace, Profile},
+    Kind, Reject, Reply, Request, Sender,
+};
 use crate::{
-    conn::{Refusal, Refuser, Rej},
+    conn::{Refusal, Refuser, Rej, Rules},
     Qpn, Qpns, MAX_LANES,
 };
 use core::net::IpAddr;
 
+/// The Service IDs are in the block of an external organisation, with the local ID 02-41-43.
+pub(super) const CONNECTED: Profile = Profile {
+    number: 0,
+    rules: Rules::Paired,
+    ports: PortSpace::Own,
+    service_prefix: 0x1102_4143_0000_0000,
+    codec: &Native { is_lookup: false },
+};
+
+pub(super) const LOOKUP: Profile = Profile {
+    rules: Rules::Lookup,
+    service_prefix: 0x1102_4143_0001_0000,
+    codec: &Native { is_lookup: true },
+    ..CONNECTED
+};
+
 const VERSION: u8 = 1;
 const OPENING: usize = 4;
 const REQUEST_HEADER: usize = 28;
-pub(super) const LOOKUP_HEADER: usize = 24;
+const LOOKUP_HEADER: usize = 24;
 
 /// The high half of a request's flags has the top of the destination's tag.
 const REQUEST_NAMED: u8 = 1 << 0;
@@ -30,15 +51,6 @@ const REJECT_APPLICATION: u8 = 1;
 const REJECT_CROSSED: u8 = 2;
 const REJECT_WILL_CALL: u8 = 3;
 const REJECT_CHALLENGE: u8 = 4;
-
-pub(super) fn header(kind: Kind, lanes: usize) -> usize {
-    let qpns = 3 * (lanes.clamp(1, MAX_LANES) - 1);
-    match kind {
-        Kind::Request => REQUEST_HEADER + qpns,
-        Kind::Reply => OPENING + qpns,
-        Kind::Reject => OPENING,
-    }
-}
 
 struct Opening {
     flags: u8,
@@ -146,73 +158,91 @@ fn take_end<'a>(
     Some(request)
 }
 
-pub(super) fn put_request(out: &mut PrivateData, request: &Request<'_>) -> Option<()> {
-    let header = header(Kind::Request, request.qpns.len());
-    let flags = put_start(out, request, &request.qpns, header)?;
-    out.put(&request.key.to_be_bytes())?;
-    out.put(&request.echo.to_be_bytes())?;
-    out.put(&request.names.unwrap_or_default().from.0.to_be_bytes())?;
-    put_qpns(out, &request.qpns)?;
-    put_end(out, request, flags)
+struct Native {
+    is_lookup: bool,
 }
 
-pub(super) fn take_request(mut field: Reader<'_>, primary: Qpn) -> Option<Request<'_>> {
-    let (opening, mut request) = take_start(&mut field)?;
-    request.key = u64::from_be_bytes(field.take()?);
-    request.echo = u64::from_be_bytes(field.take()?);
-    let from = Digest(u32::from_be_bytes(field.take()?));
-    request.names = request.names.map(|names| Names { from, ..names });
-    request.qpns = opening.qpns(&mut field, primary)?;
-    take_end(field, &opening, request)
-}
-
-pub(super) fn put_lookup(out: &mut PrivateData, request: &Request<'_>) -> Option<()> {
-    let flags = put_start(out, request, &[], LOOKUP_HEADER)?;
-    out.put(&request.gid)?;
-    put_end(out, request, flags)
-}
-
-pub(super) fn take_lookup(mut field: Reader<'_>) -> Option<Request<'_>> {
-    let (opening, mut request) = take_start(&mut field)?;
-    request.gid = field.take()?;
-    take_end(field, &opening, request)
-}
-
-pub(super) fn put_reply(out: &mut PrivateData, reply: &Reply<'_>) -> Option<()> {
-    let flag = |flag, is_set| if is_set { flag } else { 0 };
-    let flags = (reply.mtu << 4) | flag(HOME, reply.is_home) | flag(REPLY_CROSSED, reply.crossed);
-    Opening::put(out, flags, reply.data, &reply.qpns)?;
-    put_qpns(out, &reply.qpns)
-}
-
-pub(super) fn take_reply(mut field: Reader<'_>, primary: Qpn) -> Option<Reply<'_>> {
-    let opening = Opening::take(&mut field)?;
-    Some(Reply {
-        sender: Sender::default(),
-        crossed: opening.has(REPLY_CROSSED),
-        is_home: opening.has(HOME),
-        mtu: opening.flags >> 4,
-        qpns: opening.qpns(&mut field, primary)?,
-        data: opening.data(&mut field)?,
-    })
-}
-
-pub(super) fn put_reject(out: &mut PrivateData, reject: Reject<'_>) -> Option<()> {
-    let nonce;
-    let (kind, data): (u8, &[u8]) = match reject {
-        Reject::Application(data) => (REJECT_APPLICATION, data),
-        Reject::Refusal(Refusal::Crossed) => (REJECT_CROSSED, &[]),
-        Reject::Refusal(Refusal::WillCall) => (REJECT_WILL_CALL, &[]),
-        Reject::Refusal(Refusal::Challenge(value)) => {
-            nonce = value.to_be_bytes();
-            (REJECT_CHALLENGE, &nonce)
+impl Codec for Native {
+    fn header_len(&self, kind: Kind, lanes: usize) -> usize {
+        let qpns = 3 * (lanes.clamp(1, MAX_LANES) - 1);
+        match kind {
+            Kind::Request if self.is_lookup => LOOKUP_HEADER,
+            Kind::Request => REQUEST_HEADER + qpns,
+            Kind::Reply => OPENING + qpns,
+            Kind::Reject => OPENING,
         }
-    };
-    Opening::put(out, kind, data, &[])?;
-    out.put(data)
+    }
+
+    fn put_request(&self, out: &mut PrivateData, request: &Request<'_>) -> Option<()> {
+        if self.is_lookup {
+            let flags = put_start(out, request, &[], LOOKUP_HEADER)?;
+            out.put(&request.gid)?;
+            return put_end(out, request, flags);
+        }
+        let header = self.header_len(Kind::Request, request.qpns.len());
+        let flags = put_start(out, request, &request.qpns, header)?;
+        out.put(&request.key.to_be_bytes())?;
+        out.put(&request.echo.to_be_bytes())?;
+        out.put(&request.names.unwrap_or_default().from.0.to_be_bytes())?;
+        put_qpns(out, &request.qpns)?;
+        put_end(out, request, flags)
+    }
+
+    fn take_request<'a>(&self, mut field: Reader<'a>, primary: Qpn) -> Option<Request<'a>> {
+        let (opening, mut request) = take_start(&mut field)?;
+        if self.is_lookup {
+            request.gid = field.take()?;
+            return take_end(field, &opening, request);
+        }
+        request.key = u64::from_be_bytes(field.take()?);
+        request.echo = u64::from_be_bytes(field.take()?);
+        let from = Digest(u32::from_be_bytes(field.take()?));
+        request.names = request.names.map(|names| Names { from, ..names });
+        request.qpns = opening.qpns(&mut field, primary)?;
+        take_end(field, &opening, request)
+    }
+
+    fn put_reply(&self, out: &mut PrivateData, reply: &Reply<'_>) -> Option<()> {
+        let flag = |flag, is_set| if is_set { flag } else { 0 };
+        let flags =
+            (reply.mtu << 4) | flag(HOME, reply.is_home) | flag(REPLY_CROSSED, reply.crossed);
+        Opening::put(out, flags, reply.data, &reply.qpns)?;
+        put_qpns(out, &reply.qpns)
+    }
+
+    fn take_reply<'a>(&self, mut field: Reader<'a>, primary: Qpn) -> Option<Reply<'a>> {
+        let opening = Opening::take(&mut field)?;
+        Some(Reply {
+            sender: Sender::default(),
+            crossed: opening.has(REPLY_CROSSED),
+            is_home: opening.has(HOME),
+            mtu: opening.flags >> 4,
+            qpns: opening.qpns(&mut field, primary)?,
+            data: opening.data(&mut field)?,
+        })
+    }
+
+    fn put_reject(&self, out: &mut PrivateData, reject: Reject<'_>) -> Option<()> {
+        let nonce;
+        let (kind, data): (u8, &[u8]) = match reject {
+            Reject::Application(data) => (REJECT_APPLICATION, data),
+            Reject::Refusal(Refusal::Crossed) => (REJECT_CROSSED, &[]),
+            Reject::Refusal(Refusal::WillCall) => (REJECT_WILL_CALL, &[]),
+            Reject::Refusal(Refusal::Challenge(value)) => {
+                nonce = value.to_be_bytes();
+                (REJECT_CHALLENGE, &nonce)
+            }
+        };
+        Opening::put(out, kind, data, &[])?;
+        out.put(data)
+    }
+
+    fn take_reject<'a>(&self, field: Reader<'a>, _: bool) -> (Rej, &'a [u8]) {
+        take_reject(field).unwrap_or((Rej::Final(Refuser::Stack), &[]))
+    }
 }
 
-pub(super) fn take_reject(mut field: Reader<'_>) -> Option<(Rej, &[u8])> {
+fn take_reject(mut field: Reader<'_>) -> Option<(Rej, &[u8])> {
     let (kind, data) = match field.take()? {
         // What the peer's CM sends when an id is destroyed.
         [0, 0, 0, 0] => return Some((Rej::GaveUp, &[])),
