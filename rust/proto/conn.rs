@@ -7,14 +7,14 @@
 //! comes back: the promise of one connection for each pair rests on that.
 //!
 //! Inputs come from the application (`user.rs`), the peer (`peer.rs`) and the clock
-//! ([`Conn::expire`]). The machine acts through a [`Link`].
+//! ([`Conn::expire`]). The machine acts through a [`CmOps`].
 
-mod link;
+mod ops;
 mod outcome;
 mod peer;
 mod user;
 
-pub use link::{Link, Resolution, SendFailed};
+pub use ops::{CmOps, Resolution, SendFailed};
 pub use outcome::{End, Event, Refuser, Why};
 pub use peer::{Message, Refusal, Rej, Request, Verdict};
 pub use user::{Answer, BadAnswer};
@@ -231,7 +231,7 @@ impl Conn {
     }
 
     /// Does what is due at `now`, if anything.
-    pub fn expire(&mut self, now: Instant, link: &mut impl Link) {
+    pub fn expire(&mut self, now: Instant, cm: &mut impl CmOps) {
         if self.timeout().is_none_or(|due| now < due) {
             return;
         }
@@ -241,33 +241,33 @@ impl Conn {
                 State::Accepted => Why::NoAnswer,
                 _ => self.obstacle,
             };
-            return self.end(End::Failed(why), link);
+            return self.end(End::Failed(why), cm);
         }
         self.timer = None;
         match self.state {
-            State::Resolving { looks } => self.resolve(now, looks, link),
-            State::Refused { .. } => self.send_request(now, link),
-            State::Replied | State::Requested => link.prepare_mra(),
+            State::Resolving { looks } => self.resolve(now, looks, cm),
+            State::Refused { .. } => self.send_request(now, cm),
+            State::Replied | State::Requested => cm.prepare_mra(),
             _ => (),
         }
     }
 
     /// Ends the connection, because its device is going.
-    pub fn remove_device(&mut self, link: &mut impl Link) {
-        self.abort(Why::DeviceRemoved, link);
+    pub fn remove_device(&mut self, cm: &mut impl CmOps) {
+        self.abort(Why::DeviceRemoved, cm);
     }
 
     /// Ends a connection that is not up yet, because its local address has gone.
-    pub fn remove_source(&mut self, link: &mut impl Link) {
+    pub fn remove_source(&mut self, cm: &mut impl CmOps) {
         if !matches!(self.state, State::Up | State::Closing) {
-            self.abort(Why::Unresolved, link);
+            self.abort(Why::Unresolved, cm);
         }
     }
 
     /// Has a connect that is not up yet start afresh, because the way to the peer has changed.
-    pub fn reroute(&mut self, now: Instant, link: &mut impl Link) {
+    pub fn reroute(&mut self, now: Instant, cm: &mut impl CmOps) {
         if !matches!(self.state, State::Up | State::Closing | State::Ended(_)) {
-            self.lose_exchange(now, Why::Unresolved, link);
+            self.lose_exchange(now, Why::Unresolved, cm);
         }
     }
 
@@ -289,20 +289,20 @@ impl Conn {
         self.origin == Origin::Call { wait: true }
     }
 
-    fn resolve(&mut self, now: Instant, looks: u8, link: &mut impl Link) {
-        match link.resolve() {
+    fn resolve(&mut self, now: Instant, looks: u8, cm: &mut impl CmOps) {
+        match cm.resolve() {
             Resolution::Ready => {
                 if self.obstacle == Why::Unresolved {
                     self.obstacle = Why::NoAnswer;
                 }
                 self.begin_exchange(true, false);
                 match self.rules {
-                    Rules::Lookup => self.send_request(now, link),
+                    Rules::Lookup => self.send_request(now, cm),
                     _ => self.enter(State::AwaitingQp),
                 }
             }
-            Resolution::Taken => self.end(End::Merged, link),
-            Resolution::Failed if !self.waits() => self.end(End::Failed(Why::Unresolved), link),
+            Resolution::Taken => self.end(End::Merged, cm),
+            Resolution::Failed if !self.waits() => self.end(End::Failed(Why::Unresolved), cm),
             Resolution::Pending | Resolution::Failed => {
                 self.obstacle = Why::Unresolved;
                 let (pause, looks) = doubled(Millis(1), looks);
@@ -312,12 +312,12 @@ impl Conn {
         }
     }
 
-    fn send_request(&mut self, now: Instant, link: &mut impl Link) {
-        match link.send_req(self.echo) {
+    fn send_request(&mut self, now: Instant, cm: &mut impl CmOps) {
+        match cm.send_req(self.echo) {
             Ok(()) => self.enter(State::Requesting),
             // Memory may be short for a moment, or the GID may have gone in a failover.
-            Err(SendFailed) if self.waits() => self.lose_exchange(now, Why::SendFailed, link),
-            Err(SendFailed) => self.end(End::Failed(Why::SendFailed), link),
+            Err(SendFailed) if self.waits() => self.lose_exchange(now, Why::SendFailed, cm),
+            Err(SendFailed) => self.end(End::Failed(Why::SendFailed), cm),
         }
     }
 
@@ -337,37 +337,37 @@ impl Conn {
     }
 
     /// Leaves the current exchange. A connect goes on to another, with a new id and new QPs.
-    fn lose_exchange(&mut self, now: Instant, why: Why, link: &mut impl Link) {
+    fn lose_exchange(&mut self, now: Instant, why: Why, cm: &mut impl CmOps) {
         if !self.is_called() {
-            return self.end(End::Failed(why), link);
+            return self.end(End::Failed(why), cm);
         }
-        link.release();
-        link.release_parked();
+        cm.release();
+        cm.release_parked();
         self.obstacle = why;
         self.begin_exchange(true, false);
         self.enter(State::Resolving { looks: 0 });
         self.timer = Some(now.after(self.next_pause()));
     }
 
-    fn come_up(&mut self, link: &mut impl Link) {
-        link.release_parked();
+    fn come_up(&mut self, cm: &mut impl CmOps) {
+        cm.release_parked();
         self.enter(State::Up);
         self.up_unread = true;
     }
 
     /// Ends the connection from any state.
-    fn abort(&mut self, why: Why, link: &mut impl Link) {
+    fn abort(&mut self, why: Why, cm: &mut impl CmOps) {
         match self.state {
             State::Ended(_) => (),
-            State::Closing => self.end(End::Down(Why::Closed), link),
-            State::Up => self.end(End::Down(why), link),
-            _ => self.end(End::Failed(why), link),
+            State::Closing => self.end(End::Down(Why::Closed), cm),
+            State::Up => self.end(End::Down(why), cm),
+            _ => self.end(End::Failed(why), cm),
         }
     }
 
-    fn end(&mut self, end: End, link: &mut impl Link) {
-        link.release();
-        link.release_parked();
+    fn end(&mut self, end: End, cm: &mut impl CmOps) {
+        cm.release();
+        cm.release_parked();
         self.enter(State::Ended(end));
         // A request that goes before it is read leaves no trace, whatever the reader's pace.
         self.state_unread = self.origin != Origin::Listener { seen: false };

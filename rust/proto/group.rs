@@ -57,7 +57,7 @@ pub enum Event<C> {
 }
 
 /// What the machine acts on: at most one attempt or membership at a time.
-pub trait Link<C> {
+pub trait SaOps<C> {
     /// Starts an attempt. Returns its outcome, or `None` if that will go to [`Group::answer`].
     ///
     /// If `may_create`, it names all that a new group needs. An existing group with other
@@ -137,16 +137,16 @@ impl<C: Copy> Group<C> {
     }
 
     /// Does what is due at `now`, if anything.
-    pub fn expire(&mut self, now: Instant, link: &mut impl Link<C>) {
+    pub fn expire(&mut self, now: Instant, sa: &mut impl SaOps<C>) {
         if self.timeout().is_none_or(|due| now < due) {
             return;
         }
         if matches!(self.state, State::Joining) && now >= self.deadline {
-            return self.end(self.obstacle, link);
+            return self.end(self.obstacle, sa);
         }
         self.retry = None;
-        if let Some(outcome) = link.join(self.may_create) {
-            self.answer(now, outcome, link);
+        if let Some(outcome) = sa.join(self.may_create) {
+            self.answer(now, outcome, sa);
         }
     }
 
@@ -155,7 +155,7 @@ impl<C: Copy> Group<C> {
         &mut self,
         now: Instant,
         outcome: Result<(), Setback<C>>,
-        link: &mut impl Link<C>,
+        sa: &mut impl SaOps<C>,
     ) {
         if !matches!(self.state, State::Joining | State::Rejoining) || self.retry.is_some() {
             return;
@@ -180,13 +180,13 @@ impl<C: Copy> Group<C> {
             }
         }
         if matches!(self.state, State::Joining) && self.refusals >= MAX_REFUSALS {
-            return self.end(self.obstacle, link);
+            return self.end(self.obstacle, sa);
         }
-        self.try_later(now, link);
+        self.try_later(now, sa);
     }
 
     /// The membership no longer holds.
-    pub fn lose(&mut self, now: Instant, cause: C, link: &mut impl Link<C>) {
+    pub fn lose(&mut self, now: Instant, cause: C, sa: &mut impl SaOps<C>) {
         if !matches!(self.state, State::Member) {
             return;
         }
@@ -194,7 +194,7 @@ impl<C: Copy> Group<C> {
         if !matches!(self.told, Some(Event::Lost(_))) {
             self.gap.get_or_insert(cause);
         }
-        self.try_later(now, link);
+        self.try_later(now, sa);
     }
 
     /// Cuts a pause short, because the fabric has changed.
@@ -203,14 +203,14 @@ impl<C: Copy> Group<C> {
     }
 
     /// Ends the membership from any state.
-    pub fn end(&mut self, cause: C, link: &mut impl Link<C>) {
+    pub fn end(&mut self, cause: C, sa: &mut impl SaOps<C>) {
         self.state = match self.state {
             State::Joining => State::Failed(cause),
             State::Member | State::Rejoining => State::Down(cause),
             State::Failed(_) | State::Down(_) => return,
         };
         self.retry = None;
-        link.leave();
+        sa.leave();
     }
 
     /// The next event. It stays the next until [`Self::consume_event`].
@@ -236,8 +236,8 @@ impl<C: Copy> Group<C> {
         self.told = Some(event);
     }
 
-    fn try_later(&mut self, now: Instant, link: &mut impl Link<C>) {
-        link.leave();
+    fn try_later(&mut self, now: Instant, sa: &mut impl SaOps<C>) {
+        sa.leave();
         self.retry = Some(now.after(self.pause));
         self.pause = LONGEST_PAUSE.min(Millis(self.pause.0.saturating_mul(2)));
     }

@@ -9,6 +9,7 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+pub mod cm;
 pub mod conn;
 pub mod group;
 pub mod leaves;

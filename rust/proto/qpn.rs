@@ -52,6 +52,12 @@ impl core::ops::Deref for Qpns {
     }
 }
 
+impl core::hash::Hash for Qpns {
+    fn hash<H: core::hash::Hasher>(&self, state: &mut H) {
+        (**self).hash(state);
+    }
+}
+
 /// Takes the first [`MAX_LANES`].
 impl FromIterator<Qpn> for Qpns {
     fn from_iter<I: IntoIterator<Item = Qpn>>(qpns: I) -> Self {

@@ -34,7 +34,7 @@ pub enum Kind {
 }
 
 /// What every set-up message says of its sender, in the formats that have room for it.
-#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
 pub struct Sender {
     /// Its port, or its UD QPN.
     pub port: u32,

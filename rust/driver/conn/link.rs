@@ -255,7 +255,7 @@ fn sent(result: Result) -> Result<(), SendFailed> {
 
 /// Where a failure is ignored here, the id has moved on and its next event will tell, or the
 /// message is as good as lost on the wire.
-impl proto::conn::Link for Link<'_> {
+impl proto::conn::CmOps for Link<'_> {
     fn resolve(&mut self) -> Resolution {
         self.find_path().unwrap_or_else(|stall| {
             let resolution;

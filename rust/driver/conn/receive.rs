@@ -50,7 +50,7 @@ impl Link<'_> {
             echo: arrival.echo,
             patience: arrival.patience,
         };
-        match conn.judge(self.now, &asked, self) {
+        match conn.peer_compare(self.now, &asked, self) {
             Verdict::Pass => return Some((request, space)),
             Verdict::Adopt => self.adopt(arrival, request, space),
             Verdict::Refuse(refusal) => {

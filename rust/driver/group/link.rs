@@ -8,7 +8,7 @@ use crate::{
     hca::Hcas,
     proto::{
         self,
-        group::{Link as _, Setback, State},
+        group::{SaOps as _, Setback, State},
         Instant,
     },
     source::Source,
@@ -261,7 +261,7 @@ impl<'a> Link<'a> {
     }
 }
 
-impl proto::group::Link<Cause> for Link<'_> {
+impl proto::group::SaOps<Cause> for Link<'_> {
     fn join(&mut self, may_create: bool) -> Option<Result<(), Setback<Cause>>> {
         match self.attempt(may_create) {
             Ok(is_complete) => is_complete.then_some(Ok(())),

@@ -5,7 +5,7 @@
 /// Why a connection failed or went down.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub enum Why {
-    /// The way to the peer was not found. The link knows at which stage.
+    /// The way to the peer was not found. The owner knows at which stage.
     Unresolved,
     /// The peer did not answer.
     NoAnswer,

@@ -2,7 +2,7 @@
 
 //! What the peer sends.
 
-use super::{Conn, End, Link, Refuser, Rules, State, Why, LONGEST_PAUSE};
+use super::{CmOps, Conn, End, Refuser, Rules, State, Why, LONGEST_PAUSE};
 use crate::{Instant, Millis};
 
 /// How often a bare RFC 4755 reject is taken for a crossing, before it is believed.
@@ -56,7 +56,7 @@ pub enum Rej {
     Stale,
     /// The same, and that exchange is this one: both sides have named one GUID and QPN.
     SameGuid,
-    /// The peer cannot carry the path's MTU, and the link has lowered it.
+    /// The peer cannot carry the path's MTU, and the owner has lowered it.
     TooLarge,
     /// The peer has destroyed its id.
     GaveUp,
@@ -80,7 +80,7 @@ pub enum Message {
     },
     /// A REP that makes no sense.
     BadRep,
-    /// An RTU, or the CM's confirmation of [`Link::notify`].
+    /// An RTU, or the CM's confirmation of [`CmOps::notify`].
     Rtu,
     /// A REJ, or a SIDR_REP that refuses.
     Rej(Rej),
@@ -99,17 +99,22 @@ impl Conn {
     }
 
     /// Judges a request from the peer for which this connection [holds the pair](Self::holds_pair).
-    pub fn judge(&mut self, now: Instant, request: &Request, link: &mut impl Link) -> Verdict {
+    pub fn peer_compare(
+        &mut self,
+        now: Instant,
+        request: &Request,
+        cm: &mut impl CmOps,
+    ) -> Verdict {
         let crossed = match self.state {
             State::Closing | State::Ended(_) => return Verdict::Pass,
             State::Resolving { .. } | State::AwaitingQp => false,
 
             State::Requesting if request.outranks => {
-                link.park();
+                cm.park();
                 true
             }
             State::Refused { crossed } if request.outranks => {
-                link.release();
+                cm.release();
                 crossed
             }
             State::Requesting => {
@@ -133,12 +138,12 @@ impl Conn {
 
             // The peer has heard of our exchange, and still asks: it has left that one for good.
             State::Replied | State::Requested | State::Accepted if self.is_called() => {
-                link.release();
-                link.release_parked();
+                cm.release();
+                cm.release_parked();
                 false
             }
             State::Replied | State::Requested | State::Accepted | State::Up => {
-                self.abort(Why::PeerRestarted, link);
+                self.abort(Why::PeerRestarted, cm);
                 return Verdict::Pass;
             }
         };
@@ -147,10 +152,10 @@ impl Conn {
     }
 
     /// Takes what happened on the current CM id.
-    pub fn receive(&mut self, now: Instant, message: Message, link: &mut impl Link) {
+    pub fn receive(&mut self, now: Instant, message: Message, cm: &mut impl CmOps) {
         match (self.state, message) {
             (State::Requesting, Message::Rep { .. }) if self.rules == Rules::Lookup => {
-                self.end(End::Found, link);
+                self.end(End::Found, cm);
             }
             (State::Requesting, Message::Rep { crossed, patience }) => {
                 // Where the REP can say, its word counts, so that both sides agree.
@@ -158,60 +163,60 @@ impl Conn {
                 self.enter(State::Replied);
                 self.timer = Some(now.after(patience));
             }
-            (State::Requesting, Message::BadRep) => self.end(End::Rejected(Refuser::Stack), link),
-            (State::Requesting, Message::Rej(rej)) => self.request_refused(now, rej, link),
+            (State::Requesting, Message::BadRep) => self.end(End::Rejected(Refuser::Stack), cm),
+            (State::Requesting, Message::Rej(rej)) => self.request_refused(now, rej, cm),
             (State::Requesting, Message::Timeout) => {
-                link.forget_path();
+                cm.forget_path();
                 if self.waits() {
-                    self.lose_exchange(now, Why::NoAnswer, link);
+                    self.lose_exchange(now, Why::NoAnswer, cm);
                 } else {
-                    self.end(End::Failed(Why::NoAnswer), link);
+                    self.end(End::Failed(Why::NoAnswer), cm);
                 }
             }
 
-            (State::Accepted, Message::Rtu) => self.come_up(link),
+            (State::Accepted, Message::Rtu) => self.come_up(cm),
             // The RTU was lost or overtaken. The peer was up, so we were too.
             (State::Accepted, Message::Dreq) => {
-                self.come_up(link);
-                self.abort(Why::PeerClosed, link);
+                self.come_up(cm);
+                self.abort(Why::PeerClosed, cm);
             }
             (State::Accepted, Message::Timeout | Message::Drep) => {
-                self.lose_exchange(now, Why::NoAnswer, link);
+                self.lose_exchange(now, Why::NoAnswer, cm);
             }
             (State::Replied | State::Requested | State::Accepted, Message::Rej(rej)) => match rej {
-                Rej::Final(refuser) => self.end(End::Rejected(refuser), link),
-                Rej::MaybeCrossed => self.end(End::Rejected(Refuser::Application), link),
-                Rej::SameGuid => self.clash(now, link),
-                _ => self.lose_exchange(now, Why::PeerGaveUp, link),
+                Rej::Final(refuser) => self.end(End::Rejected(refuser), cm),
+                Rej::MaybeCrossed => self.end(End::Rejected(Refuser::Application), cm),
+                Rej::SameGuid => self.clash(now, cm),
+                _ => self.lose_exchange(now, Why::PeerGaveUp, cm),
             },
 
-            (State::Up | State::Closing, Message::Dreq) => self.abort(Why::PeerClosed, link),
-            (State::Up | State::Closing, Message::Rej(_)) => self.abort(Why::PeerGaveUp, link),
+            (State::Up | State::Closing, Message::Dreq) => self.abort(Why::PeerClosed, cm),
+            (State::Up | State::Closing, Message::Rej(_)) => self.abort(Why::PeerGaveUp, cm),
             // When up, the DREQ was the CM's own: it has seen the peer's QPN in a new exchange.
             (State::Up | State::Closing, Message::Drep | Message::Timeout) => {
-                self.abort(Why::PeerRestarted, link);
+                self.abort(Why::PeerRestarted, cm);
             }
             _ => (),
         }
     }
 
     /// Two devices that count their QPs in step would clash again and again, so ours skips some.
-    fn clash(&mut self, now: Instant, link: &mut impl Link) {
+    fn clash(&mut self, now: Instant, cm: &mut impl CmOps) {
         if self.clashes >= MAX_CLASHES {
-            return self.end(End::Failed(Why::SameGuid), link);
+            return self.end(End::Failed(Why::SameGuid), cm);
         }
         (self.clashes, self.skips_offer) = (self.clashes + 1, true);
-        self.lose_exchange(now, Why::SameGuid, link);
+        self.lose_exchange(now, Why::SameGuid, cm);
     }
 
-    fn request_refused(&mut self, now: Instant, rej: Rej, link: &mut impl Link) {
+    fn request_refused(&mut self, now: Instant, rej: Rej, cm: &mut impl CmOps) {
         let (pause, crossed) = match rej {
-            Rej::Final(refuser) => return self.end(End::Rejected(refuser), link),
-            Rej::Stale => return self.lose_exchange(now, Why::NoAnswer, link),
-            Rej::SameGuid => return self.clash(now, link),
+            Rej::Final(refuser) => return self.end(End::Rejected(refuser), cm),
+            Rej::Stale => return self.lose_exchange(now, Why::NoAnswer, cm),
+            Rej::SameGuid => return self.clash(now, cm),
             Rej::TooLarge => (Millis(0), false),
             Rej::NoListener | Rej::Busy | Rej::GaveUp if !self.waits() => {
-                return self.end(End::Rejected(Refuser::Stack), link);
+                return self.end(End::Rejected(Refuser::Stack), cm);
             }
             Rej::NoListener | Rej::GaveUp => {
                 self.obstacle = Why::NoListener;
@@ -222,7 +227,7 @@ impl Conn {
                 (self.next_pause(), false)
             }
             Rej::MaybeCrossed if self.doubts >= MAX_DOUBTS => {
-                return self.end(End::Rejected(Refuser::Application), link);
+                return self.end(End::Rejected(Refuser::Application), cm);
             }
             // The peer's request is on its way. Ours goes again only in case it has given up.
             Rej::MaybeCrossed | Rej::Refusal(Refusal::Crossed | Refusal::WillCall) => {

@@ -2,10 +2,10 @@
 
 //! What the application reads and does.
 
-use super::{Call, Conn, End, Event, Link, Origin, Rules, SendFailed, State, Why};
+use super::{Call, CmOps, Conn, End, Event, Origin, Rules, SendFailed, State, Why};
 use crate::Instant;
 
-/// The answer to a prompt. The link holds what goes with it: QPs and private data.
+/// The answer to a prompt. The owner holds what goes with it: QPs and private data.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub enum Answer {
     /// Request, with these QPs.
@@ -94,49 +94,49 @@ impl Conn {
         now: Instant,
         exchange: u32,
         answer: Answer,
-        link: &mut impl Link,
+        cm: &mut impl CmOps,
     ) -> Result<(), BadAnswer> {
         self.check_answer(exchange, answer)?;
         match answer {
             Answer::Offer if core::mem::take(&mut self.skips_offer) => {
-                self.lose_exchange(now, Why::SameGuid, link);
+                self.lose_exchange(now, Why::SameGuid, cm);
             }
-            Answer::Offer => self.send_request(now, link),
-            Answer::Accept => match link.send_rep(self.crossed) {
-                Ok(()) if self.rules == Rules::Lookup => self.end(End::Found, link),
+            Answer::Offer => self.send_request(now, cm),
+            Answer::Accept => match cm.send_rep(self.crossed) {
+                Ok(()) if self.rules == Rules::Lookup => self.end(End::Found, cm),
                 Ok(()) => self.enter(State::Accepted),
-                Err(SendFailed) => self.lose_exchange(now, Why::SendFailed, link),
+                Err(SendFailed) => self.lose_exchange(now, Why::SendFailed, cm),
             },
-            Answer::Ready => match link.send_rtu() {
-                Ok(()) => self.come_up(link),
-                Err(SendFailed) => self.lose_exchange(now, Why::SendFailed, link),
+            Answer::Ready => match cm.send_rtu() {
+                Ok(()) => self.come_up(cm),
+                Err(SendFailed) => self.lose_exchange(now, Why::SendFailed, cm),
             },
             Answer::Reject => {
-                link.send_rej();
-                self.end(End::Failed(Why::Closed), link);
+                cm.send_rej();
+                self.end(End::Failed(Why::Closed), cm);
             }
         }
         Ok(())
     }
 
     /// Data has come on the QP, which shows that the peer has our REP.
-    pub fn notify(&mut self, link: &mut impl Link) {
+    pub fn notify(&mut self, cm: &mut impl CmOps) {
         if self.state == State::Accepted {
-            link.notify();
+            cm.notify();
         }
     }
 
     /// Cancels a connect, rejects a listener's request, or disconnects.
-    pub fn close(&mut self, link: &mut impl Link) {
+    pub fn close(&mut self, cm: &mut impl CmOps) {
         match self.state {
             State::Closing => (),
-            State::Up if link.send_dreq().is_ok() => self.enter(State::Closing),
+            State::Up if cm.send_dreq().is_ok() => self.enter(State::Closing),
             // A cancelled connect is no refusal: the peer goes on as if we had not called yet.
             State::Requested if self.is_known() && !self.is_called() => {
-                link.send_rej();
-                self.abort(Why::Closed, link);
+                cm.send_rej();
+                self.abort(Why::Closed, cm);
             }
-            _ => self.abort(Why::Closed, link),
+            _ => self.abort(Why::Closed, cm),
         }
     }
 }

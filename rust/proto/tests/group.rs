@@ -3,7 +3,7 @@
 //! The membership machine on virtual time, the terms with IPoIB, and the MGID mapping.
 
 use accord_proto::{
-    group::{Event, Group, Link, Setback, State},
+    group::{Event, Group, SaOps, Setback, State},
     mgid, Instant, Millis, Tally, Terms,
 };
 use std::net::Ipv6Addr;
@@ -22,7 +22,7 @@ struct Sa {
     at_once: Option<Outcome>,
 }
 
-impl Link<Cause> for Sa {
+impl SaOps<Cause> for Sa {
     fn join(&mut self, may_create: bool) -> Option<Outcome> {
         assert!(!self.is_held, "two attempts at once");
         self.is_held = true;

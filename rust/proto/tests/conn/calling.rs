@@ -38,7 +38,7 @@ fn a_timer_does_nothing_before_it_is_due() {
     let mut rig = requesting();
     rig.refused(Rej::Busy);
     let before = rig.conn.clone();
-    rig.conn.expire(Instant(7), &mut rig.link);
+    rig.conn.expire(Instant(7), &mut rig.cm);
     assert_eq!(rig.conn, before);
     rig.did(&[]);
 }
@@ -61,7 +61,7 @@ fn no_pause_outlasts_the_deadline() {
 fn an_address_is_looked_for_ever_less_often() {
     for resolution in [Resolution::Pending, Resolution::Failed] {
         let mut rig = Rig::called(Rules::Paired, WAIT);
-        rig.link.resolution = resolution;
+        rig.cm.resolution = resolution;
         let pauses = [(); 13].map(|()| rig.wait());
         assert_eq!(
             pauses,
@@ -75,7 +75,7 @@ fn an_address_is_looked_for_ever_less_often() {
 #[test]
 fn merges_if_the_peer_turns_out_to_be_connected() {
     let mut rig = Rig::called(Rules::Paired, WAIT);
-    rig.link.resolution = Resolution::Taken;
+    rig.cm.resolution = Resolution::Taken;
     rig.wait();
     rig.ends(End::Merged);
 }
@@ -125,10 +125,10 @@ fn no_wait_ends_at_the_first_obstacle() {
     }
 
     let mut rig = Rig::called(Rules::Paired, NO_WAIT);
-    rig.link.resolution = Resolution::Pending;
+    rig.cm.resolution = Resolution::Pending;
     rig.wait();
     rig.tells(&[]);
-    rig.link.resolution = Resolution::Failed;
+    rig.cm.resolution = Resolution::Failed;
     rig.wait();
     rig.ends(End::Failed(Why::Unresolved));
 }
@@ -205,7 +205,7 @@ fn a_wrong_answer_changes_nothing() {
 #[test]
 fn what_cannot_be_sent_is_tried_afresh_by_a_connect_that_waits() {
     let mut rig = Rig::called(Rules::Paired, WAIT);
-    rig.link.sends_fail = true;
+    rig.cm.sends_fail = true;
     for _ in 0..2 {
         rig.wait();
         rig.reply(Event::NeedQp, Answer::Offer);
@@ -214,14 +214,14 @@ fn what_cannot_be_sent_is_tried_afresh_by_a_connect_that_waits() {
     rig.ends(End::Failed(Why::SendFailed));
 
     let mut rig = Rig::called(Rules::Paired, NO_WAIT);
-    rig.link.sends_fail = true;
+    rig.cm.sends_fail = true;
     rig.wait();
     rig.reply(Event::NeedQp, Answer::Offer);
     rig.ends(End::Failed(Why::SendFailed));
 
     let mut rig = requesting();
     rig.receive(REP);
-    rig.link.sends_fail = true;
+    rig.cm.sends_fail = true;
     rig.reply(Event::Replied, Answer::Ready);
     rig.did(&[SendRtu, Release]);
     rig.wait();
@@ -256,9 +256,9 @@ fn removing_the_device_ends_it_once() {
         (requesting(), End::Failed(Why::DeviceRemoved)),
         (Rig::up(Rules::Paired), End::Down(Why::DeviceRemoved)),
     ] {
-        rig.conn.remove_device(&mut rig.link);
+        rig.conn.remove_device(&mut rig.cm);
         rig.ends(end);
-        rig.conn.remove_device(&mut rig.link);
+        rig.conn.remove_device(&mut rig.cm);
         rig.tells(&[]);
     }
 }
@@ -275,12 +275,12 @@ fn a_smaller_mtu_is_tried_at_once_with_the_same_qps() {
 #[test]
 fn a_new_way_starts_a_new_exchange_unless_it_is_up() {
     let mut rig = Rig::requesting(Rules::Paired, WAIT);
-    rig.conn.reroute(rig.now, &mut rig.link);
+    rig.conn.reroute(rig.now, &mut rig.cm);
     rig.did(&[Release]);
     rig.wait();
     rig.tells(&[Event::NeedQp]);
 
     let mut rig = Rig::up(Rules::Paired);
-    rig.conn.reroute(rig.now, &mut rig.link);
+    rig.conn.reroute(rig.now, &mut rig.cm);
     assert_eq!(rig.conn.state(), State::Up);
 }

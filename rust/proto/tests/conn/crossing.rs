@@ -5,7 +5,7 @@
 use crate::rig::*;
 
 fn challenge(rig: &mut Rig, request: Request) -> u64 {
-    match rig.judge(request) {
+    match rig.peer_compare(request) {
         Verdict::Refuse(Refusal::Challenge(nonce)) => nonce,
         verdict => panic!("{verdict:?} is no challenge"),
     }
@@ -14,7 +14,7 @@ fn challenge(rig: &mut Rig, request: Request) -> u64 {
 #[test]
 fn the_loser_parks_its_id_and_accepts() {
     let mut rig = Rig::requesting(Rules::Paired, WAIT);
-    assert_eq!(rig.judge(LARGER), Verdict::Adopt);
+    assert_eq!(rig.peer_compare(LARGER), Verdict::Adopt);
     rig.reply(Event::Called, Answer::Accept);
     rig.receive(Message::Rtu);
     rig.did(&[Park, SendRep { crossed: true }, ReleaseParked]);
@@ -30,7 +30,7 @@ fn the_winner_refuses_and_takes_the_replys_word() {
         (Rules::Rfc4755, false, true),
     ] {
         let mut rig = Rig::requesting(rules, WAIT);
-        assert_eq!(rig.judge(SMALLER), Verdict::Refuse(Refusal::Crossed));
+        assert_eq!(rig.peer_compare(SMALLER), Verdict::Refuse(Refusal::Crossed));
         rig.receive(Message::Rep {
             crossed,
             patience: PATIENCE,
@@ -45,7 +45,7 @@ fn a_request_that_comes_before_ours_is_out_is_no_crossing() {
     rig.wait();
     rig.tells(&[Event::NeedQp]);
     let overtaken = rig.conn.exchange();
-    assert_eq!(rig.judge(SMALLER), Verdict::Adopt);
+    assert_eq!(rig.peer_compare(SMALLER), Verdict::Adopt);
     assert_eq!(
         rig.answer(overtaken, Answer::Offer),
         Err(BadAnswer::Superseded)
@@ -59,7 +59,7 @@ fn a_loser_that_hears_the_reject_first_waits_for_the_request() {
     let mut rig = Rig::requesting(Rules::Paired, NO_WAIT);
     rig.refused(Rej::Refusal(Refusal::Crossed));
     assert_eq!(rig.conn.timeout(), Some(Instant(1024)));
-    assert_eq!(rig.judge(LARGER), Verdict::Adopt);
+    assert_eq!(rig.peer_compare(LARGER), Verdict::Adopt);
     rig.reply(Event::Called, Answer::Accept);
     rig.did(&[Release, SendRep { crossed: true }]);
 }
@@ -68,7 +68,10 @@ fn a_loser_that_hears_the_reject_first_waits_for_the_request() {
 fn a_winner_in_a_pause_asks_again_at_once() {
     let mut rig = Rig::requesting(Rules::Paired, WAIT);
     rig.refused(Rej::NoListener);
-    assert_eq!(rig.judge(SMALLER), Verdict::Refuse(Refusal::WillCall));
+    assert_eq!(
+        rig.peer_compare(SMALLER),
+        Verdict::Refuse(Refusal::WillCall)
+    );
     assert_eq!(rig.wait(), 0);
     rig.did(&[SendReq { echo: 0 }]);
 }
@@ -76,7 +79,7 @@ fn a_winner_in_a_pause_asks_again_at_once() {
 #[test]
 fn a_cancelled_loser_does_not_refuse() {
     let mut rig = Rig::requesting(Rules::Paired, WAIT);
-    assert_eq!(rig.judge(LARGER), Verdict::Adopt);
+    assert_eq!(rig.peer_compare(LARGER), Verdict::Adopt);
     rig.tells(&[Event::Called]);
     rig.close();
     rig.did(&[Park, Release, ReleaseParked]);
@@ -98,7 +101,7 @@ fn only_the_echo_of_its_challenge_ends_a_connection() {
     );
     assert_eq!(rig.conn.state(), State::Up);
     assert_eq!(
-        rig.judge(Request {
+        rig.peer_compare(Request {
             echo: nonce,
             ..SMALLER
         }),
@@ -112,7 +115,10 @@ fn an_echo_replaces_one_unfinished_exchange() {
     let mut rig = Rig::requesting(Rules::Paired, WAIT);
     rig.receive(REP);
     let echo = challenge(&mut rig, SMALLER);
-    assert_eq!(rig.judge(Request { echo, ..SMALLER }), Verdict::Adopt);
+    assert_eq!(
+        rig.peer_compare(Request { echo, ..SMALLER }),
+        Verdict::Adopt
+    );
     rig.tells(&[Event::Called]);
     assert_ne!(challenge(&mut rig, Request { echo, ..SMALLER }), echo);
 }
@@ -131,8 +137,8 @@ fn the_first_challenge_is_answered_at_once_and_later_ones_after_a_pause() {
 fn rfc4755_never_challenges() {
     let mut rig = Rig::requesting(Rules::Rfc4755, WAIT);
     rig.receive(REP);
-    assert_eq!(rig.judge(SMALLER), Verdict::Refuse(Refusal::Crossed));
-    assert_eq!(rig.judge(LARGER), Verdict::Pass);
+    assert_eq!(rig.peer_compare(SMALLER), Verdict::Refuse(Refusal::Crossed));
+    assert_eq!(rig.peer_compare(LARGER), Verdict::Pass);
     assert_eq!(rig.conn.state(), State::Replied);
 }
 
@@ -152,7 +158,7 @@ fn the_fourth_bare_rfc4755_reject_is_believed() {
 fn a_clash_of_guid_and_qpn_skips_an_offer_and_ends_in_the_end() {
     let mut rig = Rig::requesting(Rules::Paired, WAIT);
     for round in 0..4 {
-        assert_eq!(rig.judge(LARGER), Verdict::Adopt);
+        assert_eq!(rig.peer_compare(LARGER), Verdict::Adopt);
         rig.reply(Event::Called, Answer::Accept);
         rig.refused(Rej::SameGuid);
         rig.did(&[Park, SendRep { crossed: true }, Release, ReleaseParked]);

@@ -78,7 +78,7 @@ fn is_never_retried() {
 #[test]
 fn a_reply_that_cannot_be_sent_fails() {
     let mut rig = Rig::requested(Rules::Paired);
-    rig.link.sends_fail = true;
+    rig.cm.sends_fail = true;
     rig.reply(Event::Request, Answer::Accept);
     rig.ends(End::Failed(Why::SendFailed));
 }
@@ -86,11 +86,11 @@ fn a_reply_that_cannot_be_sent_fails() {
 #[test]
 fn data_stands_in_for_a_lost_rtu() {
     let mut rig = Rig::accepted(Rules::Paired);
-    rig.conn.notify(&mut rig.link);
+    rig.conn.notify(&mut rig.cm);
     rig.did(&[Notify]);
     rig.receive(Message::Rtu);
     rig.tells(&[Event::Up]);
-    rig.conn.notify(&mut rig.link);
+    rig.conn.notify(&mut rig.cm);
     rig.did(&[]);
 }
 

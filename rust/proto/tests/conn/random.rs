@@ -35,11 +35,11 @@ fn message(rng: &mut Rng) -> Message {
 
 fn act(rig: &mut Rig, rng: &mut Rng) {
     use Resolution::*;
-    rig.link.sends_fail = rng.u8(..20) == 0;
-    rig.link.resolution = rng.choice([Ready, Ready, Ready, Pending, Failed]).unwrap();
+    rig.cm.sends_fail = rng.u8(..20) == 0;
+    rig.cm.resolution = rng.choice([Ready, Ready, Ready, Pending, Failed]).unwrap();
     match rng.u8(..40) {
         0 => rig.close(),
-        1 => rig.conn.notify(&mut rig.link),
+        1 => rig.conn.notify(&mut rig.cm),
         2 if rig.conn.holds_pair() => _ = rig.conn.call(WAIT),
         3 => _ = rig.answer(rig.conn.exchange(), Answer::Reject),
         4..8 if rig.conn.holds_pair() => {
@@ -48,13 +48,13 @@ fn act(rig: &mut Rig, rng: &mut Rng) {
                 ..LARGER
             };
             if let (Verdict::Refuse(Refusal::Challenge(echo)), true) =
-                (rig.judge(request), rng.bool())
+                (rig.peer_compare(request), rng.bool())
             {
-                let _ = rig.judge(Request { echo, ..request });
+                let _ = rig.peer_compare(Request { echo, ..request });
             }
         }
         8..14 if rig.conn.timeout().is_some_and(|due| due < DEADLINE) => _ = rig.wait(),
-        14..26 if rig.link.has_id => rig.receive(message(rng)),
+        14..26 if rig.cm.has_id => rig.receive(message(rng)),
         _ if rig.conn.is_known() => {
             let answer = rng
                 .choice([Answer::Offer, Answer::Accept, Answer::Ready])
@@ -84,10 +84,10 @@ fn every_run_has_one_outcome_and_leaves_no_id() {
             act(&mut rig, rng);
             events.extend(rng.bool().then(|| rig.read()).flatten());
         }
-        rig.conn.remove_device(&mut rig.link);
+        rig.conn.remove_device(&mut rig.cm);
         events.extend(std::iter::from_fn(|| rig.read()).take(4));
         assert!(
-            rig.conn.is_finished() && !rig.link.has_id && !rig.link.has_parked,
+            rig.conn.is_finished() && !rig.cm.has_id && !rig.cm.has_parked,
             "seed {seed}"
         );
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! A connection, its clock, and a link that notes what it is told.
+//! A connection, its clock, and a cm that notes what it is told.
 
 pub use accord_proto::{
     conn::{
@@ -11,7 +11,7 @@ pub use accord_proto::{
 };
 pub use Did::*;
 
-use accord_proto::conn::{Link, SendFailed};
+use accord_proto::conn::{CmOps, SendFailed};
 
 pub const DEADLINE: Instant = Instant(60_000);
 pub const PATIENCE: Millis = Millis(500);
@@ -77,7 +77,7 @@ impl Recorder {
     }
 }
 
-impl Link for Recorder {
+impl CmOps for Recorder {
     fn resolve(&mut self) -> Resolution {
         self.resolution
     }
@@ -134,13 +134,13 @@ impl Link for Recorder {
 
 pub struct Rig {
     pub conn: Conn,
-    pub link: Recorder,
+    pub cm: Recorder,
     pub now: Instant,
 }
 
 impl Rig {
     fn new(conn: Conn, has_id: bool) -> Self {
-        let link = Recorder {
+        let cm = Recorder {
             resolution: Resolution::Ready,
             sends_fail: false,
             has_id,
@@ -149,7 +149,7 @@ impl Rig {
         };
         Self {
             conn,
-            link,
+            cm,
             now: Instant(0),
         }
     }
@@ -196,38 +196,38 @@ impl Rig {
             .now
             .until(self.conn.timeout().expect("no timer is set"));
         self.now = self.now.after(pause);
-        self.conn.expire(self.now, &mut self.link);
+        self.conn.expire(self.now, &mut self.cm);
         pause.0
     }
 
     pub fn pass_deadline(&mut self) {
         self.now = self.conn.deadline();
-        self.conn.expire(self.now, &mut self.link);
+        self.conn.expire(self.now, &mut self.cm);
     }
 
     pub fn receive(&mut self, message: Message) {
-        self.conn.receive(self.now, message, &mut self.link);
+        self.conn.receive(self.now, message, &mut self.cm);
     }
 
     pub fn refused(&mut self, rej: Rej) {
         self.receive(Message::Rej(rej));
     }
 
-    pub fn judge(&mut self, request: Request) -> Verdict {
-        let verdict = self.conn.judge(self.now, &request, &mut self.link);
+    pub fn peer_compare(&mut self, request: Request) -> Verdict {
+        let verdict = self.conn.peer_compare(self.now, &request, &mut self.cm);
         if verdict == Verdict::Adopt {
-            assert!(!self.link.has_id, "a request is adopted over a live id");
-            self.link.has_id = true;
+            assert!(!self.cm.has_id, "a request is adopted over a live id");
+            self.cm.has_id = true;
         }
         verdict
     }
 
     pub fn answer(&mut self, exchange: u32, answer: Answer) -> Result<(), BadAnswer> {
-        self.conn.answer(self.now, exchange, answer, &mut self.link)
+        self.conn.answer(self.now, exchange, answer, &mut self.cm)
     }
 
     pub fn close(&mut self) {
-        self.conn.close(&mut self.link);
+        self.conn.close(&mut self.cm);
     }
 
     /// Reads `prompt`, and answers it.
@@ -237,10 +237,10 @@ impl Rig {
         self.answer(self.conn.exchange(), answer).unwrap();
     }
 
-    /// Asserts what the link has been told since the last look.
+    /// Asserts what the owner has been told since the last look.
     #[track_caller]
     pub fn did(&mut self, expected: &[Did]) {
-        assert_eq!(std::mem::take(&mut self.link.did), expected);
+        assert_eq!(std::mem::take(&mut self.cm.did), expected);
     }
 
     pub fn read(&mut self) -> Option<Event> {
@@ -259,7 +259,7 @@ impl Rig {
     pub fn ends(&mut self, end: End) {
         self.tells(&[Event::End(end)]);
         assert!(self.conn.is_finished() && !self.conn.holds_pair());
-        assert!(!self.link.has_id && !self.link.has_parked);
+        assert!(!self.cm.has_id && !self.cm.has_parked);
         assert_eq!(self.conn.timeout(), None);
     }
 }

@@ -23,7 +23,7 @@ pub enum Resolution {
 ///
 /// Only messages for the current id go to [`Conn::receive`](super::Conn::receive). The owner
 /// releases a parked id as soon as anything happens on it.
-pub trait Link {
+pub trait CmOps {
     /// Looks for the way to the peer, without waiting.
     fn resolve(&mut self) -> Resolution;
 
