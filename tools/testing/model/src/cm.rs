@@ -179,6 +179,21 @@ impl Cm {
         Ok(())
     }
 
+    pub fn send_drep(&mut self, name: Name) -> Result<(), SendFailed> {
+        let id = self.id(name);
+        id.expect(&[DreqRcvd])?;
+        id.enter(Timewait);
+        let drep = id.packet(Kind::Drep);
+        self.sent.push(drep);
+        Ok(())
+    }
+
+    /// For a new id, whose callback then returns non-zero, so that ib_cm destroys it at once.
+    pub fn refuse(&mut self, name: Name, reason: Reason, data: Data) {
+        self.send_rej(name, reason, data);
+        self.destroy(name);
+    }
+
     /// Does nothing in a state that has no REJ.
     pub fn send_rej(&mut self, name: Name, reason: Reason, data: Data) {
         let id = self.id(name);

@@ -7,13 +7,14 @@
 #![forbid(unsafe_code)]
 
 mod cm;
-mod driver;
+mod host;
 mod names;
 mod packet;
 mod property;
 mod search;
 mod setup;
 mod step;
+mod transport;
 mod world;
 
 pub use property::Property;

@@ -33,12 +33,15 @@ pub struct Data {
     bytes: [u8; HEADER],
     /// The seed behind the nonce in it, so that its name stays taken.
     seed: Name,
+    /// Whether it is of a REJ that a consumer has sent.
+    pub is_marked: bool,
 }
 
 impl Data {
     pub const NONE: Self = Self {
         bytes: [0; HEADER],
         seed: 0,
+        is_marked: false,
     };
 
     pub fn new(bytes: &[u8], seed: Name) -> Self {
@@ -47,9 +50,9 @@ impl Data {
         data
     }
 
-    /// The whole field, as the receiver's callback sees it.
-    pub fn field<const N: usize>(&self) -> [u8; N] {
-        let mut field = [0; N];
+    /// Padded to the field of a REP, which is the largest.
+    pub fn field(&self) -> [u8; 196] {
+        let mut field = [0; 196];
         field[..HEADER].copy_from_slice(&self.bytes);
         field
     }

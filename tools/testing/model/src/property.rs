@@ -4,7 +4,7 @@
 
 use crate::{
     cm::CmState,
-    driver::Slot,
+    host::Slot,
     names::Name,
     setup::{Pace, Setup},
     step::{Act, Step},
@@ -54,15 +54,15 @@ pub struct Established(usize, Name, Name);
 pub fn check_freed(slot: &Slot) -> Checked {
     let told = slot.past.told_end || !slot.conn.is_known();
     require(told, OneOutcome, "a handle gets no last event")?;
-    let ids = (slot.held.current, slot.held.parked);
-    require(ids == (0, 0), NothingLeft, "a freed connection holds an id")
+    let id = slot.exchange.current.or(slot.exchange.parked);
+    require(id.is_none(), NothingLeft, "a freed connection holds an id")
 }
 
 impl World {
     pub fn established(&self) -> Vec<Established> {
         let mut all = Vec::new();
         for (side, peer) in self.peers.iter().enumerate() {
-            let ids = peer.host.up().map(|up| peer.host.cm.get(up.held.current));
+            let ids = peer.host.up().map(|up| peer.host.cm.get(up.id()));
             all.extend(ids.map(|id| Established(side, id.name, id.remote)));
         }
         all
@@ -71,7 +71,7 @@ impl World {
     pub fn check_step(&self, setup: &Setup, before: &[Established]) -> Checked {
         for &Established(side, id, remote) in before {
             let (peer, other) = (&self.peers[side], &self.peers[1 - side]);
-            let stays = peer.host.up().any(|slot| slot.held.current == id);
+            let stays = peer.host.up().any(|slot| slot.id() == id);
             let struck = peer.struck.has(id) || other.struck.has(remote);
             require(stays || struck, Survival, "a good connection goes down")?;
         }
@@ -81,7 +81,7 @@ impl World {
             let one = self.rough || peer.host.up().count() <= expected(setup);
             require(one, OneConnection, "one connection too many is up")?;
             // The rest of spent QPs is counted from `UP`, so their REQ must stop by then.
-            let quiet = peer.host.up().all(|slot| slot.held.parked == 0);
+            let quiet = peer.host.up().all(|slot| slot.exchange.parked.is_none());
             require(quiet, NothingLeft, "a lost request outlives the crossing")?;
         }
         for slot in self.peers[0].host.up() {
@@ -112,10 +112,12 @@ impl World {
             _ if past.given_up || !conn.is_called() || !setup.wait => true,
             Event::End(End::Rejected(Refuser::Application)) => match setup.rules() {
                 Rules::Rfc4755 => peer_has_rejected || past.doubts > DOUBTS,
-                // A destroyed id sends the same REJ as an application does.
-                Rules::Plain => self.rough,
                 _ => peer_has_rejected,
             },
+            // rdma_cm's programs take the REJ of a destroyed id for a refusal too.
+            Event::End(End::Rejected(Refuser::Stack)) => {
+                setup.rules() == Rules::Plain && self.rough
+            }
             Event::End(_) => is_down,
             _ => true,
         };
@@ -127,7 +129,7 @@ impl World {
     /// Checks an id whose retries must run out. That takes half a minute by default.
     pub fn check_time_out(&self, side: usize, id: Name) -> Checked {
         let mut slots = self.peers[side].host.slots.iter();
-        let stalls = slots.any(|slot| slot.held.current == id && slot.conn.is_called());
+        let stalls = slots.any(|slot| slot.id() == id && slot.conn.is_called());
         require(
             self.rough || !stalls,
             NoLivelock,
@@ -145,7 +147,7 @@ impl World {
             require(one, OneConnection, "the calls give no connection")?;
 
             for slot in host.up() {
-                let id = host.cm.get(slot.held.current);
+                let id = host.cm.get(slot.id());
                 let deaf = id.state != CmState::Established;
                 require(!deaf, Agreement, "ib_cm is down, and the connection up")?;
                 // No protocol can tell a side that its peer has gone, if that word is lost.
@@ -190,8 +192,8 @@ fn check_partners(setup: &Setup, larger: &Slot, smaller: &Slot) -> Checked {
         Agreement,
         "both have one role",
     )?;
-    let (ours, theirs) = (&larger.held, &smaller.held);
-    let mirrored = (ours.own_lanes(), ours.peer_lanes) == (theirs.peer_lanes, theirs.own_lanes());
+    let (ours, theirs) = (&larger.exchange, &smaller.exchange);
+    let mirrored = ours.qpns().iter().eq(theirs.qpns().iter().rev());
     require(mirrored, Agreement, "they name different QPs")?;
     let asked = setup.lanes[usize::from(b.is_active())];
     require(

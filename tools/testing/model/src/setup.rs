@@ -26,7 +26,7 @@ pub enum Faults {
     Any(usize),
 }
 
-/// A fault seeded in the model's driver, to show that the checker finds it.
+/// A fault seeded around the real code, to show that the checker finds it.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Bug {
     /// The loser of a crossing accepts on the QP that it offered.

@@ -4,7 +4,7 @@
 
 use crate::{
     cm::CmState::{MraRepRcvd, RepSent, Timewait},
-    driver::{DEADLINE, NOW},
+    host::{DEADLINE, NOW},
     names::Name,
     setup::{Pace, Setup},
     world::World,
@@ -137,7 +137,7 @@ impl World {
             for (index, slot) in (0..).zip(&peer.host.slots) {
                 let awaits_rtu = |id| matches!(peer.host.cm.get(id).state, RepSent | MraRepRcvd);
                 if slot.conn.state() == State::Accepted
-                    && awaits_rtu(slot.held.current)
+                    && awaits_rtu(slot.id())
                     && self.partner(side.into(), slot).is_some()
                 {
                     give(Act::Notify(index));

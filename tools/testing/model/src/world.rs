@@ -4,14 +4,18 @@
 
 use crate::{
     cm::GAVE_UP,
-    driver::{Driver, Host, Slot, DEADLINE, NOW},
+    host::{Driver, Host, Slot, DEADLINE, NOW},
     names::{InUse, Name, Names},
     packet::{Kind, Packet},
     property::{self, Checked},
     setup::{Bug, Pace, Setup},
     step::{pause, Act, Step},
+    transport::qpns,
 };
-use accord_proto::conn::{Answer, State};
+use accord_proto::{
+    cm,
+    conn::{Answer, State},
+};
 use std::mem::take;
 
 /// Puts a QPN above all that lack it.
@@ -40,15 +44,14 @@ pub struct Peer {
 
 impl Peer {
     pub fn last_qpn(&self) -> Name {
-        let mut held = self.host.slots.iter().rev().map(|slot| &slot.held);
-        let qpn = held.find_map(|held| [held.qpn, held.offered].into_iter().find(|&q| q != 0));
-        qpn.unwrap_or(0)
+        let mut qpns = self.host.slots.iter().map(Slot::qpn);
+        qpns.rfind(|&qpn| qpn != 0).unwrap_or(0)
     }
 
     fn give_up(&mut self, slot: usize) {
         let slot = &mut self.host.slots[slot];
         slot.past.given_up = true;
-        self.struck.add(slot.held.current);
+        self.struck.add(slot.id());
     }
 }
 
@@ -99,11 +102,10 @@ impl World {
 
     /// The connection at the other side that is up, in the same exchange as `slot`.
     pub fn partner(&self, side: usize, slot: &Slot) -> Option<&Slot> {
-        let ours = self.peers[side].host.cm.get(slot.held.current);
+        let ours = self.peers[side].host.cm.get(slot.id());
         let host = &self.peers[1 - side].host;
-        host.up().find(|other| {
-            other.held.current == ours.remote && host.cm.get(ours.remote).remote == ours.name
-        })
+        host.up()
+            .find(|other| other.id() == ours.remote && host.cm.get(ours.remote).remote == ours.name)
     }
 
     fn in_use(&self) -> [InUse; 2] {
@@ -217,7 +219,7 @@ impl World {
             Act::Tick => return self.tick(setup),
             Act::Notify(slot) => {
                 let mut driver = self.driver(setup, side);
-                driver.with(slot.into(), |conn, glue| conn.notify(glue));
+                driver.with(slot.into(), |conn, cm| conn.notify(cm));
             }
             Act::Deliver(at) | Act::Duplicate(at) | Act::Lose(at) => {
                 let packet = peer.inbox.remove(at.into());
@@ -255,10 +257,10 @@ impl World {
                 peer.has_rejected |= act == Act::Reject(slot) || conn.is_backlogged();
                 peer.give_up(slot.into());
                 if act == Act::Reject(slot) {
-                    self.answer(setup, side, slot.into(), Answer::Reject);
+                    self.answer(setup, side, slot.into(), Answer::Reject, 0);
                 } else {
                     let mut driver = self.driver(setup, side);
-                    driver.with(slot.into(), |conn, glue| conn.close(glue));
+                    driver.with(slot.into(), |conn, cm| conn.close(cm));
                 }
             }
             Act::Restart { reboot, same_qpn } => self.restart(setup, side, reboot, same_qpn),
@@ -293,15 +295,15 @@ impl World {
     }
 
     fn expire(&mut self, setup: &Setup, side: usize, slot: usize) {
-        self.driver(setup, side).with(slot, |conn, glue| {
-            conn.expire(conn.timeout().expect("no timer is set"), glue);
+        self.driver(setup, side).with(slot, |conn, cm| {
+            conn.expire(conn.timeout().expect("no timer is set"), cm);
         });
     }
 
     fn pass_deadline(&mut self, setup: &Setup, side: usize, slot: usize) {
         self.peers[side].give_up(slot);
         let mut driver = self.driver(setup, side);
-        driver.with(slot, |conn, glue| conn.expire(DEADLINE, glue));
+        driver.with(slot, |conn, cm| conn.expire(DEADLINE, cm));
     }
 
     fn read(&mut self, setup: &Setup, side: usize, slot: usize) -> Checked {
@@ -310,9 +312,17 @@ impl World {
         Ok(())
     }
 
-    fn answer(&mut self, setup: &Setup, side: usize, slot: usize, answer: Answer) {
-        self.driver(setup, side).with(slot, |conn, glue| {
-            let taken = conn.answer(NOW, conn.exchange(), answer, glue);
+    fn answer(&mut self, setup: &Setup, side: usize, slot: usize, kind: Answer, qpn: Name) {
+        let lanes = self.peers[side].host.slots[slot].exchange.lanes;
+        self.driver(setup, side).with(slot, |conn, cm| {
+            let answer = cm::Answer {
+                kind,
+                exchange: conn.exchange(),
+                qpns: qpns(qpn, lanes),
+                data: None,
+                qkey: None,
+            };
+            let taken = cm.answer(conn, NOW, &answer, |_| ());
             taken.expect("the open prompt refuses its answer");
         });
     }
@@ -321,21 +331,23 @@ impl World {
     fn agree(&mut self, setup: &Setup, side: usize, slot: usize, high: bool) {
         let fresh = self.in_use()[side].qpns.fresh() + if high { HIGH } else { 0 };
         let peer = &mut self.peers[side];
-        let Slot { conn, held, .. } = &mut peer.host.slots[slot];
+        let offered = peer.host.slots[slot].qpn();
+        let Slot { conn, exchange, .. } = &mut peer.host.slots[slot];
         let answer = match conn.state() {
             State::AwaitingQp => Answer::Offer,
             State::Requested => Answer::Accept,
-            _ => return self.answer(setup, side, slot, Answer::Ready),
+            _ => return self.answer(setup, side, slot, Answer::Ready, 0),
         };
-        held.qpn = match take(&mut peer.inherited) {
-            _ if conn.has_crossed() && setup.has(Bug::ReuseLosingQp) => held.offered,
+        let qpn = match take(&mut peer.inherited) {
+            _ if conn.has_crossed() && setup.has(Bug::ReuseLosingQp) => {
+                // The module would refuse it, if it still knew.
+                exchange.handshake.as_mut().unwrap().local = Default::default();
+                offered
+            }
             0 => fresh,
             inherited => inherited,
         };
-        if answer == Answer::Offer {
-            held.offered = held.qpn;
-        }
-        self.answer(setup, side, slot, answer);
+        self.answer(setup, side, slot, answer, qpn);
     }
 
     /// Lets time pass, fairly. Only what could never succeed runs out of it.
@@ -387,7 +399,7 @@ impl World {
         }
         let mut driver = self.driver(setup, side);
         for slot in 0..driver.host.slots.len() {
-            driver.with(slot, |conn, glue| conn.remove_device(glue));
+            driver.with(slot, |conn, cm| conn.remove_device(cm));
         }
         driver.host.slots.clear();
     }
