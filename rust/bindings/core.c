@@ -75,6 +75,11 @@ uid_t accord_munged_uid(kuid_t uid)
 	return from_kuid_munged(current_user_ns(), uid);
 }
 
+void accord_cond_resched(void)
+{
+	cond_resched();
+}
+
 bool accord_in_compat_syscall(void)
 {
 	return in_compat_syscall();

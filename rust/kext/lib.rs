@@ -10,12 +10,14 @@ mod global;
 mod memcg;
 pub mod net;
 mod process;
+mod ratelimit;
 pub mod trace;
 pub mod work;
 
 pub use global::{Global, Published};
 pub use memcg::MemoryGroup;
 pub use process::Process;
+pub use ratelimit::RateLimit;
 
 use accord_bindings as bindings;
 use kernel::time::{ClockSource, Monotonic, NSEC_PER_MSEC};
@@ -24,6 +26,12 @@ use kernel::time::{ClockSource, Monotonic, NSEC_PER_MSEC};
 pub fn random() -> u64 {
     // SAFETY: This may be called in any context.
     unsafe { bindings::get_random_u64() }
+}
+
+/// Lets other tasks run, on a kernel that would not preempt the caller. This may sleep.
+pub fn cond_resched() {
+    // SAFETY: This takes no arguments, and only sleeps.
+    unsafe { bindings::accord_cond_resched() }
 }
 
 /// The monotonic clock, in milliseconds.
