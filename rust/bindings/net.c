@@ -15,9 +15,9 @@ struct net *accord_get_dev_net(const struct net_device *dev)
 	return maybe_get_net(dev_net_rcu(dev));
 }
 
-struct net *accord_get_net(struct net *net)
+void accord_get_net(struct net *net)
 {
-	return get_net(net);
+	get_net(net);
 }
 
 void accord_put_net(struct net *net)

@@ -20,7 +20,7 @@ use kernel::{
     new_mutex,
     prelude::*,
     rbtree::RBTree,
-    sync::{Arc, Mutex},
+    sync::{aref::ARef, Arc, Mutex},
 };
 use kext::{
     net::{Member, Namespace, NamespaceId, NetDevice, Rtnl},
@@ -45,7 +45,7 @@ pub(crate) struct Wish {
 }
 
 struct Stake {
-    namespace: Namespace,
+    namespace: ARef<Namespace>,
     interface: u32,
     key: Key,
     terms: Terms,
@@ -157,7 +157,7 @@ impl Claims {
 
         let mut interfaces = self.interfaces.lock();
         if interfaces.get(&place).is_none() {
-            let interface = Interface::new(namespace.clone());
+            let interface = Interface::new(namespace.into());
             let added = interfaces.try_create_and_insert(place, interface, GFP_KERNEL_ACCOUNT);
             added.map_err(no_memory)?;
         }
@@ -166,7 +166,7 @@ impl Claims {
         drop(interfaces);
         self.reconcile(place, Some(key));
         let stake = Stake {
-            namespace: namespace.clone(),
+            namespace: namespace.into(),
             interface: wish.interface,
             key,
             terms: wish.terms,

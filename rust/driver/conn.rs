@@ -30,6 +30,7 @@ use crate::{
     source::Site,
 };
 use kernel::prelude::{static_assert, KBox};
+use kernel::sync::aref::ARef;
 use kext::net::Namespace;
 use rdma::{cm, Gid};
 use sides::{Bulk, Ours};
@@ -40,7 +41,7 @@ pub(crate) struct Identity {
     /// The session's token.
     pub(crate) session: u32,
     pub(crate) endpoint: Handle,
-    pub(crate) namespace: Namespace,
+    pub(crate) namespace: ARef<Namespace>,
     pub(crate) format: Format,
     pub(crate) sender: Sender,
 }

@@ -28,6 +28,7 @@ use crate::{
     source::{wild, Site, Source},
     Core,
 };
+use kernel::sync::aref::ARef;
 use kext::net::{may_bind_anything, Namespace};
 
 const DEFAULT_RECV_MTU: u32 = 2048;
@@ -38,7 +39,7 @@ pub(crate) struct Endpoint {
     pub(crate) format: Format,
     pub(crate) sender: Sender,
     key: Key,
-    namespace: Namespace,
+    namespace: ARef<Namespace>,
     host: Host,
     /// Where `host` was last seen, unless it is the wildcard.
     site: Option<Site>,

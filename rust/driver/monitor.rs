@@ -11,6 +11,7 @@ use kernel::{
     new_mutex,
     prelude::*,
     sync::{
+        aref::ARef,
         atomic::{AtomicFlag, Relaxed},
         Arc, Mutex,
     },
@@ -23,7 +24,7 @@ const MAX_MONITORS_PER_USER: usize = 32;
 
 /// Somebody who looks at objects.
 pub(crate) struct Viewer {
-    namespace: Namespace,
+    namespace: ARef<Namespace>,
     user: Kuid,
     is_admin: bool,
 }

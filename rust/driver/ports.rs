@@ -19,7 +19,7 @@ use kernel::{
     new_mutex,
     prelude::*,
     rbtree::RBTree,
-    sync::{Mutex, MutexGuard},
+    sync::{aref::ARef, Mutex, MutexGuard},
 };
 use kext::net::{Namespace, NamespaceId};
 use rdma::{cm::Listener, Device, IpPort, PortSpace};
@@ -42,7 +42,7 @@ struct Binding {
     /// `None` until the endpoint exists.
     owner: Option<Owner>,
     wants_requests: bool,
-    namespace: Namespace,
+    namespace: ARef<Namespace>,
     /// Where a specific address was last seen.
     site: Option<Site>,
     _ip_port: Option<IpPort>,
@@ -166,7 +166,7 @@ impl Config<'_> {
             key,
             owner: None,
             wants_requests: false,
-            namespace: namespace.clone(),
+            namespace: namespace.into(),
             site,
             _ip_port: ip_port,
         };

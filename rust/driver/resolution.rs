@@ -16,6 +16,7 @@ use crate::{
     source::wild,
     watch, Core,
 };
+use kernel::sync::aref::ARef;
 use kext::net::{Namespace, Neighbour};
 use rdma::{Address, Gid, PathClass, RoceVersion};
 
@@ -55,7 +56,7 @@ struct Origin {
 
 pub(crate) struct Resolution {
     state: State,
-    namespace: Namespace,
+    namespace: ARef<Namespace>,
     /// As the caller gave them, but with the version that was found.
     ends: Ends,
     tos: Option<u8>,

@@ -18,6 +18,7 @@ use crate::{
 };
 use core::net::IpAddr;
 use kernel::prelude::*;
+use kernel::sync::aref::ARef;
 use kext::net::{HardwareAddress, Namespace, Neighbour, NetDevice};
 use rdma::{Gid, Mtu, Path, PathClass, RoceHop, RoceVersion};
 use way::Way;
@@ -41,7 +42,7 @@ enum Peer {
 }
 
 struct Hop {
-    interface: NetDevice,
+    interface: ARef<NetDevice>,
     address: HardwareAddress,
     hop_limit: u8,
 }
@@ -52,7 +53,7 @@ pub(crate) struct Route {
     pub(crate) source: Source,
     /// Whether the peer is on this host, in this namespace.
     pub(crate) is_local: bool,
-    namespace: Namespace,
+    namespace: ARef<Namespace>,
     peer: Peer,
     /// Whether a failure of the neighbour entry is news, rather than from before our time.
     solicited: bool,
@@ -98,7 +99,7 @@ impl Route {
     /// If either end is a GID, this takes IPoIB's locks, and no session may be locked.
     pub(crate) fn find(
         hcas: &Hcas,
-        namespace: Namespace,
+        namespace: ARef<Namespace>,
         ends: Ends,
         trail: &mut Trail,
     ) -> Result<Self, Cause> {
@@ -109,7 +110,7 @@ impl Route {
     /// found for the same local end.
     pub(crate) fn find_near(
         hcas: &Hcas,
-        namespace: Namespace,
+        namespace: ARef<Namespace>,
         ends: Ends,
         trail: &mut Trail,
         near: Option<&Self>,

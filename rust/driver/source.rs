@@ -170,7 +170,7 @@ impl Source {
     ) -> Result<Self, Cause> {
         // Several devices can have the GID: those of a bond's members, or of a macvlan and its parent.
         let unfitness = |port: Port<'_>| match port.ethernet() {
-            Some(lower) => (!lower.is_usable(), lower != *interface),
+            Some(lower) => (!lower.is_usable(), *lower != *interface),
             None => (false, false),
         };
         let (mut found, mut best) = (Err(Cause::NoDevice), None);

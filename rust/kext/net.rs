@@ -22,7 +22,13 @@ use core::{
     ops::RangeInclusive,
     ptr::{self, NonNull},
 };
-use kernel::sync::rcu;
+use kernel::{
+    sync::{
+        aref::{ARef, AlwaysRefCounted},
+        rcu,
+    },
+    types::Opaque,
+};
 
 /// Tells a namespace from the others, for as long as it exists.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
@@ -35,35 +41,54 @@ impl NamespaceId {
     }
 }
 
-/// A reference to a network namespace.
+/// A network namespace.
 ///
 /// # Invariants
 ///
-/// It owns a reference count.
-pub struct Namespace(NonNull<bindings::net>);
+/// Its reference count is not zero.
+#[repr(transparent)]
+pub struct Namespace(Opaque<bindings::net>);
 
 // SAFETY: Any thread may drop a reference.
 unsafe impl Send for Namespace {}
 // SAFETY: The functions used here do their own locking.
 unsafe impl Sync for Namespace {}
 
+// SAFETY: A namespace is dismantled only after its last `put_net`.
+unsafe impl AlwaysRefCounted for Namespace {
+    fn inc_ref(&self) {
+        // SAFETY: By the invariant, the count is not zero.
+        unsafe { bindings::accord_get_net(self.as_raw()) }
+    }
+
+    unsafe fn dec_ref(this: NonNull<Self>) {
+        // SAFETY: The caller gives up a reference.
+        unsafe { bindings::accord_put_net(this.as_ptr().cast()) }
+    }
+}
+
 impl Namespace {
     /// The namespace of the calling task, unless that is exiting.
-    pub fn current() -> Option<Self> {
+    pub fn current() -> Option<ARef<Self>> {
         // SAFETY: Only the task itself changes its namespace. The result is null, or comes with
         // a reference.
-        NonNull::new(unsafe { bindings::accord_get_current_net() }).map(Self)
+        unsafe {
+            NonNull::new(bindings::accord_get_current_net()).map(|it| ARef::from_raw(it.cast()))
+        }
     }
 
     /// The namespace of `interface`, unless it is being dismantled.
-    pub fn of(interface: &NetDevice) -> Option<Self> {
+    pub fn of(interface: &NetDevice) -> Option<ARef<Self>> {
+        let raw = interface.as_raw();
         // SAFETY: The interface is valid. The result is null, or comes with a reference.
-        NonNull::new(unsafe { bindings::accord_get_dev_net(interface.as_raw()) }).map(Self)
+        unsafe {
+            NonNull::new(bindings::accord_get_dev_net(raw)).map(|it| ARef::from_raw(it.cast()))
+        }
     }
 
-    /// The namespace, valid while `self` lives.
+    /// The C structure.
     pub fn as_raw(&self) -> *mut bindings::net {
-        self.0.as_ptr()
+        self.0.get()
     }
 
     /// Its id.
@@ -141,7 +166,7 @@ impl Namespace {
     }
 
     /// The interface with this index.
-    pub fn device(&self, index: u32) -> Option<NetDevice> {
+    pub fn device(&self, index: u32) -> Option<ARef<NetDevice>> {
         // SAFETY: The namespace is valid. The result is null, or comes with a reference.
         unsafe {
             NetDevice::adopt(bindings::dev_get_by_index(
@@ -152,7 +177,7 @@ impl Namespace {
     }
 
     /// The interface that has `address`, in any VRF. Unless `zone` is 0, it must have that index.
-    pub fn device_with(&self, address: IpAddr, zone: u32) -> Option<NetDevice> {
+    pub fn device_with(&self, address: IpAddr, zone: u32) -> Option<ARef<NetDevice>> {
         if zone != 0 {
             return self.device(zone).filter(|it| it.has_address(address));
         }
@@ -176,26 +201,11 @@ impl Namespace {
         if found.is_none() && address.is_ipv6() {
             each_interface(Some(self), |it| {
                 if found.is_none() && it.vrf() != 0 && it.has_address(address) {
-                    found = Some(it);
+                    found = Some(it.into());
                 }
             });
         }
         found
-    }
-}
-
-impl Clone for Namespace {
-    fn clone(&self) -> Self {
-        // SAFETY: We hold a reference, so the count is not zero.
-        unsafe { bindings::accord_get_net(self.as_raw()) };
-        Self(self.0)
-    }
-}
-
-impl Drop for Namespace {
-    fn drop(&mut self) {
-        // SAFETY: We own a reference.
-        unsafe { bindings::accord_put_net(self.as_raw()) }
     }
 }
 

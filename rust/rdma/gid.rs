@@ -7,7 +7,10 @@ use core::{
     net::{IpAddr, Ipv6Addr},
     ptr::NonNull,
 };
-use kernel::{error::from_err_ptr, sync::rcu};
+use kernel::{
+    error::from_err_ptr,
+    sync::{aref::ARef, rcu},
+};
 use kext::net::{HardwareAddress, NetDevice};
 
 /// A GID, as on the wire.
@@ -144,7 +147,7 @@ impl GidEntry {
     }
 
     /// The interface of a RoCE GID, unless the address has been removed.
-    pub fn interface(&self) -> Option<NetDevice> {
+    pub fn interface(&self) -> Option<ARef<NetDevice>> {
         let _rcu = rcu::read_lock();
         // SAFETY: The entry is valid. The result is an error, or valid under RCU.
         unsafe {

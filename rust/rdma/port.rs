@@ -7,7 +7,7 @@ use core::{net::IpAddr, ptr};
 use kernel::{
     error::to_result,
     prelude::*,
-    sync::atomic::Relaxed,
+    sync::{aref::ARef, atomic::Relaxed},
     time::{delay::fsleep, Delta},
 };
 use kext::net::{has_tables_for, NetDevice};
@@ -108,7 +108,7 @@ impl<'a> Port<'a> {
     }
 
     /// The Ethernet interface of a RoCE port.
-    pub fn ethernet(self) -> Option<NetDevice> {
+    pub fn ethernet(self) -> Option<ARef<NetDevice>> {
         if !self.is_roce() {
             return None;
         }
@@ -122,7 +122,7 @@ impl<'a> Port<'a> {
     }
 
     /// The IPoIB interface with this GID and P_Key. If several share them, the one with `address`, if any.
-    pub fn ipoib(self, gid: Gid, pkey: u16, address: Option<IpAddr>) -> Option<NetDevice> {
+    pub fn ipoib(self, gid: Gid, pkey: u16, address: Option<IpAddr>) -> Option<ARef<NetDevice>> {
         if address.is_some_and(|address| !has_tables_for(address)) {
             return None;
         }

@@ -14,6 +14,7 @@ use kernel::{
     prelude::*,
     rbtree::RBTree,
     sync::{
+        aref::ARef,
         atomic::{Atomic, AtomicFlag, Relaxed},
         Arc,
     },
@@ -111,14 +112,14 @@ impl Entry {
 
 /// Dropping it voids its claims.
 pub(super) struct Interface {
-    pub(super) namespace: Namespace,
+    pub(super) namespace: ARef<Namespace>,
     entries: RBTree<Key, Entry>,
     len: usize,
     has_umcast: bool,
 }
 
 impl Interface {
-    pub(super) fn new(namespace: Namespace) -> Self {
+    pub(super) fn new(namespace: ARef<Namespace>) -> Self {
         Self {
             namespace,
             entries: RBTree::new(),

@@ -9,7 +9,7 @@ use crate::{abi::Cause, errno::no_memory, proto::Instant, source::Source, watch,
 use kernel::{
     new_mutex,
     prelude::*,
-    sync::{Arc, Mutex, SetOnce},
+    sync::{aref::ARef, Arc, Mutex, SetOnce},
 };
 use kext::{
     net::Namespace,
@@ -68,7 +68,7 @@ impl Job for Read {
 #[pin_data]
 pub(crate) struct Classes {
     #[pin]
-    orders: Mutex<KVVec<(Source, Namespace, Reading)>>,
+    orders: Mutex<KVVec<(Source, ARef<Namespace>, Reading)>>,
     #[pin]
     timer: Timer<Read>,
 }
@@ -90,7 +90,7 @@ impl Classes {
         if orders.len() >= Self::MAX_ORDERS {
             return Err(Cause::NoMemory);
         }
-        let order = (source, namespace.clone(), reading.clone());
+        let order = (source, namespace.into(), reading.clone());
         orders.push(order, GFP_KERNEL).map_err(no_memory)?;
         self.timer.set(0);
         Ok(reading)

@@ -15,6 +15,7 @@ use crate::{
     watch, CORE,
 };
 use kernel::prelude::*;
+use kernel::sync::aref::ARef;
 use kext::net::NetDevice;
 use rdma::{Address, Gid, GroupRecord, JoinState, Membership, Mtu};
 
@@ -37,7 +38,7 @@ impl<'a> Link<'a> {
     }
 
     /// Where a join would be made now, if one could be.
-    fn locate(&self) -> Result<(NetDevice, Source, Seat), Cause> {
+    fn locate(&self) -> Result<(ARef<NetDevice>, Source, Seat), Cause> {
         let interface = self.body.target.interface()?;
         let (source, seat) = self.body.target.locate(self.hcas, &interface)?;
         if !source.entry.is_usable() {

@@ -10,12 +10,13 @@ use crate::{
     source::{carries, ip_host, Site, Source},
 };
 use core::net::{IpAddr, Ipv4Addr};
+use kernel::sync::aref::ARef;
 use kext::net::{Namespace, NetDevice};
 use rdma::{Address, Gid, RoceVersion};
 
 /// A group on an interface.
 pub(super) struct Target {
-    pub(super) namespace: Namespace,
+    pub(super) namespace: ARef<Namespace>,
     pub(super) ifindex: u32,
     pub(super) join: Join,
     /// On RoCE, once a port has been found.
@@ -75,7 +76,7 @@ impl Target {
         self.class = Some(class);
     }
 
-    pub(super) fn interface(&self) -> Result<NetDevice, Cause> {
+    pub(super) fn interface(&self) -> Result<ARef<NetDevice>, Cause> {
         self.namespace
             .device(self.ifindex)
             .ok_or(Cause::NoInterface)

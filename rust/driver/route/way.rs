@@ -8,6 +8,7 @@ use crate::{
 };
 use core::net::IpAddr;
 use kernel::prelude::*;
+use kernel::sync::aref::ARef;
 use kext::net::{HardwareAddress, Namespace, NetDevice, Route};
 
 /// The way out of the host, in numbers that hold no reference.
@@ -27,7 +28,7 @@ pub(crate) struct Leg {
 
 pub(super) struct Way {
     pub(super) leg: Leg,
-    pub(super) interface: NetDevice,
+    pub(super) interface: ARef<NetDevice>,
 }
 
 /// The start of a link-layer address, which on Ethernet is all of it.

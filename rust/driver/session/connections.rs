@@ -59,7 +59,7 @@ impl State {
                 handle,
                 session: self.reporter.token,
                 endpoint,
-                namespace: owner.namespace().clone(),
+                namespace: owner.namespace().into(),
                 format: owner.format,
                 sender: owner.sender,
             };

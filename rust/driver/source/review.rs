@@ -7,6 +7,7 @@ use crate::{
     abi::{Cause, Host},
     hca::Hcas,
 };
+use kernel::sync::aref::ARef;
 use kext::net::{Namespace, NetDevice};
 use rdma::{Gid, GidEntry};
 
@@ -23,7 +24,7 @@ impl Source {
         };
         let (port, version) = (self.entry.port(), self.entry.roce_version());
         let is_there = match version {
-            Some(_) => port.is_active() && self.entry.interface().as_ref() == Some(interface),
+            Some(_) => port.is_active() && self.entry.interface().as_deref() == Some(interface),
             None => Gid::of_ipoib(&interface.address()) == self.site.place.gid,
         };
         if is_there {
@@ -66,7 +67,7 @@ impl Site {
             _ => true,
         };
         let entry = port.gid_at(self.gid_index).filter(|entry| {
-            let is_ours = |it: NetDevice| it.namespace() == namespace.id();
+            let is_ours = |it: ARef<NetDevice>| it.namespace() == namespace.id();
             let is_ours = !port.is_roce() || entry.interface().is_some_and(is_ours);
             has_address && is_ours && entry.gid() == self.place.gid
         });

@@ -4,30 +4,60 @@
 
 use super::NamespaceId;
 use crate::bindings;
-use core::ptr::NonNull;
-use kernel::sync::{
-    atomic::{atomic_load, Relaxed},
-    rcu,
+use core::ptr::{self, NonNull};
+use kernel::{
+    sync::{
+        aref::{ARef, AlwaysRefCounted},
+        atomic::{atomic_load, Relaxed},
+        rcu,
+    },
+    types::Opaque,
 };
 
 /// A link-layer address, padded with zeros to the longest there is.
 pub type HardwareAddress = [u8; 32];
 
-/// A reference to an interface. Removing the interface waits for it, so hold it only briefly.
+/// A network interface.
+///
+/// Removing it waits for every reference, so hold one only briefly. A reference is not `Send`,
+/// which keeps it out of shared state.
 ///
 /// # Invariants
 ///
-/// It owns a reference count.
-pub struct NetDevice(NonNull<bindings::net_device>);
+/// It is held, or protected by RCU or the RTNL.
+#[repr(transparent)]
+pub struct NetDevice(Opaque<bindings::net_device>);
+
+// SAFETY: An interface is freed only after its last `dev_put`.
+unsafe impl AlwaysRefCounted for NetDevice {
+    fn inc_ref(&self) {
+        // SAFETY: By the invariant, its removal has not yet looked at the count for the last time.
+        unsafe { bindings::accord_dev_hold(self.as_raw()) }
+    }
+
+    unsafe fn dec_ref(this: NonNull<Self>) {
+        // SAFETY: The caller gives up a reference.
+        unsafe { bindings::accord_dev_put(this.as_ptr().cast()) }
+    }
+}
 
 impl NetDevice {
+    /// # Safety
+    ///
+    /// `raw` must be held, or protected by RCU or the RTNL, during `'a`.
+    pub(super) unsafe fn from_raw<'a>(raw: *mut bindings::net_device) -> &'a Self {
+        // SAFETY: By the caller's promise. `Self` is transparent.
+        unsafe { &*raw.cast() }
+    }
+
     /// Takes over a reference.
     ///
     /// # Safety
     ///
     /// `raw` must be null, or come with a reference count.
-    pub unsafe fn adopt(raw: *mut bindings::net_device) -> Option<Self> {
-        NonNull::new(raw).map(Self)
+    pub unsafe fn adopt(raw: *mut bindings::net_device) -> Option<ARef<Self>> {
+        // SAFETY: By the caller's promise. `Self` is transparent.
+        NonNull::new(raw).map(|raw| unsafe { ARef::from_raw(raw.cast()) })
     }
 
     /// Takes a new reference.
@@ -35,17 +65,14 @@ impl NetDevice {
     /// # Safety
     ///
     /// `raw` must be null, or be held or protected by RCU.
-    pub unsafe fn hold(raw: *mut bindings::net_device) -> Option<Self> {
-        // SAFETY: By the caller's promise. `dev_hold` ignores null.
-        unsafe {
-            bindings::accord_dev_hold(raw);
-            Self::adopt(raw)
-        }
+    pub unsafe fn hold(raw: *mut bindings::net_device) -> Option<ARef<Self>> {
+        // SAFETY: By the caller's promise. `Self` is transparent.
+        unsafe { raw.cast::<Self>().as_ref() }.map(ARef::from)
     }
 
-    /// The interface, valid while `self` lives.
+    /// The C structure.
     pub fn as_raw(&self) -> *mut bindings::net_device {
-        self.0.as_ptr()
+        self.0.get()
     }
 
     /// Its index.
@@ -113,7 +140,7 @@ impl NetDevice {
     }
 
     /// The interfaces directly under it, such as a bond's members.
-    pub fn lowers(&self) -> impl Iterator<Item = Self> + '_ {
+    pub fn lowers(&self) -> impl Iterator<Item = ARef<Self>> + '_ {
         (0..).map_while(|nth| {
             let _rcu = rcu::read_lock();
             // SAFETY: The interface is valid, and RCU is held. The result is null, or valid under it.
@@ -139,7 +166,7 @@ impl NetDevice {
     /// traffic classes of a VLAN's real interface goes before the VLAN's own egress map.
     pub fn priority_of(&self, tos: u8) -> u8 {
         let lower = self.lowers().next().filter(|_| self.vlan().is_none());
-        let raw = lower.as_ref().unwrap_or(self).as_raw();
+        let raw = lower.as_deref().unwrap_or(self).as_raw();
         let _rcu = rcu::read_lock();
         // SAFETY: The interface is valid. Only a VLAN is asked for its map and for its real
         // interface, which it holds.
@@ -165,13 +192,6 @@ impl NetDevice {
 
 impl PartialEq for NetDevice {
     fn eq(&self, other: &Self) -> bool {
-        self.0 == other.0
-    }
-}
-
-impl Drop for NetDevice {
-    fn drop(&mut self) {
-        // SAFETY: We own a reference.
-        unsafe { bindings::accord_dev_put(self.as_raw()) }
+        ptr::eq(self, other)
     }
 }

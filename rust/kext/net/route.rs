@@ -8,7 +8,11 @@ use core::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
     ptr,
 };
-use kernel::{error::from_err_ptr, prelude::*, sync::rcu};
+use kernel::{
+    error::from_err_ptr,
+    prelude::*,
+    sync::{aref::ARef, rcu},
+};
 
 /// What is known of a route's next hop.
 pub enum Neighbour {
@@ -93,7 +97,7 @@ impl Route {
     }
 
     /// The interface that it leaves by.
-    pub fn device(&self) -> Option<NetDevice> {
+    pub fn device(&self) -> Option<ARef<NetDevice>> {
         let _rcu = rcu::read_lock();
         // SAFETY: The route is valid, and its interface is protected by RCU.
         unsafe { NetDevice::hold(bindings::accord_dst_dev_rcu(self.dst)) }

@@ -5,7 +5,7 @@
 use super::{Namespace, NetDevice};
 use crate::bindings;
 use core::{net::IpAddr, ptr};
-use kernel::{error::to_result, prelude::*};
+use kernel::{error::to_result, prelude::*, sync::aref::ARef};
 
 /// The length of a `struct sockaddr_storage`.
 const STORAGE: usize = size_of::<bindings::__kernel_sockaddr_storage>();
@@ -129,7 +129,7 @@ impl RawSocket {
 struct Socket {
     raw: *mut bindings::socket,
     /// A kernel socket does not hold its namespace.
-    _namespace: Namespace,
+    _namespace: ARef<Namespace>,
 }
 
 // SAFETY: Any thread may use or release a socket.
@@ -149,7 +149,7 @@ impl Socket {
         })?;
         Ok(Self {
             raw,
-            _namespace: namespace.clone(),
+            _namespace: namespace.into(),
         })
     }
 

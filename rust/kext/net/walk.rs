@@ -8,17 +8,16 @@ use core::net::{IpAddr, Ipv6Addr};
 use kernel::prelude::*;
 
 /// Visits each interface of a namespace, or else of the whole host.
-pub fn each_interface<F: FnMut(NetDevice)>(within: Option<&Namespace>, mut visitor: F) {
+pub fn each_interface<F: FnMut(&NetDevice)>(within: Option<&Namespace>, mut visitor: F) {
     /// # Safety
     ///
     /// `visitor` must be an `F` that nobody else uses, and `raw` must be protected by RCU.
-    unsafe extern "C" fn visit<F: FnMut(NetDevice)>(
+    unsafe extern "C" fn visit<F: FnMut(&NetDevice)>(
         visitor: *mut c_void,
         raw: *mut bindings::net_device,
     ) {
         // SAFETY: By the caller's promise.
-        let (visitor, interface) = unsafe { (&mut *visitor.cast::<F>(), NetDevice::hold(raw)) };
-        interface.into_iter().for_each(visitor);
+        unsafe { (*visitor.cast::<F>())(NetDevice::from_raw(raw)) }
     }
 
     let net = within.map_or(core::ptr::null_mut(), Namespace::as_raw);
