@@ -20,11 +20,6 @@ void accord_globals_synchronize(void)
 	synchronize_srcu(&accord_globals);
 }
 
-void accord_init_work(struct work_struct *work, work_func_t func)
-{
-	INIT_WORK(work, func);
-}
-
 void accord_init_delayed_work(struct delayed_work *work, work_func_t func)
 {
 	INIT_DELAYED_WORK(work, func);
@@ -33,16 +28,6 @@ void accord_init_delayed_work(struct delayed_work *work, work_func_t func)
 struct workqueue_struct *accord_alloc_workqueue(const char *name, int max_active)
 {
 	return alloc_workqueue("%s", WQ_UNBOUND, max_active, name);
-}
-
-void accord_queue_work(struct workqueue_struct *queue, struct work_struct *work)
-{
-	queue_work(queue, work);
-}
-
-void accord_flush_workqueue(struct workqueue_struct *queue)
-{
-	flush_workqueue(queue);
 }
 
 void accord_mod_delayed_work(struct delayed_work *work, unsigned long delay)

@@ -279,8 +279,12 @@ impl Connection {
         &'a mut self,
         now: Instant,
         pairs: &'a Index<Pair>,
+        ids: &'a cm::IdOwner,
     ) -> (&'a mut Conn, Link<'a>) {
-        (&mut self.machine, Link::new(now, &mut self.body, pairs))
+        (
+            &mut self.machine,
+            Link::new(now, &mut self.body, pairs, ids),
+        )
     }
 
     pub(crate) fn endpoint(&self) -> Handle {

@@ -218,7 +218,7 @@ impl Operations for File {
         self.core.sessions.close(&self.session);
         self.core.users.close(&self.account);
         // When `close` returns, the peers have been told and the CM has forgotten our QPNs.
-        self.core.hcas.iter().for_each(|hca| hca.device.flush_ids());
+        self.session.wait_for_dropped_ids();
     }
 
     fn ioctl(&self, command: u32, argument: UserPtr) -> Result {

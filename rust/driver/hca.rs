@@ -2,18 +2,19 @@
 
 //! The RDMA devices that exist now.
 
-use crate::{defaults::Defaults, group::SaChecks, index, paths::Paths};
+use crate::{defaults::Defaults, group::SaChecks, index, paths::Paths, watch};
 use kernel::{
     new_mutex,
     prelude::*,
     rbtree::RBTree,
     sync::{
+        aref::ARef,
         atomic::{AtomicFlag, Relaxed},
         Arc, Mutex,
     },
 };
 use kext::net::Namespace;
-use rdma::Device;
+use rdma::{Device, SaCallback};
 
 /// A device, whose removal waits until this is dropped.
 #[pin_data]
@@ -24,7 +25,8 @@ pub(crate) struct Hca {
     pub(crate) defaults: Defaults,
     #[pin]
     pub(crate) sa_checks: SaChecks,
-    pub(crate) device: Device,
+    pub(crate) sa_callback: Arc<dyn SaCallback>,
+    pub(crate) device: ARef<Device>,
     gone: AtomicFlag,
 }
 
@@ -49,11 +51,13 @@ impl Hcas {
     }
 
     pub(crate) fn add(&self, device: &Device) -> Result {
+        let sa_callback: Arc<dyn SaCallback> = Arc::new(watch::SaAnswers, GFP_KERNEL)?;
         let hca = pin_init!(Hca {
             paths <- Paths::new(),
             defaults <- Defaults::new(),
             sa_checks <- SaChecks::new(),
-            device: device.clone(),
+            sa_callback,
+            device: device.into(),
             gone: AtomicFlag::new(false),
         });
         let hca = Arc::pin_init(hca, GFP_KERNEL)?;

@@ -89,7 +89,7 @@ static CORE: Global<Core> = Global::empty();
 struct Accord {
     _node: Pin<KBox<chardev::Registration<file::File>>>,
     _notifiers: net::Notifiers,
-    _client: rdma::Registration<Core>,
+    _client: rdma::Registration,
     _core: Published<Core>,
 }
 
@@ -114,8 +114,8 @@ impl kernel::Module for Accord {
         };
         Ok(Self {
             _core: CORE.publish(core.clone())?,
-            _client: rdma::Registration::new()?,
-            _notifiers: net::Notifiers::new::<Core>()?,
+            _client: rdma::Registration::new(c"accord", core.clone())?,
+            _notifiers: net::Notifiers::new(core.clone())?,
             _node: KBox::pin_init(
                 chardev::Registration::new::<LocalModule>(options, core),
                 GFP_KERNEL,
@@ -125,66 +125,57 @@ impl kernel::Module for Accord {
 }
 
 impl rdma::Client for Core {
-    const NAME: &'static CStr = c"accord";
-
-    fn add(device: &Device) -> Result {
+    fn add(&self, device: &Device) -> Result {
         if device.ports().next().is_none() {
             return Err(EOPNOTSUPP);
         }
-        let added = CORE.with(|core| {
-            let mut config = core.ports.configure(&core.hcas);
-            core.hcas.add(device)?;
-            config.add_device(device);
-            watch::survey_soon();
-            Ok(())
-        });
-        added.unwrap_or(Err(ENODEV))
+        let mut config = self.ports.configure(&self.hcas);
+        self.hcas.add(device)?;
+        config.add_device(device);
+        watch::survey_soon();
+        Ok(())
     }
 
-    fn remove(device: &Device) {
-        CORE.with(|core| {
-            // Once no connect can find the device and no request can come from it, the
-            // connections that have it are all that there will be.
-            let mut config = core.ports.configure(&core.hcas);
-            core.hcas.remove(device);
-            config.remove_device(device);
-            drop(config);
-            for session in core.sessions.iter() {
-                session.with(|state| state.remove_device(&core.hcas, device.index()));
-            }
-        });
+    fn remove(&self, device: &Device) {
+        // Once no connect can find the device and no request can come from it, the
+        // connections that have it are all that there will be.
+        let mut config = self.ports.configure(&self.hcas);
+        self.hcas.remove(device);
+        config.remove_device(device);
+        drop(config);
+        for session in self.sessions.iter() {
+            session.with(|state| state.remove_device(&self.hcas, device.index()));
+        }
     }
 
-    fn changed() {
+    fn port_changed(&self) {
         watch::survey_soon();
     }
 }
 
 impl net::Observer for Core {
-    fn changed() {
+    fn changed(&self) {
         watch::survey_soon();
     }
 
-    fn relisted() {
-        CORE.with(|core| core.claims.poll_now());
+    fn interface_up(&self) {
+        self.claims.poll_now();
     }
 
-    fn leaving(interface: &net::NetDevice) {
-        CORE.with(|core| core.claims.remove_interface(interface));
+    fn interface_unregistering(&self, interface: &net::NetDevice) {
+        self.claims.remove_interface(interface);
     }
 }
 
 impl cm::Handler for Core {
-    fn request(request: cm::Request<'_>) {
-        CORE.with(|core| incoming::deliver(core, request));
+    fn request(&self, request: cm::Request<'_>) {
+        incoming::deliver(self, request);
     }
 
-    fn event(source: cm::Source, event: cm::Event<'_>) {
+    fn event(&self, source: cm::Source, event: cm::Event<'_>) {
         let (token, slot) = conn::split_context(source.context);
-        CORE.with(|core| {
-            if let Some(session) = core.sessions.get(token) {
-                session.with(|state| state.receive(slot, source, event));
-            }
-        });
+        if let Some(session) = self.sessions.get(token) {
+            session.with(|state| state.receive(slot, source, event));
+        }
     }
 }

@@ -13,7 +13,6 @@ use crate::{
     shards::Shards,
     slab::Handle,
     source::{may_carry, zone_of, Place, Site},
-    Core,
 };
 use kernel::{
     new_mutex,
@@ -248,7 +247,7 @@ impl Config<'_> {
         {
             self.listeners.remove(&key);
         } else if self.listeners.get(&key).is_none() {
-            let listener = Listener::new::<Core>(device, service_id).map_err(port_error)?;
+            let listener = Listener::new(device, service_id).map_err(port_error)?;
             let inserted = self
                 .listeners
                 .try_create_and_insert(key, listener, GFP_KERNEL_ACCOUNT);

@@ -114,6 +114,13 @@ impl Session {
         }
     }
 
+    /// Waits until the CM ids that its connections have dropped are destroyed.
+    pub(crate) fn wait_for_dropped_ids(&self) {
+        // Their handlers take the lock.
+        let ids = self.state.lock().ids.clone();
+        ids.wait_for_dropped();
+    }
+
     pub(crate) fn is_readable(&self) -> bool {
         self.state.lock().is_readable()
     }
@@ -146,10 +153,11 @@ impl Sessions {
 
     pub(crate) fn open(&self, account: &Arc<Account>) -> Result<Arc<Session>> {
         let owner = Arc::new(Process::current(), GFP_KERNEL_ACCOUNT)?;
+        let ids = rdma::cm::IdOwner::new()?;
         // A token is taken only if its file has outlived 2³² others.
         loop {
             let token = self.next_token.fetch_add(1, Relaxed);
-            let state = State::new(token, owner.clone(), account);
+            let state = State::new(token, owner.clone(), account, ids.clone());
             let session = try_pin_init!(Session {
                 state <- new_mutex!(state, "Session::state"),
                 readable: PollCondVarBox::new(c"Session::readable", static_lock_class!())?,

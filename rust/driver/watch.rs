@@ -85,6 +85,15 @@ impl Watch {
     }
 }
 
+/// Has the SA's answers collected.
+pub(crate) struct SaAnswers;
+
+impl rdma::SaCallback for SaAnswers {
+    fn answered(&self) {
+        glance_soon();
+    }
+}
+
 /// Has every object reviewed. This, and those below, may be called in any context.
 pub(crate) fn survey_soon() {
     CORE.with(|core| core.watch.survey.set_if_idle(SETTLE_MS));

@@ -3,7 +3,7 @@
 //! A module's state, for callbacks that are given no pointer to it.
 
 use crate::bindings;
-use core::{marker::PhantomData, ptr};
+use core::{marker::PhantomData, ops::Deref, ptr};
 use kernel::{
     prelude::*,
     sync::{
@@ -39,10 +39,7 @@ impl<T: Send + Sync> Global<T> {
         // INVARIANT: `Published` keeps the value until it has cleared the slot and waited.
         let filled = self.value.cmpxchg(ptr::null_mut(), raw, Full);
         filled.map_err(|_| EBUSY)?;
-        Ok(Published {
-            slot: self,
-            _value: value,
-        })
+        Ok(Published { slot: self, value })
     }
 
     /// Calls `f` with the value, if there is one.
@@ -59,7 +56,15 @@ impl<T: Send + Sync> Global<T> {
 /// Empties a [`Global`] when dropped, and waits for its readers.
 pub struct Published<T: 'static> {
     slot: &'static Global<T>,
-    _value: Arc<T>,
+    value: Arc<T>,
+}
+
+impl<T> Deref for Published<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
 }
 
 impl<T> Drop for Published<T> {

@@ -2,8 +2,12 @@
 
 //! Deferred work that can be cancelled or waited for, as a module that unloads must.
 
+mod deferred_drop;
+
+pub use deferred_drop::{DeferredDrop, DropQueue, DropReservation, HasWorkqueue};
+
 use crate::bindings;
-use core::{mem::ManuallyDrop, ops::Deref, ptr::NonNull};
+use core::ptr::NonNull;
 use kernel::{container_of, prelude::*, time::msecs_to_jiffies, types::Opaque};
 
 /// What a [`Timer`] does. It runs in a worker, and may sleep.
@@ -81,109 +85,31 @@ impl<J: Job> PinnedDrop for Timer<J> {
     }
 }
 
-/// Workers that drop values whose destructors wait. Dropping it waits for them.
+/// An unbound workqueue. Dropping it waits for its work.
 ///
 /// # Invariants
 ///
 /// It owns the workqueue.
-pub struct Reaper(NonNull<bindings::workqueue_struct>);
+pub struct Workqueue(NonNull<bindings::workqueue_struct>);
 
 // SAFETY: Any thread may use or destroy a workqueue.
-unsafe impl Send for Reaper {}
+unsafe impl Send for Workqueue {}
 // SAFETY: The workqueue code does its own locking.
-unsafe impl Sync for Reaper {}
+unsafe impl Sync for Workqueue {}
 
-impl Reaper {
-    /// Makes a workqueue for up to `workers` destructors at a time.
-    pub fn new(name: &CStr, workers: u8) -> Result<Self> {
+impl Workqueue {
+    /// Makes one that runs up to `max_active` work items at a time.
+    pub fn new(name: &CStr, max_active: u8) -> Result<Self> {
+        let (name, max_active) = (name.as_char_ptr(), max_active.into());
         // SAFETY: `name` is a C string, which is copied.
-        let queue = unsafe { bindings::accord_alloc_workqueue(name.as_char_ptr(), workers.into()) };
+        let queue = unsafe { bindings::accord_alloc_workqueue(name, max_active) };
         NonNull::new(queue).map(Self).ok_or(ENOMEM)
-    }
-
-    /// Waits until the values handed over so far have been dropped.
-    pub fn flush(&self) {
-        // SAFETY: The workqueue is ours.
-        unsafe { bindings::accord_flush_workqueue(self.0.as_ptr()) }
     }
 }
 
-impl Drop for Reaper {
+impl Drop for Workqueue {
     fn drop(&mut self) {
         // SAFETY: The workqueue is ours, and is not used again.
         unsafe { bindings::destroy_workqueue(self.0.as_ptr()) }
-    }
-}
-
-/// A value that knows which [`Reaper`] is to drop it.
-///
-/// # Safety
-///
-/// The reaper must stay valid until the value's destructor has begun, and after that must be
-/// freed only by dropping it.
-pub unsafe trait Mortal: Send + 'static {
-    /// The reaper.
-    fn reaper(&self) -> &Reaper;
-}
-
-struct Grave<T> {
-    work: Opaque<bindings::work_struct>,
-    value: T,
-}
-
-/// The memory for a [`Reaped`], taken while failure is still harmless.
-pub struct Plot<T>(KBox<core::mem::MaybeUninit<Grave<T>>>);
-
-impl<T: Mortal> Plot<T> {
-    /// Allocates.
-    pub fn new() -> Result<Self> {
-        Ok(Self(KBox::new_uninit(GFP_KERNEL_ACCOUNT)?))
-    }
-
-    /// Moves `value` in.
-    pub fn fill(self, value: T) -> Reaped<T> {
-        let work = Opaque::uninit();
-        Reaped(ManuallyDrop::new(self.0.write(Grave { work, value })))
-    }
-}
-
-/// A box whose contents are dropped by a worker. Dropping the box neither waits nor allocates.
-pub struct Reaped<T: Mortal>(ManuallyDrop<KBox<Grave<T>>>);
-
-// SAFETY: The work item is touched only in `drop`, and `T` is `Send`.
-unsafe impl<T: Mortal> Send for Reaped<T> {}
-
-impl<T: Mortal> Reaped<T> {
-    /// # Safety
-    ///
-    /// `work` must be that of a leaked `KBox<Grave<T>>`, which this takes over.
-    unsafe extern "C" fn reap(work: *mut bindings::work_struct) {
-        // SAFETY: By the caller's promise. A work function may free its work item.
-        drop(unsafe {
-            KBox::from_raw(container_of!(Opaque::cast_from(work), Grave<T>, work).cast_mut())
-        });
-    }
-}
-
-impl<T: Mortal> Deref for Reaped<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.0.value
-    }
-}
-
-impl<T: Mortal> Drop for Reaped<T> {
-    fn drop(&mut self) {
-        let queue = self.reaper().0.as_ptr();
-        // SAFETY: The box is not used again.
-        let grave = KBox::into_raw(unsafe { ManuallyDrop::take(&mut self.0) });
-        // SAFETY: The grave stays in place until `reap` frees it. `Mortal` promises that the
-        // queue is valid until then, and destroying it waits for this call and for `reap`.
-        unsafe {
-            let work = Opaque::cast_into(&raw const (*grave).work);
-            bindings::accord_init_work(work, Some(Self::reap));
-            bindings::accord_queue_work(queue, work);
-        }
     }
 }

@@ -2,115 +2,110 @@
 
 //! The `ib_client`, which is told of devices.
 
-use crate::{bindings, device::Owner, Device};
-use core::marker::PhantomData;
+use crate::{bindings, cm, device::ClientData, Device};
 use kernel::{
     error::{from_result, to_result},
     prelude::*,
-    sync::atomic::{Atomic, Relaxed},
-    types::Opaque,
+    sync::Arc,
+    types::{ForeignOwnable, Opaque},
 };
+use kext::{Global, Published};
 
 /// A user of RDMA devices. Its methods may sleep.
-pub trait Client {
-    /// The name by which the core knows it.
-    const NAME: &'static CStr;
+pub trait Client: cm::Handler + Send + Sync {
+    /// A device has appeared. After an error, no reference to it may remain.
+    fn add(&self, device: &Device) -> Result;
 
-    /// A device has appeared. After an error, no clone of it may remain.
-    fn add(device: &Device) -> Result;
-
-    /// A device is going. Its removal waits until every clone of it has been dropped.
-    fn remove(device: &Device);
+    /// A device is going. Its removal waits until every reference to it has been dropped.
+    fn remove(&self, device: &Device);
 
     /// A port's state, LID, P_Keys, GIDs or subnet manager has changed.
-    fn changed();
+    fn port_changed(&self);
 }
 
-/// The registered client. The core's callbacks do not say whom they are for, so a module has one.
-static CLIENT: Atomic<*mut bindings::ib_client> = Atomic::new(core::ptr::null_mut());
-/// Its client of the SA, which outlives every device.
-static SA_CLIENT: Atomic<*mut bindings::ib_sa_client> = Atomic::new(core::ptr::null_mut());
+struct Registered {
+    raw: Opaque<bindings::ib_client>,
+    sa: Opaque<bindings::ib_sa_client>,
+    client: Arc<dyn Client>,
+}
 
-impl Device {
-    /// The SA client, which is valid while any device is.
-    pub(crate) fn sa_client(&self) -> *mut bindings::ib_sa_client {
-        SA_CLIENT.load(Relaxed)
-    }
+// SAFETY: Any thread may unregister a client.
+unsafe impl Send for Registered {}
+// SAFETY: Only the core touches the C structures, under its own locks.
+unsafe impl Sync for Registered {}
+
+/// The core's `add` does not say whom it is for, and [a CM id cannot](cm). So a module has one client.
+static REGISTERED: Global<Registered> = Global::empty();
+
+/// Calls `f` with the client, unless it has been unregistered.
+pub(crate) fn with_client(f: impl FnOnce(&dyn Client)) {
+    REGISTERED.with(|it| f(&*it.client));
 }
 
 /// A registered client. Dropping it removes every device, and waits for queries that are out.
 ///
 /// # Invariants
 ///
-/// `raw` and `sa` are registered, and [`CLIENT`] and [`SA_CLIENT`] point to them.
-pub struct Registration<C> {
-    raw: Pin<KBox<Opaque<bindings::ib_client>>>,
-    sa: Pin<KBox<Opaque<bindings::ib_sa_client>>>,
-    _client: PhantomData<fn() -> C>,
+/// `registered` is in [`REGISTERED`], and its `raw` and `sa` are registered.
+pub struct Registration {
+    registered: Published<Registered>,
 }
 
-// SAFETY: Any thread may unregister a client.
-unsafe impl<C> Send for Registration<C> {}
-// SAFETY: There are no methods on `&Registration`.
-unsafe impl<C> Sync for Registration<C> {}
-
-impl<C: Client> Registration<C> {
-    /// Registers `C`, which is told of the existing devices before this returns.
-    pub fn new() -> Result<Self> {
-        let raw = bindings::ib_client {
-            name: C::NAME.as_char_ptr(),
-            add: Some(Self::add),
-            remove: Some(Self::remove),
+impl Registration {
+    /// Registers `client`, which is told of the existing devices before this returns.
+    ///
+    /// Fails with `EBUSY` if the module has a client already.
+    pub fn new(name: &'static CStr, client: Arc<dyn Client>) -> Result<Self> {
+        let raw = Opaque::new(bindings::ib_client {
+            name: name.as_char_ptr(),
+            add: Some(add),
+            remove: Some(remove),
             ..Default::default()
-        };
-        let raw = KBox::pin(Opaque::new(raw), GFP_KERNEL)?;
-        let sa = KBox::pin(Opaque::zeroed(), GFP_KERNEL)?;
-        let claimed = CLIENT.cmpxchg(core::ptr::null_mut(), raw.get(), Relaxed);
-        claimed.map_err(|_| EBUSY)?;
-        // SAFETY: It is pinned. This only initialises it, so there is nothing to undo on failure.
-        unsafe { bindings::ib_sa_register_client(sa.get()) };
-        SA_CLIENT.store(sa.get(), Relaxed);
-        // SAFETY: The client is pinned, and is unregistered before it is freed.
-        to_result(unsafe { bindings::ib_register_client(raw.get()) })
-            .inspect_err(|_| CLIENT.store(core::ptr::null_mut(), Relaxed))?;
-        Ok(Self {
-            raw,
-            sa,
-            _client: PhantomData,
-        })
-    }
-
-    /// # Safety
-    ///
-    /// Only the core may call this, as [`CLIENT`]'s `add`.
-    unsafe extern "C" fn add(raw: *mut bindings::ib_device) -> c_int {
-        from_result(|| {
-            // SAFETY: The device is registered until `remove` has returned, or we fail.
-            let owner = unsafe { Owner::new(raw, C::changed) }?;
-            C::add(owner.device())?;
-            // SAFETY: This is the client's `add`, where it may set its data.
-            unsafe { bindings::ib_set_client_data(raw, CLIENT.load(Relaxed), owner.into_raw()) };
-            Ok(0)
-        })
-    }
-
-    /// # Safety
-    ///
-    /// Only the core may call this, as [`CLIENT`]'s `remove`.
-    unsafe extern "C" fn remove(_raw: *mut bindings::ib_device, data: *mut c_void) {
-        // SAFETY: `add` has set the data, and the core calls this once.
-        let owner = unsafe { Owner::from_raw(data) };
-        C::remove(owner.device());
+        });
+        let sa = Opaque::zeroed();
+        let registered = Arc::new(Registered { raw, sa, client }, GFP_KERNEL)?;
+        let registered = REGISTERED.publish(registered)?;
+        // SAFETY: Both are pinned, and are unregistered before they are freed. The first call only
+        // initialises the SA client, so there is nothing to undo if the second fails.
+        to_result(unsafe {
+            bindings::ib_sa_register_client(registered.sa.get());
+            bindings::ib_register_client(registered.raw.get())
+        })?;
+        Ok(Self { registered })
     }
 }
 
-impl<C> Drop for Registration<C> {
+impl Drop for Registration {
     fn drop(&mut self) {
         // SAFETY: Both are registered. Once the devices have gone, nothing can start a query.
         unsafe {
-            bindings::ib_unregister_client(self.raw.get());
-            bindings::ib_sa_unregister_client(self.sa.get());
+            bindings::ib_unregister_client(self.registered.raw.get());
+            bindings::ib_sa_unregister_client(self.registered.sa.get());
         }
-        CLIENT.store(core::ptr::null_mut(), Relaxed);
     }
+}
+
+/// # Safety
+///
+/// Only the core may call this, as the `add` of the client in [`REGISTERED`].
+unsafe extern "C" fn add(raw: *mut bindings::ib_device) -> c_int {
+    let add = |it: &Registered| {
+        // SAFETY: The device is registered until `remove` has returned, or we fail. The SA client
+        // is unregistered after every device has been removed.
+        let data = KBox::new(unsafe { ClientData::new(raw, it.sa.get()) }?, GFP_KERNEL)?;
+        it.client.add(data.device())?;
+        // SAFETY: This is the client's `add`, where it may set its data.
+        unsafe { bindings::ib_set_client_data(raw, it.raw.get(), data.into_foreign()) };
+        Ok(0)
+    };
+    from_result(|| REGISTERED.with(add).unwrap_or(Err(ENODEV)))
+}
+
+/// # Safety
+///
+/// Only the core may call this, as the `remove` of the client in [`REGISTERED`].
+unsafe extern "C" fn remove(_raw: *mut bindings::ib_device, data: *mut c_void) {
+    // SAFETY: `add` has set the data, and the core calls this once.
+    let data = unsafe { KBox::<ClientData>::from_foreign(data) };
+    with_client(|client| client.remove(data.device()));
 }

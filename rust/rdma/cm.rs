@@ -11,26 +11,28 @@ mod params;
 mod request;
 
 pub use event::{Event, Source};
-pub use id::{Id, IdSpace};
+pub use id::{Id, IdOwner, IdSpace};
 pub use params::{Ece, QpAttr, Remote, Rep, Req, SidrRep, SidrReq, Terms};
 pub use request::{ConnectionRequest, Listener, Request};
 
-use crate::bindings;
+use crate::{bindings, client::with_client};
 use kernel::prelude::*;
 
-/// Takes what the CM receives. Both methods may sleep, but hold up the CM's other users.
+/// The part of a [`Client`](crate::Client) that takes what the CM receives.
+///
+/// Both methods may sleep, but hold up the CM's other users.
 pub trait Handler {
     /// A REQ or SIDR_REQ has come to a [`Listener`].
-    fn request(request: Request<'_>);
+    fn request(&self, request: Request<'_>);
 
     /// Something has happened on an [`Id`], which may since have been dropped.
-    fn event(source: Source, event: Event<'_>);
+    fn event(&self, source: Source, event: Event<'_>);
 }
 
 /// # Safety
 ///
-/// Only the CM may call this, for an id made by this module with the same `H`.
-unsafe extern "C" fn handler<H: Handler>(
+/// Only the CM may call this, for an id made by this module.
+unsafe extern "C" fn handler(
     id: *mut bindings::ib_cm_id,
     event: *const bindings::ib_cm_event,
 ) -> c_int {
@@ -42,7 +44,7 @@ unsafe extern "C" fn handler<H: Handler>(
         bindings::ib_cm_event_type_IB_CM_REQ_RECEIVED
         | bindings::ib_cm_event_type_IB_CM_SIDR_REQ_RECEIVED => {
             // SAFETY: These events come on a new child of a `Listener`.
-            if !unsafe { request::deliver(id, event, H::request) } {
+            if !unsafe { request::deliver(id, event) } {
                 // The CM destroys the id. With this error alone, it sends no REJ of its own.
                 return ENOMEM.to_errno();
             }
@@ -50,7 +52,7 @@ unsafe extern "C" fn handler<H: Handler>(
         _ => {
             // SAFETY: The event is from the CM.
             if let Some(event) = unsafe { Event::decode(event) } {
-                H::event(source, event);
+                with_client(|client| client.event(source, event));
             }
         }
     }

@@ -2,12 +2,13 @@
 
 //! RDMA devices.
 
-use crate::{bindings, Port};
-use core::{mem::ManuallyDrop, ptr::NonNull};
+use crate::{bindings, client::with_client, Port};
+use core::ptr::NonNull;
 use kernel::{
     container_of,
     prelude::*,
     sync::{
+        aref::AlwaysRefCounted,
         atomic::{Atomic, AtomicFlag, Relaxed},
         Completion, Refcount,
     },
@@ -15,71 +16,73 @@ use kernel::{
 };
 use kext::{
     net::{Namespace, NamespaceId},
-    work::Reaper,
+    work::Workqueue,
 };
 
-/// Destroying a CM id mostly waits, for a send to be cancelled.
-const REAPERS: u8 = 4;
+/// How many CM ids are destroyed at a time, for all their owners together.
+const MAX_DESTROYING: u8 = 16;
 
 /// Counts a port's events.
-pub(crate) struct Changes {
+pub(crate) struct PortEvents {
     pub(crate) all: Atomic<u32>,
     pub(crate) of_lid: Atomic<u32>,
     /// Whether its first GID has been waited for in vain.
     pub(crate) lacks_gid: AtomicFlag,
 }
 
-#[pin_data]
-pub(crate) struct Shared {
-    raw: *mut bindings::ib_device,
-    users: Refcount,
-    #[pin]
-    unused: Completion,
-    reaper: Reaper,
-    /// By port number.
-    changes: KVec<Changes>,
-    notify: fn(),
-    #[pin]
-    events: Opaque<bindings::ib_event_handler>,
-}
-
-/// A device that has not been removed. Its removal waits until this is dropped.
+/// A device that has not been removed. Its removal waits for every reference.
 ///
 /// # Invariants
 ///
-/// It owns one count of `users`. While any exist, the [`Owner`] does, so the device is registered.
-pub struct Device(NonNull<Shared>);
+/// It belongs to a [`ClientData`]. `raw` and `sa_client` are registered while `users` is not zero.
+#[pin_data]
+pub struct Device {
+    raw: *mut bindings::ib_device,
+    sa_client: *mut bindings::ib_sa_client,
+    users: Refcount,
+    #[pin]
+    unused: Completion,
+    /// Destroys its CM ids.
+    workqueue: Workqueue,
+    /// By port number.
+    port_events: KVec<PortEvents>,
+    #[pin]
+    handler: Opaque<bindings::ib_event_handler>,
+}
 
 // SAFETY: Any thread may use a registered device, and the count is atomic.
 unsafe impl Send for Device {}
 // SAFETY: The core's functions do their own locking.
 unsafe impl Sync for Device {}
 
+// SAFETY: The `ClientData` frees the device only after the count has reached zero.
+unsafe impl AlwaysRefCounted for Device {
+    fn inc_ref(&self) {
+        self.users.inc();
+    }
+
+    unsafe fn dec_ref(this: NonNull<Self>) {
+        let this = this.as_ptr();
+        // SAFETY: The caller gives up a reference. The device stays until `unused` is completed.
+        unsafe {
+            if (*this).users.dec_and_test() {
+                (*this).unused.complete_all();
+            }
+        }
+    }
+}
+
 impl Device {
-    fn shared(&self) -> &Shared {
-        // SAFETY: The owner frees this only after our count has gone.
-        unsafe { self.0.as_ref() }
-    }
-
     pub(crate) fn as_raw(&self) -> *mut bindings::ib_device {
-        self.shared().raw
+        self.raw
     }
 
-    /// A pointer from which [`Self::borrow`] makes this again.
-    pub(crate) fn as_context(&self) -> *mut c_void {
-        self.0.as_ptr().cast()
+    pub(crate) fn sa_client(&self) -> *mut bindings::ib_sa_client {
+        self.sa_client
     }
 
-    /// # Safety
-    ///
-    /// `context` must be from [`Self::as_context`] of a device that outlives the result.
-    pub(crate) unsafe fn borrow(context: *mut c_void) -> ManuallyDrop<Self> {
-        // SAFETY: By the caller's promise, it is not null.
-        ManuallyDrop::new(Self(unsafe { NonNull::new_unchecked(context.cast()) }))
-    }
-
-    pub(crate) fn reaper(&self) -> &Reaper {
-        &self.shared().reaper
+    pub(crate) fn workqueue(&self) -> &Workqueue {
+        &self.workqueue
     }
 
     /// The number by which user space knows it.
@@ -140,131 +143,94 @@ impl Device {
 
     /// The sum of its ports' [`Port::changes`].
     pub fn fabric_changes(&self) -> u32 {
-        let ports = self.shared().changes.iter();
+        let ports = self.port_events.iter();
         ports.fold(0, |sum, port| port.all.load(Relaxed).wrapping_add(sum))
     }
 
-    pub(crate) fn changes(&self, port: u32) -> Option<&Changes> {
-        self.shared().changes.get(port as usize)
-    }
-
-    /// Waits until the CM ids that have been dropped are destroyed. Handlers must be able to run.
-    pub fn flush_ids(&self) {
-        self.reaper().flush();
-    }
-}
-
-impl Clone for Device {
-    fn clone(&self) -> Self {
-        self.shared().users.inc();
-        Self(self.0)
-    }
-}
-
-impl Drop for Device {
-    fn drop(&mut self) {
-        if self.shared().users.dec_and_test() {
-            self.shared().unused.complete_all();
-        }
-    }
-}
-
-/// The first reference to a device. Dropping it waits for all the others.
-///
-/// # Invariants
-///
-/// It owns the box that the device points to, whose `events` is registered.
-pub(crate) struct Owner(ManuallyDrop<Device>);
-
-impl Owner {
-    /// # Safety
-    ///
-    /// `raw` must stay registered until the result has been dropped.
-    pub(crate) unsafe fn new(raw: *mut bindings::ib_device, notify: fn()) -> Result<Self> {
-        let mut changes = KVec::new();
-        // SAFETY: The device is registered, so this does not change.
-        for _ in 0..=unsafe { (*raw).phys_port_cnt } {
-            let none = Changes {
-                all: Atomic::new(0),
-                of_lid: Atomic::new(0),
-                lacks_gid: AtomicFlag::new(false),
-            };
-            changes.push(none, GFP_KERNEL)?;
-        }
-        let shared = try_pin_init!(Shared {
-            raw,
-            users: Refcount::new(1),
-            unused <- Completion::new(),
-            reaper: Reaper::new(c"ib_accord", REAPERS)?,
-            changes,
-            notify,
-            events: Opaque::new(bindings::ib_event_handler {
-                device: *raw,
-                handler: Some(Self::event),
-                ..Default::default()
-            }),
-        });
-        let shared = KBox::pin_init(shared, GFP_KERNEL)?;
-        // SAFETY: The handler is pinned, and `drop` unregisters it. The box is never moved out of.
-        let shared = unsafe {
-            bindings::ib_register_event_handler(shared.events.get());
-            KBox::leak(Pin::into_inner_unchecked(shared))
-        };
-        Ok(Self(ManuallyDrop::new(Device(shared.into()))))
-    }
-
-    pub(crate) fn device(&self) -> &Device {
-        &self.0
-    }
-
-    pub(crate) fn into_raw(self) -> *mut c_void {
-        ManuallyDrop::new(self).0.as_context()
+    pub(crate) fn port_events(&self, port: u32) -> Option<&PortEvents> {
+        self.port_events.get(port as usize)
     }
 
     /// # Safety
     ///
-    /// `raw` must be from [`Self::into_raw`], and be used once.
-    pub(crate) unsafe fn from_raw(raw: *mut c_void) -> Self {
-        // SAFETY: The count that `into_raw` kept is ours now.
-        Self(unsafe { Device::borrow(raw) })
-    }
-
-    /// # Safety
-    ///
-    /// `handler` must be the `events` of a live [`Shared`], and `event` must be valid.
+    /// `handler` must be that of a live `Self`, and `event` must be valid.
     unsafe extern "C" fn event(
         handler: *mut bindings::ib_event_handler,
         event: *mut bindings::ib_event,
     ) {
         // SAFETY: By the caller's promise. Unregistering waits for this function.
-        let shared = unsafe { &*container_of!(Opaque::cast_from(handler), Shared, events) };
+        let this = unsafe { &*container_of!(Opaque::cast_from(handler), Self, handler) };
         // SAFETY: By the caller's promise.
         let kind = unsafe { (*event).event };
         if kind != bindings::ib_event_type_IB_EVENT_DEVICE_FATAL {
             // SAFETY: Handlers get only that event and those of a port, which have its number.
-            let port = unsafe { (*event).element.port_num };
-            if let Some(changes) = shared.changes.get(port as usize) {
-                changes.all.add(1, Relaxed);
+            if let Some(events) = this.port_events(unsafe { (*event).element.port_num }) {
+                events.all.add(1, Relaxed);
                 if kind == bindings::ib_event_type_IB_EVENT_LID_CHANGE {
-                    changes.of_lid.add(1, Relaxed);
+                    events.of_lid.add(1, Relaxed);
                 }
             }
         }
-        (shared.notify)();
+        with_client(|client| client.port_changed());
     }
 }
 
-impl Drop for Owner {
-    fn drop(&mut self) {
-        let shared = self.0 .0.as_ptr();
-        // SAFETY: The device is not used again. The box is ours, and once the count has reached
-        // zero and the handler is unregistered, nobody else has a pointer to it. A worker that
-        // dropped the last count is waited for when the reaper is dropped.
-        unsafe {
-            ManuallyDrop::drop(&mut self.0);
-            (*shared).unused.wait_for_completion();
-            bindings::ib_unregister_event_handler((*shared).events.get());
-            drop(KBox::from_raw(shared));
+/// What the client keeps for a device. Dropping it waits for all references to the device.
+///
+/// # Invariants
+///
+/// It owns one count of the device's `users`. The device's `handler` is registered.
+pub(crate) struct ClientData(Pin<KBox<Device>>);
+
+impl ClientData {
+    /// # Safety
+    ///
+    /// `raw` and `sa_client` must stay registered until the result has been dropped.
+    pub(crate) unsafe fn new(
+        raw: *mut bindings::ib_device,
+        sa_client: *mut bindings::ib_sa_client,
+    ) -> Result<Self> {
+        let mut port_events = KVec::new();
+        // SAFETY: The device is registered, so this does not change.
+        for _ in 0..=unsafe { (*raw).phys_port_cnt } {
+            let none = PortEvents {
+                all: Atomic::new(0),
+                of_lid: Atomic::new(0),
+                lacks_gid: AtomicFlag::new(false),
+            };
+            port_events.push(none, GFP_KERNEL)?;
         }
+        let device = try_pin_init!(Device {
+            raw,
+            sa_client,
+            users: Refcount::new(1),
+            unused <- Completion::new(),
+            workqueue: Workqueue::new(c"ib_accord", MAX_DESTROYING)?,
+            port_events,
+            handler: Opaque::new(bindings::ib_event_handler {
+                device: *raw,
+                handler: Some(Device::event),
+                ..Default::default()
+            }),
+        });
+        let device = KBox::pin_init(device, GFP_KERNEL)?;
+        // SAFETY: The handler is pinned, and `drop` unregisters it.
+        unsafe { bindings::ib_register_event_handler(device.handler.get()) };
+        Ok(Self(device))
+    }
+
+    pub(crate) fn device(&self) -> &Device {
+        &self.0
+    }
+}
+
+impl Drop for ClientData {
+    fn drop(&mut self) {
+        // A worker that drops the last count is waited for when the workqueue is dropped.
+        if !self.0.users.dec_and_test() {
+            self.0.unused.wait_for_completion();
+        }
+        // SAFETY: The handler is registered.
+        unsafe { bindings::ib_unregister_event_handler(self.0.handler.get()) };
     }
 }

@@ -74,7 +74,7 @@ impl RoceVersion {
 /// It owns a reference count of `raw`, which is an entry of `device`.
 pub struct GidEntry {
     raw: NonNull<bindings::ib_gid_attr>,
-    device: Device,
+    device: ARef<Device>,
 }
 
 // SAFETY: Any thread may drop a reference.
@@ -89,7 +89,7 @@ impl GidEntry {
     pub(crate) unsafe fn adopt(device: &Device, raw: *const bindings::ib_gid_attr) -> Option<Self> {
         Some(Self {
             raw: NonNull::new(from_err_ptr(raw.cast_mut()).ok()?)?,
-            device: device.clone(),
+            device: device.into(),
         })
     }
 

@@ -14,7 +14,6 @@ mod multicast;
 mod path;
 mod port;
 mod sa;
-mod sa_check;
 
 pub use client::{Client, Registration};
 pub use defaults::RoceDefaults;
@@ -24,7 +23,6 @@ pub use ip_port::{IpPort, PortSpace};
 pub use multicast::{GroupRecord, Join, JoinState, Membership};
 pub use path::{Address, Mtu, Path, RoceHop};
 pub use port::{Port, PortStatus};
-pub use sa::{PathClass, PathQuery};
-pub use sa_check::SaCheck;
+pub use sa::{PathClass, PathQuery, SaCallback, SaCheck};
 
 use accord_bindings as bindings;

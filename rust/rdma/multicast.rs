@@ -4,11 +4,11 @@
 //!
 //! The core counts a port's members of a group, IPoIB among them, and leaves when the last has gone.
 
-use crate::{bindings, Address, Device, Gid, GidEntry, Port};
+use crate::{bindings, Address, Device, Gid, GidEntry, Port, SaCallback};
 use kernel::{
     error::{from_err_ptr, to_result},
     prelude::*,
-    sync::{Arc, SetOnce},
+    sync::{aref::ARef, Arc, SetOnce},
 };
 
 /// The kinds of membership, as bits of the JoinState.
@@ -98,7 +98,7 @@ pub struct Join<'a> {
 struct News {
     record: SetOnce<GroupRecord>,
     error: SetOnce<Error>,
-    notify: fn(),
+    callback: Arc<dyn SaCallback>,
 }
 
 /// A membership, or an attempt at one. Dropping it leaves, without waiting for the SA.
@@ -109,15 +109,15 @@ struct News {
 pub struct Membership {
     raw: *mut bindings::ib_sa_multicast,
     news: Arc<News>,
-    _device: Device,
+    _device: ARef<Device>,
 }
 
 // SAFETY: Any thread but the callback's may free a membership.
 unsafe impl Send for Membership {}
 
 impl Membership {
-    /// Asks to join. `notify` is called when [`Self::status`] has changed, and `drop` waits for it.
-    pub fn join(join: &Join<'_>, notify: fn()) -> Result<Self> {
+    /// Asks to join. `callback` is called when [`Self::status`] has changed, and `drop` waits for it.
+    pub fn join(join: &Join<'_>, callback: Arc<dyn SaCallback>) -> Result<Self> {
         let port = join.source.port();
         if port.is_roce() || join.mgid.0[0] != 0xff {
             return Err(EOPNOTSUPP);
@@ -138,7 +138,7 @@ impl Membership {
         let news = News {
             record: SetOnce::new(),
             error: SetOnce::new(),
-            notify,
+            callback,
         };
         let (news, device) = (Arc::new(news, GFP_KERNEL_ACCOUNT)?, port.device());
         // SAFETY: The port exists and has an SA, and the record is copied. The context is kept
@@ -165,7 +165,7 @@ impl Membership {
         Ok(Self {
             raw,
             news,
-            _device: device.clone(),
+            _device: device.into(),
         })
     }
 
@@ -188,7 +188,7 @@ impl Membership {
             Ok(()) => news.record.populate(GroupRecord(record)),
             Err(error) => news.error.populate(error),
         };
-        (news.notify)();
+        news.callback.answered();
         // Anything else would have the core free it.
         0
     }

@@ -32,6 +32,8 @@ pub struct PortStatus {
     pub state: u8,
     /// The active MTU.
     pub mtu: Option<Mtu>,
+    /// The LID of its subnet manager.
+    pub sm_lid: u16,
 }
 
 impl<'a> Port<'a> {
@@ -84,14 +86,14 @@ impl<'a> Port<'a> {
 
     /// Counts the events after which a path from the SA may be wrong.
     pub fn changes(self) -> u32 {
-        let changes = self.device.changes(self.number);
-        changes.map_or(0, |changes| changes.all.load(Relaxed))
+        let events = self.device.port_events(self.number);
+        events.map_or(0, |events| events.all.load(Relaxed))
     }
 
     /// Counts the times that it has been given a LID.
     pub fn lid_changes(self) -> u32 {
-        let changes = self.device.changes(self.number);
-        changes.map_or(0, |changes| changes.of_lid.load(Relaxed))
+        let events = self.device.port_events(self.number);
+        events.map_or(0, |events| events.of_lid.load(Relaxed))
     }
 
     /// Asks the driver, which may be slow and may take the RTNL.
@@ -104,6 +106,7 @@ impl<'a> Port<'a> {
         Ok(PortStatus {
             state: attr.state as u8,
             mtu: Mtu::from_code(attr.active_mtu as u8),
+            sm_lid: attr.sm_lid as u16,
         })
     }
 
@@ -177,7 +180,7 @@ impl<'a> Port<'a> {
         if found.is_some() || self.is_roce() {
             return found;
         }
-        let lacks_gid = &self.device.changes(self.number)?.lacks_gid;
+        let lacks_gid = &self.device.port_events(self.number)?.lacks_gid;
         let mut pauses = 0..if lacks_gid.load(Relaxed) {
             0
         } else {

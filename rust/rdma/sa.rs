@@ -11,7 +11,19 @@ use kernel::{
     types::ForeignOwnable,
 };
 
-type Answer = SetOnce<Result<Path>>;
+/// As long as the core gives a join.
+const CHECK_TIMEOUT_MS: u32 = 3000;
+
+/// Who is told that the SA has answered, or has failed to.
+pub trait SaCallback: Send + Sync {
+    /// Called in a worker of the core, which it holds up. It must not wait for the SA.
+    fn answered(&self);
+}
+
+struct Answer {
+    path: SetOnce<Result<Path>>,
+    callback: Option<Arc<dyn SaCallback>>,
+}
 
 /// What the subnet manager's QoS rules choose a path by, besides its ends.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
@@ -37,41 +49,54 @@ impl PathQuery {
         class: PathClass,
         timeout_ms: u32,
     ) -> Result<Self> {
-        let mut question = bindings::sa_path_rec {
-            rec_type: bindings::sa_path_rec_type_SA_PATH_REC_TYPE_IB,
-            sgid: from.gid().into_raw(),
+        let question = bindings::sa_path_rec {
             dgid: to.into_raw(),
             pkey: pkey.to_be(),
             qos_class: u16::from(class.tos.unwrap_or(0)).to_be(),
             service_id: class.service_id.unwrap_or(0).to_be(),
-            numb_path: 1,
             reversible: 1,
             ..Default::default()
         };
+        // SAFETY: These return constants.
+        let mask = unsafe {
+            let PathClass { tos, service_id } = class;
+            bindings::accord_path_mask()
+                | tos.map_or(0, |_| bindings::accord_path_mask_qos_class())
+                | service_id.map_or(0, |_| bindings::accord_path_mask_service_id())
+        };
+        Self::start(from, question, mask, timeout_ms, None)
+    }
+
+    fn start(
+        from: &GidEntry,
+        mut question: bindings::sa_path_rec,
+        mask: bindings::ib_sa_comp_mask,
+        timeout_ms: u32,
+        callback: Option<Arc<dyn SaCallback>>,
+    ) -> Result<Self> {
         let port = from.port();
         if port.is_roce() {
             return Err(EOPNOTSUPP);
         }
-        let answer = Arc::new(Answer::new(), GFP_KERNEL)?;
+        question.rec_type = bindings::sa_path_rec_type_SA_PATH_REC_TYPE_IB;
+        (question.sgid, question.numb_path) = (from.gid().into_raw(), 1);
+        let path = SetOnce::new();
+        let answer = Arc::new(Answer { path, callback }, GFP_KERNEL)?;
         let context = answer.clone().into_foreign();
-        let mut raw = ptr::null_mut();
         // SAFETY: The port exists and has an SA, and the question is read during the call. The
         // SA client is unregistered before the module goes, which waits for the callback.
         let id = unsafe {
-            let PathClass { tos, service_id } = class;
-            let class = tos.map_or(0, |_| bindings::accord_path_mask_qos_class())
-                | service_id.map_or(0, |_| bindings::accord_path_mask_service_id());
             bindings::ib_sa_path_rec_get(
                 port.device().sa_client(),
                 port.device().as_raw(),
                 port.number(),
                 &mut question,
-                bindings::accord_path_mask() | class,
+                mask,
                 timeout_ms as c_ulong,
                 bindings::GFP_KERNEL,
                 Some(Self::answered),
                 context,
-                &mut raw,
+                &mut ptr::null_mut(),
             )
         };
         // SAFETY: After a failure the callback is never called, so the reference is still ours.
@@ -81,7 +106,7 @@ impl PathQuery {
 
     /// The answer, once there is one.
     pub fn answer(&self) -> Option<Result<Path>> {
-        self.answer.copy()
+        self.answer.path.copy()
     }
 
     /// # Safety
@@ -95,6 +120,37 @@ impl PathQuery {
     ) {
         // SAFETY: By the caller's promise.
         let (answer, path) = unsafe { (Arc::<Answer>::from_foreign(context), path.as_ref()) };
-        answer.populate(to_result(status).and(path.copied().map(Path).ok_or(ENODATA)));
+        let path = to_result(status).and(path.copied().map(Path).ok_or(ENODATA));
+        answer.path.populate(path);
+        if let Some(callback) = &answer.callback {
+            callback.answered();
+        }
+    }
+}
+
+/// Whether the SA is serving a port. It asks what a working SA never refuses: the path from the
+/// port to its subnet manager.
+///
+/// It names the manager by LID. The core tells ibacm no LIDs, so a cache cannot answer for the SA.
+/// One that is dropped runs to its end.
+pub struct SaCheck(PathQuery);
+
+impl SaCheck {
+    /// Asks. `callback` is called once [`Self::has_passed`] has its value.
+    pub fn send(from: &GidEntry, callback: Arc<dyn SaCallback>) -> Result<Self> {
+        // This comes first, since asking a RoCE port's driver may take the RTNL.
+        if from.port().is_roce() {
+            return Err(EOPNOTSUPP);
+        }
+        let mut question = bindings::sa_path_rec::default();
+        question.__bindgen_anon_1.ib.dlid = from.port().query()?.sm_lid.to_be();
+        // SAFETY: This returns a constant.
+        let mask = unsafe { bindings::accord_path_mask_to_lid() };
+        PathQuery::start(from, question, mask, CHECK_TIMEOUT_MS, Some(callback)).map(Self)
+    }
+
+    /// Whether the SA gave a path. `None` while the question is out.
+    pub fn has_passed(&self) -> Option<bool> {
+        self.0.answer().map(|path| path.is_ok())
     }
 }

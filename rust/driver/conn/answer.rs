@@ -67,7 +67,7 @@ impl Link<'_> {
         }
         let mut link = Link {
             reply,
-            ..Link::new(self.now, self.body, self.pairs)
+            ..Link::new(self.now, self.body, self.pairs, self.ids)
         };
         conn.answer(self.now, exchange, kind, &mut link)
             .map_err(refused)

@@ -15,7 +15,7 @@ use crate::{
     },
     route::Stall,
     slab::Handle,
-    watch, Core,
+    watch,
 };
 use kernel::prelude::*;
 use rdma::{cm, Mtu, Path};
@@ -40,15 +40,22 @@ pub(crate) struct Link<'a> {
     pub(super) now: Instant,
     pub(super) body: &'a mut Body,
     pub(super) pairs: &'a Index<Pair>,
+    pub(super) ids: &'a cm::IdOwner,
     pub(super) reply: Reply<'a>,
 }
 
 impl<'a> Link<'a> {
-    pub(super) fn new(now: Instant, body: &'a mut Body, pairs: &'a Index<Pair>) -> Self {
+    pub(super) fn new(
+        now: Instant,
+        body: &'a mut Body,
+        pairs: &'a Index<Pair>,
+        ids: &'a cm::IdOwner,
+    ) -> Self {
         Self {
             now,
             body,
             pairs,
+            ids,
             reply: Reply::default(),
         }
     }
@@ -145,7 +152,8 @@ impl<'a> Link<'a> {
         let service_id = format.service_id(body.peer.port);
         let id = match &mut body.current {
             Some(id) => id,
-            none => none.insert(cm::Id::new::<Core>(
+            none => none.insert(cm::Id::new(
+                self.ids,
                 source.port().device(),
                 body.identity.context(),
             )?),

@@ -7,9 +7,13 @@
 //! manager's host sends while no manager runs. So a refusal counts only if a check that was sent
 //! after it passes. A port has one check out at a time, for all its groups.
 
-use crate::watch;
-use kernel::{new_mutex, prelude::*, rbtree::RBTree, sync::Mutex};
-use rdma::{GidEntry, SaCheck};
+use kernel::{
+    new_mutex,
+    prelude::*,
+    rbtree::RBTree,
+    sync::{Arc, Mutex},
+};
+use rdma::{GidEntry, SaCallback, SaCheck};
 
 /// The number of a port's check.
 #[derive(Clone, Copy)]
@@ -41,7 +45,12 @@ impl SaChecks {
     /// Whether the SA has served `from` since the first call with `ticket`, which starts empty.
     ///
     /// After `None`, a glance follows.
-    pub(super) fn verdict(&self, from: &GidEntry, ticket: &mut Option<Ticket>) -> Option<bool> {
+    pub(super) fn verdict(
+        &self,
+        from: &GidEntry,
+        ticket: &mut Option<Ticket>,
+        callback: &Arc<dyn SaCallback>,
+    ) -> Option<bool> {
         let (mut by_port, port) = (self.by_port.lock(), from.port().number());
         if by_port.get(&port).is_none() {
             let _ = by_port.try_create_and_insert(port, Checks::default(), GFP_KERNEL);
@@ -54,7 +63,7 @@ impl SaChecks {
             (checks.out, checks.has_passed) = (None, has_passed);
         }
         if checks.out.is_none() && checks.sent < wanted {
-            let Ok(check) = SaCheck::send(from, watch::glance_soon) else {
+            let Ok(check) = SaCheck::send(from, callback.clone()) else {
                 return Some(false);
             };
             (checks.out, checks.sent) = (Some(check), checks.sent + 1);

@@ -12,7 +12,7 @@ use crate::{
         Instant,
     },
     source::Source,
-    watch, CORE,
+    CORE,
 };
 use kernel::prelude::*;
 use kernel::sync::aref::ARef;
@@ -101,7 +101,7 @@ impl<'a> Link<'a> {
             qkey,
             template: body.template.as_ref().filter(|_| may_create),
         };
-        let membership = Membership::join(&join, watch::glance_soon);
+        let membership = Membership::join(&join, source.hca.sa_callback.clone());
         body.membership = Some(membership.map_err(|error| match error {
             _ if error == ENOMEM => Cause::NoMemory,
             _ => Cause::NoSa,
@@ -118,7 +118,11 @@ impl<'a> Link<'a> {
         let (checks, port) = (&source.hca.sa_checks, source.entry.port());
         // A subnet manager that has started meanwhile passes the check, but has not refused.
         let is_real = port.changes() == self.body.port_changes
-            && checks.verdict(&source.entry, &mut self.body.ticket)?;
+            && checks.verdict(
+                &source.entry,
+                &mut self.body.ticket,
+                &source.hca.sa_callback,
+            )?;
         Some(if is_real {
             Setback::Refused(Cause::SaRefused)
         } else {

@@ -50,7 +50,7 @@ impl Entry {
                 qkey: None,
                 template: None,
             };
-            self.restoring = Membership::join(&join, || ()).ok();
+            self.restoring = Membership::join(&join, hca.sa_callback.clone()).ok();
         }
         (self.is_lasting || self.was_full).then_some(())
     }

@@ -161,7 +161,7 @@ impl State {
         let Some(it) = self.objects.endpoints.get(endpoint) else {
             return arrival.refuse(request, Reason::INVALID_SERVICE_ID);
         };
-        let Ok(space) = cm::IdSpace::new() else {
+        let Ok(space) = cm::IdSpace::new(&self.ids) else {
             return arrival.refuse(request, Reason::NO_RESOURCES);
         };
         let (backlog, deadline) = (it.backlog, self.now.after(it.request_deadline));
@@ -206,7 +206,7 @@ impl State {
         f: impl FnOnce(&mut Conn, &mut Link<'_>) -> R,
     ) -> Option<R> {
         let conn = self.objects.conns.get_mut(handle)?;
-        let (machine, mut link) = conn.parts(self.now, &self.pairs);
+        let (machine, mut link) = conn.parts(self.now, &self.pairs, &self.ids);
         let result = f(machine, &mut link);
         self.settle(handle);
         Some(result)
@@ -218,7 +218,7 @@ impl State {
             return;
         };
         self.reporter.note(handle, conn);
-        let (machine, mut link) = conn.parts(self.now, &self.pairs);
+        let (machine, mut link) = conn.parts(self.now, &self.pairs, &self.ids);
         machine.expire(self.now, &mut link);
         let merge = conn.take_merge();
         conn.take_stock(self.now);

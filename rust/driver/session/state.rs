@@ -18,6 +18,7 @@ use crate::{
 };
 use kernel::{prelude::*, sync::Arc};
 use kext::Process;
+use rdma::cm;
 
 /// How many timeouts are handled before CM handlers get a turn at the lock.
 const TIMEOUTS_PER_TICK: usize = 64;
@@ -27,6 +28,7 @@ pub(crate) struct State {
     pub(super) objects: Objects,
     /// The connection that holds each pair.
     pub(super) pairs: Index<Pair>,
+    pub(super) ids: cm::IdOwner,
     pub(super) recent: Option<Recent>,
     account: Arc<Account>,
     pub(super) agenda: Agenda,
@@ -40,11 +42,17 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub(super) fn new(token: u32, owner: Arc<Process>, account: &Arc<Account>) -> Self {
+    pub(super) fn new(
+        token: u32,
+        owner: Arc<Process>,
+        account: &Arc<Account>,
+        ids: cm::IdOwner,
+    ) -> Self {
         Self {
             now: Instant::default(),
             objects: Objects::new(account),
             pairs: Index::new(),
+            ids,
             recent: None,
             account: account.clone(),
             agenda: Agenda::new(),

@@ -4,57 +4,67 @@
 
 use super::NetDevice;
 use crate::bindings;
-use kernel::{error::to_result, prelude::*, types::Opaque};
+use kernel::{container_of, error::to_result, prelude::*, sync::Arc, types::Opaque};
 
 /// Who is told.
-pub trait Observer {
+pub trait Observer: Send + Sync {
     /// Something has changed, or is about to. This must not sleep.
-    fn changed();
+    fn changed(&self);
 
     /// An interface has come up, so that the stack has listed its groups again. The RTNL is held.
-    fn relisted();
+    fn interface_up(&self);
 
     /// An interface is being removed, or is leaving its namespace. The RTNL is held.
-    fn leaving(interface: &NetDevice);
+    fn interface_unregistering(&self, interface: &NetDevice);
 }
 
 type Callback = unsafe extern "C" fn(*mut bindings::notifier_block, c_ulong, *mut c_void) -> c_int;
 type ChainFn = unsafe extern "C" fn(*mut bindings::notifier_block) -> c_int;
 
+struct Block {
+    raw: Opaque<bindings::notifier_block>,
+    observer: Arc<dyn Observer>,
+}
+
 /// # Invariants
 ///
 /// `block` is on the chain that `unregister` takes it off.
-struct Link {
-    block: Pin<KBox<Opaque<bindings::notifier_block>>>,
+struct Notifier {
+    block: Pin<KBox<Block>>,
     unregister: ChainFn,
 }
 
-impl Link {
+impl Notifier {
     /// # Safety
     ///
     /// The two functions must be those of one chain, and `callback` must suit it.
-    unsafe fn new(register: ChainFn, unregister: ChainFn, callback: Callback) -> Result<Self> {
-        let block = bindings::notifier_block {
+    unsafe fn new(
+        observer: &Arc<dyn Observer>,
+        [register, unregister]: [ChainFn; 2],
+        callback: Callback,
+    ) -> Result<Self> {
+        let raw = Opaque::new(bindings::notifier_block {
             notifier_call: Some(callback),
             ..Default::default()
-        };
-        let block = KBox::pin(Opaque::new(block), GFP_KERNEL)?;
+        });
+        let observer = observer.clone();
+        let block = KBox::pin(Block { raw, observer }, GFP_KERNEL)?;
         // SAFETY: The block is pinned, and is unregistered before it is freed.
-        to_result(unsafe { register(block.get()) })?;
+        to_result(unsafe { register(block.raw.get()) })?;
         Ok(Self { block, unregister })
     }
 }
 
-impl Drop for Link {
+impl Drop for Notifier {
     fn drop(&mut self) {
         // SAFETY: It is registered. This waits for running callbacks.
-        unsafe { (self.unregister)(self.block.get()) };
+        unsafe { (self.unregister)(self.block.raw.get()) };
     }
 }
 
 /// An [`Observer`] is told for as long as this exists.
 pub struct Notifiers {
-    _links: [Link; 4],
+    _chains: [Notifier; 4],
 }
 
 // SAFETY: Any thread may unregister a notifier.
@@ -63,69 +73,69 @@ unsafe impl Send for Notifiers {}
 unsafe impl Sync for Notifiers {}
 
 impl Notifiers {
-    /// Registers `O`.
-    pub fn new<O: Observer>() -> Result<Self> {
+    /// Registers `observer`.
+    pub fn new(observer: Arc<dyn Observer>) -> Result<Self> {
         use bindings::*;
 
-        // SAFETY: Each pair is of one chain. Only `of_interface` looks at its argument.
-        let links = unsafe {
+        let links = [register_netdevice_notifier, unregister_netdevice_notifier];
+        let ipv4 = [register_inetaddr_notifier, unregister_inetaddr_notifier];
+        let ipv6 = [register_inet6addr_notifier, unregister_inet6addr_notifier];
+        let neighbours = [register_netevent_notifier, unregister_netevent_notifier];
+        // SAFETY: Each pair is of one chain. Only `of_interface` looks at the chain's argument.
+        let chains = unsafe {
             [
-                Link::new(
-                    register_netdevice_notifier,
-                    unregister_netdevice_notifier,
-                    of_interface::<O>,
-                )?,
-                Link::new(
-                    register_inetaddr_notifier,
-                    unregister_inetaddr_notifier,
-                    of_any::<O>,
-                )?,
-                Link::new(
-                    register_inet6addr_notifier,
-                    unregister_inet6addr_notifier,
-                    of_any::<O>,
-                )?,
-                Link::new(
-                    register_netevent_notifier,
-                    unregister_netevent_notifier,
-                    of_any::<O>,
-                )?,
+                Notifier::new(&observer, links, of_interface)?,
+                Notifier::new(&observer, ipv4, of_any)?,
+                Notifier::new(&observer, ipv6, of_any)?,
+                Notifier::new(&observer, neighbours, of_any)?,
             ]
         };
-        Ok(Self { _links: links })
+        Ok(Self { _chains: chains })
     }
 }
 
-extern "C" fn of_any<O: Observer>(
-    _block: *mut bindings::notifier_block,
+/// # Safety
+///
+/// `raw` must be that of a [`Block`] that lives during `'a`.
+unsafe fn observer<'a>(raw: *mut bindings::notifier_block) -> &'a dyn Observer {
+    // SAFETY: By the caller's promise.
+    unsafe { &*(*container_of!(Opaque::cast_from(raw), Block, raw)).observer }
+}
+
+/// # Safety
+///
+/// Only a chain may call this, for a [`Notifier`].
+unsafe extern "C" fn of_any(
+    block: *mut bindings::notifier_block,
     _event: c_ulong,
     _info: *mut c_void,
 ) -> c_int {
-    O::changed();
+    // SAFETY: Unregistering the block waits for this function.
+    unsafe { observer(block) }.changed();
     bindings::NOTIFY_DONE as c_int
 }
 
 /// # Safety
 ///
-/// Only the netdevice chain may call this.
-unsafe extern "C" fn of_interface<O: Observer>(
-    _block: *mut bindings::notifier_block,
+/// Only the netdevice chain may call this, for a [`Notifier`].
+unsafe extern "C" fn of_interface(
+    block: *mut bindings::notifier_block,
     event: c_ulong,
     info: *mut c_void,
 ) -> c_int {
+    // SAFETY: Unregistering the block waits for this function.
+    let observer = unsafe { observer(block) };
     match event as bindings::netdev_cmd {
         bindings::netdev_cmd_NETDEV_UP
         | bindings::netdev_cmd_NETDEV_CHANGE
-        | bindings::netdev_cmd_NETDEV_POST_TYPE_CHANGE => O::relisted(),
+        | bindings::netdev_cmd_NETDEV_POST_TYPE_CHANGE => observer.interface_up(),
         bindings::netdev_cmd_NETDEV_UNREGISTER => {
             let info = info.cast::<bindings::netdev_notifier_info>();
             // SAFETY: The chain passes this structure, whose interface the RTNL keeps.
-            if let Some(interface) = unsafe { NetDevice::hold((*info).dev) } {
-                O::leaving(&interface);
-            }
+            observer.interface_unregistering(unsafe { NetDevice::from_raw((*info).dev) });
         }
         _ => (),
     }
-    O::changed();
+    observer.changed();
     bindings::NOTIFY_DONE as c_int
 }

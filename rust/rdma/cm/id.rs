@@ -2,15 +2,19 @@
 
 //! CM ids, and the messages sent on them.
 
-use super::{handler, Handler, QpAttr, Rep, Req, SidrRep, SidrReq, Source};
+use super::{handler, QpAttr, Rep, Req, SidrRep, SidrReq, Source};
 use crate::{bindings, Device, GidEntry};
 use core::ptr;
 use kernel::{
     error::{from_err_ptr, to_result},
     prelude::*,
-    sync::atomic::{Atomic, Relaxed},
+    sync::{
+        aref::ARef,
+        atomic::{Atomic, Relaxed},
+        Arc,
+    },
 };
-use kext::work::{Mortal, Plot, Reaped, Reaper};
+use kext::work::{DeferredDrop, DropQueue, DropReservation, HasWorkqueue, Workqueue};
 
 const MASK_24: u32 = 0xff_ffff;
 
@@ -21,16 +25,18 @@ static LIVE: Atomic<usize> = Atomic::new(0);
 /// It owns `raw`, which is an id of `device`.
 struct Owned {
     raw: *mut bindings::ib_cm_id,
-    device: Device,
+    device: ARef<Device>,
 }
 
 // SAFETY: Any thread may use or destroy an id.
 unsafe impl Send for Owned {}
+// SAFETY: The CM does its own locking.
+unsafe impl Sync for Owned {}
 
-// SAFETY: The device keeps its reaper until the last clone, which we hold, has been dropped.
-unsafe impl Mortal for Owned {
-    fn reaper(&self) -> &Reaper {
-        self.device.reaper()
+// SAFETY: The device keeps its workqueue until its last reference, of which we hold one, has gone.
+unsafe impl HasWorkqueue for Owned {
+    fn workqueue(&self) -> &Workqueue {
+        self.device.workqueue()
     }
 }
 
@@ -42,13 +48,33 @@ impl Drop for Owned {
     }
 }
 
+/// Stands for one user of [`Id`]s, who can wait until the CM is done with those it has dropped.
+///
+/// Owners take turns at a device's workers, so none waits long for another's ids.
+#[derive(Clone)]
+pub struct IdOwner(Arc<DropQueue<Owned>>);
+
+impl IdOwner {
+    /// Allocates.
+    pub fn new() -> Result<Self> {
+        DropQueue::new().map(Self)
+    }
+
+    /// Waits until the ids that it has dropped are destroyed. Their handlers must be able to run.
+    ///
+    /// The CM has then sent their last messages, and has forgotten their QPNs.
+    pub fn wait_for_dropped(&self) {
+        self.0.drain();
+    }
+}
+
 /// The memory for an [`Id`].
-pub struct IdSpace(Plot<Owned>);
+pub struct IdSpace(DropReservation<Owned>);
 
 impl IdSpace {
     /// Allocates.
-    pub fn new() -> Result<Self> {
-        Plot::new().map(Self)
+    pub fn new(owner: &IdOwner) -> Result<Self> {
+        DropReservation::new(&owner.0).map(Self)
     }
 
     /// # Safety
@@ -56,7 +82,7 @@ impl IdSpace {
     /// `raw` must be an id of `device`, which this takes over.
     pub(super) unsafe fn fill(self, device: &Device, raw: *mut bindings::ib_cm_id) -> Id {
         LIVE.add(1, Relaxed);
-        let device = device.clone();
+        let device = device.into();
         Id(self.0.fill(Owned { raw, device }))
     }
 }
@@ -66,20 +92,19 @@ impl IdSpace {
 /// Destroying an id waits for its handler, so a worker does that. Dropping one is then safe in a
 /// handler, and under a lock that a handler takes. The CM sends whatever REJ, DREQ or DREP the
 /// id's state calls for, once.
-pub struct Id(Reaped<Owned>);
+pub struct Id(DeferredDrop<Owned>);
 
 fn length(data: &[u8]) -> Result<u8> {
     data.len().try_into().map_err(|_| EINVAL)
 }
 
 impl Id {
-    /// Makes an id, whose events go to `H`.
-    pub fn new<H: Handler>(device: &Device, context: usize) -> Result<Self> {
-        let space = IdSpace::new()?;
+    /// Makes an id, whose events go to the [`Handler`](super::Handler) with `context`.
+    pub fn new(owner: &IdOwner, device: &Device, context: usize) -> Result<Self> {
+        let space = IdSpace::new(owner)?;
         let context = ptr::without_provenance_mut(context);
         // SAFETY: The device is valid, and outlives the id.
-        let raw =
-            unsafe { bindings::ib_create_cm_id(device.as_raw(), Some(handler::<H>), context) };
+        let raw = unsafe { bindings::ib_create_cm_id(device.as_raw(), Some(handler), context) };
         // SAFETY: The id is new, and of this device.
         Ok(unsafe { space.fill(device, from_err_ptr(raw)?) })
     }

@@ -5,40 +5,40 @@
 use super::{
     handler,
     id::{send_rej, send_sidr_rep},
-    private_data, Ece, Handler, Id, IdSpace, QpAttr, Remote, SidrRep,
+    private_data, Ece, Id, IdSpace, QpAttr, Remote, SidrRep,
 };
-use crate::{bindings, Device, Gid, GidEntry, Mtu, Port};
+use crate::{bindings, client::with_client, Device, Gid, GidEntry, Mtu, Port};
 use core::{cell::Cell, ptr};
 use kernel::{
     error::{from_err_ptr, to_result},
     prelude::*,
+    sync::aref::ARef,
 };
 
 /// Has a Service ID to itself, on all ports of a device and in all namespaces.
 ///
-/// Dropping it waits for [`Handler::request`].
+/// Dropping it waits for [`Handler::request`](super::Handler::request).
 ///
 /// # Invariants
 ///
-/// It owns `raw`, whose context is that of `_device`.
+/// It owns `raw`, whose context points to `_device`.
 pub struct Listener {
     raw: *mut bindings::ib_cm_id,
-    _device: Device,
+    _device: ARef<Device>,
 }
 
 // SAFETY: Any thread may destroy an id.
 unsafe impl Send for Listener {}
 
 impl Listener {
-    /// Sends the requests for `service_id` to `H`. Fails with `EBUSY` if another has them.
-    pub fn new<H: Handler>(device: &Device, service_id: u64) -> Result<Self> {
-        let context = device.as_context();
+    /// Sends the requests for `service_id` to the client. Fails with `EBUSY` if another has them.
+    pub fn new(device: &Device, service_id: u64) -> Result<Self> {
+        let context = ptr::from_ref(device).cast_mut().cast();
         // SAFETY: The device is valid, and outlives the id.
-        let raw =
-            unsafe { bindings::ib_create_cm_id(device.as_raw(), Some(handler::<H>), context) };
+        let raw = unsafe { bindings::ib_create_cm_id(device.as_raw(), Some(handler), context) };
         let listener = Self {
             raw: from_err_ptr(raw)?,
-            _device: device.clone(),
+            _device: device.into(),
         };
         // SAFETY: The id is valid.
         to_result(unsafe { bindings::ib_cm_listen(listener.raw, service_id.to_be()) })?;
@@ -136,18 +136,14 @@ impl<'a> Request<'a> {
     }
 }
 
-/// Gives a request to `take`, and returns whether its id was kept.
+/// Gives a request to the client, and returns whether its id was kept.
 ///
 /// # Safety
 ///
 /// `event` must be a REQ or SIDR_REQ from the CM, on `id`, a new child of a [`Listener`].
-pub(super) unsafe fn deliver(
-    id: *mut bindings::ib_cm_id,
-    event: &bindings::ib_cm_event,
-    take: impl FnOnce(Request<'_>),
-) -> bool {
+pub(super) unsafe fn deliver(id: *mut bindings::ib_cm_id, event: &bindings::ib_cm_event) -> bool {
     // SAFETY: A child starts with its listener's context, and the listener waits for us.
-    let (device, service_id) = unsafe { (Device::borrow((*id).context), (*id).service_id) };
+    let (device, service_id) = unsafe { (&*(*id).context.cast::<Device>(), (*id).service_id) };
     let (port, entry, pkey, size, connection);
     if event.event == bindings::ib_cm_event_type_IB_CM_REQ_RECEIVED {
         // SAFETY: The type says which member is in use. A REQ always has a primary path.
@@ -177,19 +173,20 @@ pub(super) unsafe fn deliver(
         connection = None;
     }
     let kept = Cell::new(false);
-    if let Some(port) = Port::new(&device, port.into()) {
-        take(Request {
+    if let Some(port) = Port::new(device, port.into()) {
+        let request = Request {
             id,
             kept: &kept,
             port,
             // SAFETY: The id holds the entry, which is of the device that the request came to.
-            entry: unsafe { GidEntry::hold(&device, entry) },
+            entry: unsafe { GidEntry::hold(device, entry) },
             service_id: u64::from_be(service_id),
             pkey,
             // SAFETY: `size` is that of this kind of message.
             data: unsafe { private_data(event, size) },
             connection,
-        });
+        };
+        with_client(|client| client.request(request));
     }
     kept.get()
 }
