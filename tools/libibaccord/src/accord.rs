@@ -2,17 +2,15 @@
 
 //! The calls that users make.
 
-mod answer;
 mod attach;
-mod drive;
 mod ending;
 mod groups;
+mod io;
 mod mesh;
-mod pace;
+mod pool;
 mod routes;
 mod service;
-mod shortage;
-mod stock;
+mod turn;
 
 pub use mesh::{Mesh, Progress};
 
@@ -20,18 +18,16 @@ use crate::file::{Call, File};
 use crate::options::check_rnr_timer;
 use crate::poll::{Alarm, Poller};
 use crate::{uapi, Accept, Addr, Answer, Bind, Cause, Conn, Connect, Endpoint};
-use crate::{Error, Event, Info, Listen, Port, Prompt, Qpn, Result, Status, Step, Supplier};
+use crate::{Error, Event, Info, Listen, Port, Result, Status, Step, Supplier};
 use crate::{Group, Object, Profile, Route};
-use answer::Pending;
 use attach::Uds;
 use groups::GroupState;
-use pace::Pace;
+use io::{Engine, Io};
+use pool::QpPool;
 use service::Service;
-use shortage::Retry;
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
-use stock::{Set, Stock};
 
 /// librdmacm's, so that its programs can reply to our datagrams.
 const DEFAULT_QKEY: u32 = 0x0123_4567;
@@ -59,71 +55,6 @@ struct EndpointState<Q> {
     qps: HashMap<(u32, u8, u16), Service<Q>>,
 }
 
-struct ConnState<Q> {
-    /// Its endpoint's handle, once it has had a prompt.
-    endpoint: u64,
-    /// The QPs that the module has been given, oldest first. Once up, only those in use.
-    sets: Vec<Set<Q>>,
-    phase: Phase,
-    confirm: bool,
-    /// That of its connect.
-    min_rnr_timer: Option<u8>,
-    /// The peer's port and the key, if it came to a listener and is not closed or in a mesh.
-    request: Option<(u32, u64)>,
-    /// The caller has been given the event of the newest prompt, which is then its to decide.
-    shown: bool,
-    /// The caller was shown a request that no longer needs its decision.
-    overtaken: bool,
-    /// Data that overtook `UP`, with the QP that it came on.
-    early: Vec<(Qpn, Event)>,
-    fault: Option<Error>,
-    /// The module has freed the handle, but the caller has yet to see the last event.
-    ended: bool,
-}
-
-enum Phase {
-    /// The next move is the module's.
-    Waiting,
-    /// It needs QPs, and waits for its turn.
-    Queued(Box<Info>),
-    /// The supplier had no QPs for this exchange, and will be asked again.
-    Short(u32, Error),
-    /// The next move is the caller's.
-    Asked(Prompt, Box<Info>),
-    /// The newest QPs are in RTR, and the RTU is due.
-    Accepted,
-    Up,
-}
-
-impl<Q> Default for ConnState<Q> {
-    fn default() -> Self {
-        Self {
-            endpoint: 0,
-            sets: Vec::new(),
-            phase: Phase::Waiting,
-            confirm: false,
-            min_rnr_timer: None,
-            request: None,
-            shown: false,
-            overtaken: false,
-            early: Vec::new(),
-            fault: None,
-            ended: false,
-        }
-    }
-}
-
-enum Timer<Q> {
-    /// These QPs have rested.
-    Return(Set<Q>),
-    /// Look for data on an accepted connection, which has waited this long since the last look.
-    Probe(Conn, Duration),
-    /// Ask the supplier again.
-    Retry(Box<Retry>),
-    /// The requests in flight have aged.
-    Period,
-}
-
 /// An open `/dev/infiniband/accord`, with its endpoints, connections, groups, routes and QPs.
 ///
 /// Connections advance only inside [`wait`](Self::wait), [`wait_for`](Self::wait_for) and
@@ -140,25 +71,19 @@ pub struct Accord<S: Supplier> {
     // Field order is teardown order: connections end before their QPs, and QPs before the supplier.
     file: File,
     endpoints: HashMap<u64, EndpointState<S::Qp>>,
-    conns: HashMap<Conn, ConnState<S::Qp>>,
+    engine: Engine<S::Qp>,
     /// Connections that are closing, of which the caller is to hear nothing.
     disowned: HashSet<Conn>,
-    pace: Pace,
     groups: HashMap<Group, GroupState>,
     uds: Uds<S::Qp>,
     /// Whether the module has freed the handle, with the caller yet to see the last event.
     routes: HashMap<Route, bool>,
-    /// The number keeps timers of one instant apart.
-    timers: BTreeMap<(Instant, u64), Timer<S::Qp>>,
-    timers_made: u64,
-    /// Calls to go in the next batch.
-    answers: Vec<(Call, Pending<S::Qp>)>,
     /// At most what one read and one poll of the supplier gave.
     events: VecDeque<Event>,
     buffer: Vec<u8>,
     poller: Poller,
     alarm: Alarm,
-    stock: Stock<S>,
+    pool: QpPool<S>,
 }
 
 impl<S: Supplier> Accord<S> {
@@ -171,18 +96,14 @@ impl<S: Supplier> Accord<S> {
             poller.add(fd, OTHER)?;
         }
         Ok(Self {
-            stock: Stock::new(supplier, file.query()?.ports),
+            pool: QpPool::new(supplier, file.query()?.ports),
             file,
             endpoints: HashMap::new(),
-            conns: HashMap::new(),
+            engine: Engine::default(),
             disowned: HashSet::new(),
-            pace: Pace::new(),
             groups: HashMap::new(),
             uds: Uds::new(),
             routes: HashMap::new(),
-            timers: BTreeMap::new(),
-            timers_made: 0,
-            answers: Vec::new(),
             events: VecDeque::new(),
             buffer: vec![0; 64 << 10],
             poller,
@@ -192,7 +113,7 @@ impl<S: Supplier> Accord<S> {
 
     /// Has `observer` told of each step between events.
     pub fn observe(&mut self, observer: impl FnMut(Step<'_>) + Send + 'static) {
-        self.stock.observer = Box::new(observer);
+        self.pool.observer = Box::new(observer);
     }
 
     /// The module's ports and counters.
@@ -220,7 +141,7 @@ impl<S: Supplier> Accord<S> {
 
     /// The port that a group, a route or an object names.
     pub fn port_at(&mut self, device: u32, port_num: u8) -> Result<Port> {
-        self.stock.port(&self.file, device, port_num)
+        self.pool.port(&self.file, device, port_num)
     }
 
     /// The port that a connection uses.
@@ -230,12 +151,12 @@ impl<S: Supplier> Accord<S> {
 
     /// The supplier.
     pub fn supplier(&self) -> &S {
-        &self.stock.supplier
+        &self.pool.supplier
     }
 
     /// The supplier.
     pub fn supplier_mut(&mut self) -> &mut S {
-        &mut self.stock.supplier
+        &mut self.pool.supplier
     }
 
     /// Takes an address, or the wildcard, and a port. Port 0 picks a free one.
@@ -299,12 +220,17 @@ impl<S: Supplier> Accord<S> {
                 let error = error.involving(options.from.into_iter().chain([peer.host]));
                 error.context(format_args!("cannot connect to {peer}"))
             };
-            let conn = Conn(call.result().map_err(failed)?);
+            let conn = Conn::from_id(call.result().map_err(failed)?);
             let existing = call.out_number(uapi::ATTR_OUT_EXISTING) != 0;
-            let state = self.conns.entry(conn).or_default();
-            state.confirm |= options.confirm;
-            state.min_rnr_timer = state.min_rnr_timer.or(options.min_rnr_timer);
-            self.take_over(conn, options);
+            // A request that was read, but not yet shown, serves the connect.
+            if self
+                .engine
+                .connect(conn, options.confirm, options.min_rnr_timer)
+                && self.accept_soon(conn, &options.as_accept())
+            {
+                (self.events)
+                    .retain(|event| !matches!(event, Event::Request(it) if it.conn == conn));
+            }
             Ok(Connecting { conn, existing })
         });
         let results = results.collect();
@@ -320,38 +246,39 @@ impl<S: Supplier> Accord<S> {
     /// and is to be asked again: the next event tells. When the request is a reply that
     /// [`Connect::confirm`] showed, `options` come too late and are not used.
     pub fn accept(&mut self, conn: Conn, options: &Accept) -> Result<()> {
-        self.decide(conn, |accord, prompt, info| {
-            check_rnr_timer(options.min_rnr_timer)?;
-            match accord.agree(prompt, info, options) {
-                Ok(made) => accord.run_now(made),
-                Err(error) => accord.put_off(Retry::first(prompt, info, options), error),
-            }
-        })
-        .map_err(|error| error.context("cannot accept"))
+        let options = check_rnr_timer(options.min_rnr_timer).map(|()| options.clone());
+        self.decide(conn, true, options)
+            .map_err(|error| error.context("cannot accept"))
     }
 
     /// Says that data has come on an accepted QP, so that it is up without waiting for the RTU.
     ///
     /// The library finds that out by itself too, only later.
     pub fn notify(&mut self, conn: Conn) -> Result<()> {
-        self.tell(conn, Answer::Notify)
+        let (engine, io) = &mut self.split();
+        engine
+            .tell(io, conn, Answer::Notify)
             .map_err(|error| error.context("cannot notify"))
     }
 
     /// A connection's QP in each lane, from [`Event::Up`] until [`Event::Down`] is returned.
     pub fn qps(&self, conn: Conn) -> Option<&[S::Qp]> {
-        let state = self.conns.get(&conn)?;
+        let state = self.engine.conns().get(&conn)?;
         let set = state.sets.last()?;
-        matches!(state.phase, Phase::Up).then_some(&set.qps)
+        state.is_up().then_some(&set.qps)
     }
 
     /// How many spent QPs have yet to go back to the supplier.
     pub fn resting(&self) -> usize {
-        let counts = self.timers.values().map(|timer| match timer {
-            Timer::Return(set) => set.qps.len(),
-            Timer::Probe(..) | Timer::Retry(_) | Timer::Period => 0,
-        });
-        counts.sum()
+        self.engine.resting().map(|set| set.qps.len()).sum()
+    }
+
+    /// Sets how many new requests may be unanswered at once. The default is 64, and the least 1.
+    ///
+    /// Further connects wait their turn, and take no QP until then. A request stops counting
+    /// after a second at most.
+    pub fn set_window(&mut self, requests: usize) {
+        self.engine.set_window(requests);
     }
 
     /// Blocks until there is an event.
@@ -386,8 +313,31 @@ impl<S: Supplier> Accord<S> {
         Ok(self.pop())
     }
 
-    fn state(&mut self, conn: Conn) -> Result<&mut ConnState<S::Qp>> {
-        Ok(self.conns.get_mut(&conn).ok_or(Cause::BadHandle)?)
+    /// The engine, and what it acts through.
+    fn split(&mut self) -> (&mut Engine<S::Qp>, Io<'_, S>) {
+        let io = Io {
+            file: &self.file,
+            endpoints: &mut self.endpoints,
+            alarm: &self.alarm,
+            pool: &mut self.pool,
+        };
+        (&mut self.engine, io)
+    }
+
+    fn decide(&mut self, conn: Conn, accept: bool, options: Result<Accept>) -> Result<()> {
+        let (engine, io) = &mut self.split();
+        engine.decide(io, conn, accept, options)?;
+        self.set_alarm()
+    }
+
+    fn accept_soon(&mut self, conn: Conn, options: &Accept) -> bool {
+        let (engine, io) = &mut self.split();
+        engine.accept_soon(io, conn, options)
+    }
+
+    fn flush(&mut self) {
+        let (engine, io) = &mut self.split();
+        engine.flush(io);
     }
 }
 

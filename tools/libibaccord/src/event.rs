@@ -3,7 +3,7 @@
 //! Events, and what they tell of connections.
 
 use crate::{advice, ffi, qp, uapi, Addr, Cause, Ece, Error, Guid, QpAttr, Qpn};
-use crate::{Change, Group, Membership, Packet, Path, UdQp};
+use crate::{Answer, Change, Conn, Group, Membership, Packet, Path, Prompt, UdQp};
 use accord_abi::event::ConnEvent;
 use std::time::Duration;
 
@@ -25,22 +25,6 @@ impl Endpoint {
     /// Its port, which the module chose if 0 was asked for.
     pub fn port(self) -> u32 {
         self.1
-    }
-}
-
-/// A connection, request or lookup, valid until its last event has been returned.
-#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
-pub struct Conn(pub(crate) u64);
-
-impl Conn {
-    /// The connection with this handle.
-    pub fn from_id(id: u64) -> Self {
-        Self(id)
-    }
-
-    /// The module's handle.
-    pub fn id(self) -> u64 {
-        self.0
     }
 }
 
@@ -122,7 +106,7 @@ impl Info {
         let raw = &event.fields;
         let flag = |flag| raw.flags & flag != 0;
         Self {
-            conn: Conn(raw.hdr.handle),
+            conn: Conn::from_id(raw.hdr.handle),
             endpoint: Endpoint(raw.endpoint, raw.local.port),
             local: Addr::from_raw(raw.local),
             peer: Addr::from_raw(raw.peer),
@@ -147,7 +131,7 @@ impl Info {
             cause: Cause::from_raw(raw.cause),
             reason: raw.reason,
             fault: None,
-            other: (raw.other != 0).then_some(Conn(raw.other)),
+            other: (raw.other != 0).then_some(Conn::from_id(raw.other)),
             linger: Duration::from_millis(raw.linger_ms.into()),
             exchange: raw.exchange,
         }
@@ -340,37 +324,6 @@ impl Event {
             _ => self.info().is_some(),
         }
     }
-}
-
-/// A question of the module's.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Prompt {
-    /// The route is known, and the request needs QPs.
-    NeedQp,
-    /// The peer accepted our request.
-    Replied,
-    /// The peer's request will serve our connect.
-    Called,
-    /// A request came to a listener.
-    Request,
-}
-
-/// A call on a connection.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-#[repr(u16)]
-pub enum Answer {
-    /// QPs for our request (REQ).
-    Offer = uapi::CONN_OFFER,
-    /// QPs for our reply (REP).
-    Accept = uapi::CONN_ACCEPT,
-    /// Our QPs are ready (RTU).
-    Ready = uapi::CONN_READY,
-    /// We refuse (REJ).
-    Reject = uapi::CONN_REJECT,
-    /// Data came before the RTU.
-    Notify = uapi::CONN_NOTIFY,
-    /// We cancel or disconnect.
-    Close = uapi::CONN_CLOSE,
 }
 
 /// What the library does between events, for [`Accord::observe`](crate::Accord::observe).

@@ -48,12 +48,13 @@ pub use accord::{Accord, Connecting, Mesh, Progress};
 pub use accord_abi::{uapi, Cause};
 pub use addr::{interface_index, interface_name, Addr, Gid, Host};
 pub use error::{Error, ErrorKind, Result};
-pub use event::{Answer, Conn, Destination, Endpoint, Event, Info, Prompt, Role, Step};
+pub use event::{Destination, Endpoint, Event, Info, Role, Step};
 pub use gid::{GidEntry, GidType};
 pub use group::{Group, Ipoib, Join, Membership, Packet, Terms, UdQp, MULTICAST_QPN};
+pub use ibaccord_engine::{Accept, Answer, Conn, Prompt, Qpn};
 pub use object::{Change, Detail, Object, State};
-pub use options::{Accept, Bind, Connect, Listen, Profile, Room};
-pub use qp::{ah_attr, check_ah_attr, Ece, QpAttr, QpRef, Qpn};
+pub use options::{Bind, Connect, Listen, Profile, Room};
+pub use qp::{ah_attr, check_ah_attr, Ece, QpAttr, QpRef};
 pub use query::{query, Counters, Guid, Link, Port, Status};
 /// The binding of libibverbs whose types this crate takes and gives.
 pub use rdma_mummy_sys as ffi;

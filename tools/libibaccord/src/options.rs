@@ -2,7 +2,7 @@
 
 //! The options of each call. `None` leaves the choice to the module: see `Documentation/abi.md`.
 
-use crate::{file::Call, uapi::*, Addr, Cause, Endpoint, Error, Host, Result, Route};
+use crate::{file::Call, uapi::*, Accept, Addr, Cause, Endpoint, Error, Host, Result, Route};
 use accord_proto::wire::{Format, Kind};
 use std::time::Duration;
 
@@ -179,38 +179,13 @@ impl Connect {
     }
 }
 
-/// The options of [`Accord::accept`](crate::Accord::accept).
-#[derive(Clone, Debug, Default)]
-pub struct Accept {
-    /// Private data. The default is none, or that of the connect which the request serves.
-    pub data: Option<Vec<u8>>,
-    /// Lowers the number of reads and atomics that the peer may have outstanding.
-    pub responder_resources: Option<u8>,
-    /// Lowers ours.
-    pub initiator_depth: Option<u8>,
-    /// How often the peer repeats a send that found no receive. 7 is for ever.
-    pub rnr_retry_count: Option<u8>,
-    /// As [`Connect::min_rnr_timer`]. The default is that of the connect which the request serves.
-    pub min_rnr_timer: Option<u8>,
-}
-
-impl Accept {
-    /// The defaults, with this private data.
-    pub fn with_data(data: impl Into<Vec<u8>>) -> Self {
-        Self {
-            data: Some(data.into()),
-            ..Self::default()
-        }
+pub(crate) fn add_accept(mut call: Call, options: &Accept) -> Call {
+    if let Some(data) = &options.data {
+        call = call.buffer(ATTR_DATA, &**data);
     }
-
-    pub(crate) fn add_to(&self, mut call: Call) -> Call {
-        if let Some(data) = &self.data {
-            call = call.buffer(ATTR_DATA, &**data);
-        }
-        call.optional(ATTR_RESPONDER_RESOURCES, self.responder_resources)
-            .optional(ATTR_INITIATOR_DEPTH, self.initiator_depth)
-            .optional(ATTR_RNR_RETRY_COUNT, self.rnr_retry_count)
-    }
+    call.optional(ATTR_RESPONDER_RESOURCES, options.responder_resources)
+        .optional(ATTR_INITIATOR_DEPTH, options.initiator_depth)
+        .optional(ATTR_RNR_RETRY_COUNT, options.rnr_retry_count)
 }
 
 /// The module checks the other options, but never sees this one.

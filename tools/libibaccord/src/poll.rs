@@ -88,7 +88,8 @@ impl AsFd for Poller {
 /// A descriptor that is readable from a set time on.
 pub(crate) struct Alarm {
     fd: OwnedFd,
-    at: Option<Instant>,
+    epoch: Instant,
+    at: Option<Duration>,
 }
 
 impl Alarm {
@@ -98,16 +99,25 @@ impl Alarm {
             let fd = libc::timerfd_create(libc::CLOCK_MONOTONIC, libc::TFD_CLOEXEC);
             own(fd, "timerfd_create")
         }?;
-        Ok(Self { fd, at: None })
+        Ok(Self {
+            fd,
+            epoch: Instant::now(),
+            at: None,
+        })
     }
 
-    pub(crate) fn set(&mut self, at: Option<Instant>) -> Result<()> {
+    /// The time since it was made.
+    pub(crate) fn now(&self) -> Duration {
+        self.epoch.elapsed()
+    }
+
+    pub(crate) fn set(&mut self, at: Option<Duration>) -> Result<()> {
         if at == self.at {
             return Ok(());
         }
         // A delay of zero would disarm it.
         let delay = at.map_or(Duration::ZERO, |at| {
-            at.saturating_duration_since(Instant::now()) + Duration::from_nanos(1)
+            at.saturating_sub(self.now()) + Duration::from_nanos(1)
         });
         // SAFETY: All zeros is a valid `itimerspec`.
         let mut spec: libc::itimerspec = unsafe { std::mem::zeroed() };

@@ -2,26 +2,16 @@
 
 //! Moving a QP through its states.
 
-use crate::{ffi, uapi, Cause, Error, ErrorKind, Gid, Result};
+use crate::{ffi, uapi, Cause, Error, ErrorKind, Gid, Qpn, Result};
 use ffi::{ibv_qp_attr_mask as Mask, ibv_qp_state as State};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::{fmt, io, marker::PhantomData, mem, ptr::NonNull};
+use std::{io, marker::PhantomData, mem, ptr::NonNull};
 
 /// What `ibv_modify_qp` and `ibv_create_ah` need, in their own encodings.
 pub type QpAttr = uapi::ib_accord_qp_attr;
 
 /// A sender that finds no receive posted waits 5.12 ms.
 const MIN_RNR_TIMER: u8 = 18;
-
-/// The number of a QP.
-#[derive(Clone, Copy, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
-pub struct Qpn(pub u32);
-
-impl fmt::Display for Qpn {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
 
 /// A vendor's options for enhanced connection establishment.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]

@@ -3,11 +3,12 @@
 //! UD QPs for multicast, and which of them is attached to what.
 
 use super::groups::{cannot_receive, GroupState};
-use super::{stock, Accord, Set};
+use super::pool::{self, QpSet};
+use super::Accord;
 use crate::{Cause, Error, ErrorKind, Event, Gid, Group, Membership, Need, Owner, QpRef};
 use crate::{Qpn, Result, Supplier, UdQp};
 use std::collections::HashMap;
-use std::{iter, mem};
+use std::mem;
 
 /// What a UD QP must have in common with its groups.
 #[derive(Clone, Copy, Eq, Hash, PartialEq)]
@@ -26,7 +27,7 @@ impl From<&Membership> for Home {
             port_num: membership.port_num,
             pkey_index: membership.qp.pkey_index,
             qkey: membership.qp.qkey,
-            max_datagram: stock::max_datagram(&membership.qp),
+            max_datagram: pool::max_datagram(&membership.qp),
         }
     }
 }
@@ -40,7 +41,7 @@ struct Attachment {
 }
 
 struct Ud<Q> {
-    set: Set<Q>,
+    set: QpSet<Q>,
     home: Home,
     attachments: HashMap<Gid, Attachment>,
     /// How many groups have it as their shared QP. `None` if it is from `new_qp`.
@@ -78,7 +79,7 @@ impl<Q> Uds<Q> {
         self.shared.retain(|_, shared| *shared != qp);
     }
 
-    pub(super) fn sets(&mut self) -> impl Iterator<Item = &mut Set<Q>> {
+    pub(super) fn sets(&mut self) -> impl Iterator<Item = &mut QpSet<Q>> {
         self.all.values_mut().map(|ud| &mut ud.set)
     }
 
@@ -177,7 +178,7 @@ impl<S: Supplier> Accord<S> {
             let error = Error::new(ErrorKind::Cause(Cause::BadValue), message);
             return Err(error.with_cure("make one for this group"));
         }
-        let (lent, mgid) = (self.stock.supplier.lend(&ud.set.qps[0]), membership.mgid());
+        let (lent, mgid) = (self.pool.supplier.lend(&ud.set.qps[0]), membership.mgid());
         let attachment = ud.attachments.entry(mgid).or_default();
         let attached = attachment.set(lent, mgid, Some(membership.mlid()));
         if attached.is_ok() && !attachment.groups.contains(&group) {
@@ -200,7 +201,7 @@ impl<S: Supplier> Accord<S> {
         if let Some(attachment) = ud.attachments.get_mut(&mgid) {
             attachment.groups.retain(|&other| other != group);
             if attachment.groups.is_empty() {
-                attachment.set(self.stock.supplier.lend(&ud.set.qps[0]), mgid, None)?;
+                attachment.set(self.pool.supplier.lend(&ud.set.qps[0]), mgid, None)?;
                 ud.attachments.remove(&mgid);
             }
         }
@@ -218,17 +219,16 @@ impl<S: Supplier> Accord<S> {
         }
     }
 
-    fn supply_ud(&mut self, qp: UdQp, home: Home) -> Result<Set<S::Qp>> {
+    fn supply_ud(&mut self, qp: UdQp, home: Home) -> Result<QpSet<S::Qp>> {
         let need = Need {
             owner: Owner::Multicast(qp),
-            port: &self.stock.port(&self.file, home.device, home.port_num)?,
+            port: &self.pool.port(&self.file, home.device, home.port_num)?,
             pkey_index: home.pkey_index,
             qkey: Some(home.qkey),
             max_datagram: home.max_datagram,
             info: None,
         };
-        let finish = |qp: QpRef<'_>, _| qp.ready_for_datagrams();
-        self.stock.take(iter::once(need), finish)
+        self.pool.datagram(need)
     }
 
     fn discard(&mut self, qp: UdQp) -> Result<()> {
@@ -244,7 +244,7 @@ impl<S: Supplier> Accord<S> {
         self.drop_sends(qp)?;
         self.uds.unshare(qp);
         if let Some(ud) = self.uds.all.remove(&qp) {
-            self.stock.give_back(ud.set);
+            self.pool.give_back(ud.set);
         }
         Ok(())
     }
@@ -300,12 +300,12 @@ impl<S: Supplier> Accord<S> {
         ud.home = home;
         let mut moved = Ok(());
         for (&mgid, attachment) in &mut ud.attachments {
-            let [from, to] = [&old, &ud.set].map(|set| self.stock.supplier.lend(&set.qps[0]));
+            let [from, to] = [&old, &ud.set].map(|set| self.pool.supplier.lend(&set.qps[0]));
             let mlid = attachment.mlid;
             let detached = attachment.set(from, mgid, None);
             moved = moved.and(detached).and(attachment.set(to, mgid, mlid));
         }
-        self.stock.give_back(old);
+        self.pool.give_back(old);
         moved
     }
 

@@ -6,10 +6,10 @@
 //! accepts. Rank `r` calls `r + 1`, `r + 2` and so on, half way round, so ranks that start
 //! together never all call the same one.
 
-use super::{Accord, Phase};
+use super::Accord;
 use crate::options::check_rnr_timer;
 use crate::{uapi, Accept, Addr, Cause, Conn, Connect, Endpoint, Error, ErrorKind, Event, Info};
-use crate::{Listen, Prompt, Result, Supplier};
+use crate::{Listen, Result, Supplier};
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
@@ -247,20 +247,20 @@ impl<S: Supplier> Accord<S> {
             let mut events = self.events.iter();
             events.any(|event| matches!(event, Event::Up(info) if info.conn == conn))
         };
-        for (&conn, state) in self.conns.iter().filter(|(_, state)| !state.ended) {
+        for (&conn, state) in self.engine.conns().iter().filter(|(_, state)| !state.ended) {
             let Some(peer) = state
                 .request
                 .and_then(|it| wiring.caller(state.endpoint, it))
             else {
                 continue;
             };
-            let error = match state.phase {
-                Phase::Asked(..) if state.shown => {
+            let error = match state.is_up() {
+                false if state.awaits_caller() => {
                     let kind = ErrorKind::Cause(Cause::WrongState);
                     Error::new(kind, "you have been shown its request")
                         .with_cure("accept or reject that first")
                 }
-                Phase::Up if !is_unread(conn) => connected_already(),
+                true if !is_unread(conn) => connected_already(),
                 _ => continue,
             };
             return Err(wiring.blame(peer, error));
@@ -270,7 +270,7 @@ impl<S: Supplier> Accord<S> {
 
     /// Takes a connection into the mesh if a rank asked for it, and accepts unless the caller has.
     fn answer_rank(&mut self, wiring: &mut Wiring<'_>, info: &Info) {
-        let Some(state) = self.conns.get_mut(&info.conn) else {
+        let Some(state) = self.engine.get_mut(info.conn) else {
             return;
         };
         let Some(peer) = state
@@ -281,10 +281,7 @@ impl<S: Supplier> Accord<S> {
         };
         state.request = None;
         wiring.peers.insert(info.conn, peer);
-        if !state.ended && matches!(state.phase, Phase::Asked(Prompt::Request, _)) {
-            state.phase = Phase::Waiting;
-            self.agree_soon(Prompt::Request, info, &wiring.accept);
-        }
+        self.accept_soon(info.conn, &wiring.accept);
     }
 
     fn take_in(
@@ -336,16 +333,10 @@ impl<S: Supplier> Accord<S> {
             return;
         };
         for event in std::mem::take(&mut self.events) {
-            let state = event.info().and_then(|info| self.conns.get_mut(&info.conn));
-            match (event, state) {
-                (Event::Request(info), Some(state))
-                    if info.endpoint.0 == endpoint.0
-                        && matches!(state.phase, Phase::Asked(Prompt::Request, _)) =>
-                {
-                    state.phase = Phase::Waiting;
-                    self.agree_soon(Prompt::Request, &info, &options);
-                }
-                (event, _) => self.events.push_back(event),
+            match event {
+                Event::Request(info)
+                    if info.endpoint.0 == endpoint.0 && self.accept_soon(info.conn, &options) => {}
+                event => self.events.push_back(event),
             }
         }
     }

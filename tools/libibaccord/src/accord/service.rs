@@ -2,28 +2,29 @@
 
 //! The UD QPs of datagram endpoints.
 
-use super::{stock, Accord, Set};
+use super::pool::{self, QpPool, QpSet};
+use super::{Accord, Io};
 use crate::{Cause, Destination, Endpoint, Need, Owner, QpRef, Qpn, Result, Supplier};
-use std::{iter, mem};
+use std::mem;
 
 /// An endpoint's QP on one port and partition.
 pub(super) struct Service<Q> {
-    pub(super) set: Option<Set<Q>>,
+    pub(super) set: Option<QpSet<Q>>,
     /// Whether the caller may hold a pointer to it.
     is_lent: bool,
     /// One that failed while it was lent. It stays until the caller asks again.
-    failed: Option<Set<Q>>,
+    failed: Option<QpSet<Q>>,
 }
 
 impl<Q> Service<Q> {
-    pub(super) fn into_sets(self) -> impl Iterator<Item = Set<Q>> {
+    pub(super) fn into_sets(self) -> impl Iterator<Item = QpSet<Q>> {
         self.set.into_iter().chain(self.failed)
     }
 
-    fn give_up<S: Supplier<Qp = Q>>(&mut self, stock: &mut stock::Stock<S>) {
+    fn give_up<S: Supplier<Qp = Q>>(&mut self, pool: &mut QpPool<S>) {
         match (self.set.take(), mem::take(&mut self.is_lent)) {
-            (Some(set), true) => stock.retire(self.failed.insert(set)),
-            (Some(set), false) => stock.give_back(set),
+            (Some(set), true) => pool.retire(self.failed.insert(set)),
+            (Some(set), false) => pool.give_back(set),
             (None, _) => {}
         }
     }
@@ -39,13 +40,14 @@ impl<S: Supplier> Accord<S> {
     /// Ask again after a completion has failed, since a QP in error is replaced. The new one has
     /// another number, so the peers must look the service up again.
     pub fn datagram_qp(&mut self, to: &Destination) -> Result<&S::Qp> {
-        self.check_service(to);
-        self.datagram_set(to)?;
+        let io = &mut self.split().1;
+        io.check_service(to);
+        io.open_service(to)?;
         let state = self.endpoints.get_mut(&to.endpoint.0);
         if let Some(service) = state.and_then(|it| it.qps.get_mut(&place(to))) {
             service.is_lent = true;
             if let Some(failed) = service.failed.take() {
-                self.stock.give_back(failed);
+                self.pool.give_back(failed);
             }
         }
         Ok(self.existing_datagram_qp(to).ok_or(Cause::BadHandle)?)
@@ -59,15 +61,22 @@ impl<S: Supplier> Accord<S> {
 
     /// The QP for a send of the library's own.
     pub(crate) fn sending_qp(&mut self, to: &Destination) -> Result<&S::Qp> {
-        Ok(&self.datagram_set(to)?.qps[0])
+        self.split().1.open_service(to)?;
+        Ok(self.existing_datagram_qp(to).ok_or(Cause::BadHandle)?)
+    }
+}
+
+impl<S: Supplier> Io<'_, S> {
+    fn lend_service(&self, to: &Destination) -> Option<QpRef<'_>> {
+        let service = self.endpoints.get(&to.endpoint.0)?.qps.get(&place(to))?;
+        self.pool.lend(service.set.as_ref()?).next()
     }
 
     /// The QP to name in the answer to a lookup.
     pub(super) fn service_qpn(&mut self, to: &Destination) -> Result<Qpn> {
         self.check_service(to);
-        self.datagram_set(to)?;
-        let qp = self.existing_datagram_qp(to).ok_or(Cause::BadHandle)?;
-        let qp = self.stock.supplier.lend(qp);
+        self.open_service(to)?;
+        let qp = self.lend_service(to).ok_or(Cause::BadHandle)?;
         qp.check_path(&to.path).map(|()| qp.qpn)
     }
 
@@ -75,21 +84,21 @@ impl<S: Supplier> Accord<S> {
         let state = self.endpoints.get_mut(&endpoint.0);
         for service in state.into_iter().flat_map(|it| it.qps.values_mut()) {
             if service.set.as_ref().is_some_and(|set| set.qpns == [qpn]) {
-                service.give_up(&mut self.stock);
+                service.give_up(self.pool);
             }
         }
     }
 
     /// Asks the device, since a supplier need not report its completions.
     fn check_service(&mut self, to: &Destination) {
-        let qp = self.existing_datagram_qp(to);
-        let qp = qp.map(|qp| self.stock.supplier.lend(qp));
+        let qp = self.lend_service(to);
         if let Some(qpn) = qp.filter(|qp| qp.has_failed()).map(|qp| qp.qpn) {
             self.on_broken_service(to.endpoint, qpn);
         }
     }
 
-    fn datagram_set(&mut self, to: &Destination) -> Result<&Set<S::Qp>> {
+    /// Asks the supplier for the QP, unless the endpoint has it.
+    fn open_service(&mut self, to: &Destination) -> Result<()> {
         let state = self.endpoints.get_mut(&to.endpoint.0);
         let state = state.filter(|state| state.qkey.is_some());
         let state = state.ok_or(Cause::BadHandle)?;
@@ -98,21 +107,18 @@ impl<S: Supplier> Accord<S> {
             is_lent: false,
             failed: None,
         });
-        match &mut service.set {
-            Some(set) => Ok(set),
-            vacant => {
-                let port = self.stock.port(&self.file, to.device, to.port_num)?;
-                let need = Need {
-                    owner: Owner::Endpoint(to.endpoint),
-                    port: &port,
-                    pkey_index: to.path.pkey_index,
-                    qkey: state.qkey,
-                    max_datagram: stock::max_datagram(&to.path).max(port.mtu.into()),
-                    info: None,
-                };
-                let finish = |qp: QpRef<'_>, _| qp.ready_for_datagrams();
-                Ok(vacant.insert(self.stock.take(iter::once(need), finish)?))
-            }
+        if service.set.is_none() {
+            let port = self.pool.port(self.file, to.device, to.port_num)?;
+            let need = Need {
+                owner: Owner::Endpoint(to.endpoint),
+                port: &port,
+                pkey_index: to.path.pkey_index,
+                qkey: state.qkey,
+                max_datagram: pool::max_datagram(&to.path).max(port.mtu.into()),
+                info: None,
+            };
+            service.set = Some(self.pool.datagram(need)?);
         }
+        Ok(())
     }
 }

@@ -3,8 +3,10 @@
 //! QPs on their way from the supplier and back.
 
 use crate::file::File;
-use crate::{qp, Cause, Info, Need, Owner, Port, QpAttr, QpRef, Qpn, Result, Step, Supplier};
-use std::mem;
+use crate::{
+    qp, Cause, Event, Info, Need, Owner, Port, QpAttr, QpRef, Qpn, Result, Step, Supplier,
+};
+use ibaccord_engine::QpState;
 
 /// How many QPs that cannot be reused are discarded in search of one that will do.
 const MAX_DISCARDS: usize = 4096;
@@ -17,23 +19,25 @@ pub(super) fn max_datagram(path: &QpAttr) -> usize {
 }
 
 /// The QPs of one exchange, a lane each; or a lone UD QP.
-pub(super) struct Set<Q> {
+pub(crate) struct QpSet<Q> {
     pub(super) qps: Vec<Q>,
     pub(super) qpns: Vec<Qpn>,
     /// What they were moved to RTR with.
     pub(super) attr: QpAttr,
-    /// They are in ERR by our doing, so what they flush is no fault.
-    pub(super) stopped: bool,
-    retired: bool,
+    pub(super) state: QpState,
+    /// Whether the peer is to be told their ECE options.
+    pub(super) announces_ece: bool,
+    /// The events of data that overtook `UP`.
+    pub(super) early: Vec<Event>,
 }
 
-pub(super) struct Stock<S> {
+pub(super) struct QpPool<S> {
     pub(super) supplier: S,
     pub(super) observer: Box<dyn FnMut(Step<'_>) + Send>,
     ports: Vec<Port>,
 }
 
-impl<S: Supplier> Stock<S> {
+impl<S: Supplier> QpPool<S> {
     pub(super) fn new(supplier: S, ports: Vec<Port>) -> Self {
         Self {
             supplier,
@@ -51,13 +55,8 @@ impl<S: Supplier> Stock<S> {
         Ok(port.ok_or(Cause::DeviceRemoved)?.clone())
     }
 
-    /// RC QPs for the connection's lanes: in INIT, with receives posted, and then `finish`ed.
-    pub(super) fn lanes(
-        &mut self,
-        file: &File,
-        info: &Info,
-        finish: impl Fn(QpRef<'_>, usize) -> Result<()>,
-    ) -> Result<Set<S::Qp>> {
+    /// RC QPs for the connection's lanes: in INIT, with receives posted.
+    pub(super) fn lanes(&mut self, file: &File, info: &Info) -> Result<QpSet<S::Qp>> {
         let port = self.port(file, info.device, info.port_num)?;
         let needs = (0..info.lanes()).map(|lane| Need {
             owner: Owner::Lane(info.conn, lane),
@@ -67,42 +66,44 @@ impl<S: Supplier> Stock<S> {
             max_datagram: 0,
             info: Some(info),
         });
-        self.take(needs, finish)
+        self.take(needs, |qp| qp.check_path(&info.qp))
+    }
+
+    /// A UD QP in RTS, with receives posted.
+    pub(super) fn datagram(&mut self, need: Need<'_>) -> Result<QpSet<S::Qp>> {
+        self.take([need].into_iter(), |qp| qp.ready_for_datagrams())
     }
 
     /// A QP for each need, or none at all.
-    pub(super) fn take<'a>(
+    fn take<'a>(
         &mut self,
         needs: impl Iterator<Item = Need<'a>>,
-        finish: impl Fn(QpRef<'_>, usize) -> Result<()>,
-    ) -> Result<Set<S::Qp>> {
-        let mut set = Set {
+        finish: impl Fn(QpRef<'_>) -> Result<()>,
+    ) -> Result<QpSet<S::Qp>> {
+        let mut set = QpSet {
             qps: Vec::new(),
             qpns: Vec::new(),
             attr: QpAttr::default(),
-            stopped: false,
-            retired: false,
+            state: QpState::Init,
+            announces_ece: true,
+            early: Vec::new(),
         };
         let taken = needs.enumerate().try_for_each(|(lane, need)| {
             self.add(&mut set, &need)?;
             self.supplier.post_receives(&mut set.qps[lane])?;
-            finish(self.supplier.lend(&set.qps[lane]), lane)
+            finish(self.supplier.lend(&set.qps[lane]))
         });
-        if taken.is_err() {
+        if let Err(error) = taken {
             // The device may have been renamed.
             self.ports.clear();
+            self.give_back(set);
+            return Err(error);
         }
-        match taken {
-            Ok(()) => Ok(set),
-            Err(error) => {
-                self.give_back(set);
-                Err(error)
-            }
-        }
+        Ok(set)
     }
 
     /// Adds a QP to `set`, and moves it to INIT.
-    fn add(&mut self, set: &mut Set<S::Qp>, need: &Need<'_>) -> Result<()> {
+    fn add(&mut self, set: &mut QpSet<S::Qp>, need: &Need<'_>) -> Result<()> {
         let mut discards = 0..MAX_DISCARDS;
         loop {
             let mut qp = self.supplier.supply(need)?;
@@ -123,25 +124,27 @@ impl<S: Supplier> Stock<S> {
         }
     }
 
-    pub(super) fn lend<'a>(&'a self, set: &'a Set<S::Qp>) -> impl Iterator<Item = QpRef<'a>> {
+    pub(super) fn lend<'a>(&'a self, set: &'a QpSet<S::Qp>) -> impl Iterator<Item = QpRef<'a>> {
         set.qps.iter().map(|qp| self.supplier.lend(qp))
     }
 
     /// Puts them in ERR, after which no peer can reach memory through them.
-    pub(super) fn stop(&self, set: &mut Set<S::Qp>) {
-        if !mem::replace(&mut set.stopped, true) {
+    pub(super) fn stop(&self, set: &mut QpSet<S::Qp>) {
+        if set.state < QpState::Err {
+            set.state = QpState::Err;
             self.lend(set).for_each(QpRef::stop);
         }
     }
 
-    pub(super) fn retire(&mut self, set: &mut Set<S::Qp>) {
+    pub(super) fn retire(&mut self, set: &mut QpSet<S::Qp>) {
         self.stop(set);
-        if !mem::replace(&mut set.retired, true) {
+        if set.state < QpState::Retired {
+            (set.state, set.early) = (QpState::Retired, Vec::new());
             set.qps.iter_mut().for_each(|qp| self.supplier.retire(qp));
         }
     }
 
-    pub(super) fn give_back(&mut self, mut set: Set<S::Qp>) {
+    pub(super) fn give_back(&mut self, mut set: QpSet<S::Qp>) {
         self.retire(&mut set);
         for qp in set.qps {
             self.supplier.take_back(qp);

@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! One turn of the engine: read events, poll the supplier, run timers, and answer in a batch.
+
+use super::{Accord, FILE};
+use crate::{uapi, Activity, Event, Info, Owner, Prompt, Qpn, Result};
+use crate::{Addr, Cause, Change, Endpoint, Membership, Path, Step, Supplier};
+use accord_abi::event::{self, ConnEvent};
+use ibaccord_engine::QpState;
+use std::{mem, time::Duration};
+use zerocopy::FromBytes;
+
+/// An event of the module's, with its type where that is yet to be acted on.
+enum News {
+    Conn(u16, Info),
+    Group(u16, Membership),
+    Route(u16, Path),
+    Ready(Event),
+}
+
+fn fixed<T: FromBytes>(bytes: &[u8]) -> Option<T> {
+    Some(T::read_from_prefix(bytes).ok()?.0)
+}
+
+impl News {
+    /// Gives `None` for an event of a later release.
+    fn decode(header: uapi::ib_accord_event, bytes: &[u8]) -> Option<Self> {
+        Some(match (header.object, header.type_) {
+            (uapi::OBJECT_CONN, kind) => Self::Conn(kind, Info::decode(&ConnEvent::decode(bytes)?)),
+            (uapi::OBJECT_GROUP, kind) => Self::Group(kind, Membership::decode(&fixed(bytes)?)),
+            (uapi::OBJECT_ROUTE, kind) => Self::Route(kind, Path::decode(&fixed(bytes)?)),
+            (uapi::OBJECT_ENDPOINT, uapi::EVENT_CHANGED) => {
+                let raw: uapi::ib_accord_endpoint_event = fixed(bytes)?;
+                Self::Ready(Event::EndpointChanged {
+                    endpoint: Endpoint(header.handle, raw.local.port),
+                    local: Addr::from_raw(raw.local),
+                    cause: Cause::from_raw(raw.cause),
+                })
+            }
+            (uapi::OBJECT_MODULE, uapi::EVENT_STATE) => {
+                Self::Ready(Event::State(Change::decode(&fixed(bytes)?)?))
+            }
+            _ => return None,
+        })
+    }
+}
+
+impl<S: Supplier> Accord<S> {
+    /// Returns whether there was anything to do.
+    pub(super) fn turn(&mut self, timeout: Option<Duration>) -> Result<bool> {
+        let ready = self.poller.wait(timeout)?;
+        if ready.is_empty() {
+            return Ok(false);
+        }
+        let news = match ready.contains(&FILE) {
+            true => self.read()?,
+            false => Vec::new(),
+        };
+        // After the read and before its events, so that a peer's last message precedes its `Down`.
+        let mut seen = Vec::new();
+        let supplier = &mut self.pool.supplier;
+        let polled = supplier.poll(&mut |owner, qpn, what| seen.push((owner, qpn, what)));
+        for (owner, qpn, what) in seen {
+            self.on_activity(owner, qpn, what);
+        }
+        for news in news {
+            match news {
+                News::Conn(kind, info) => self.on_event(kind, info),
+                News::Group(kind, membership) => self.on_group(kind, membership),
+                News::Route(kind, path) => self.on_route(kind, path),
+                News::Ready(event) => self.events.push_back(event),
+            }
+        }
+        let now = self.alarm.now();
+        let (engine, io) = &mut self.split();
+        engine.end_rests(io, now);
+        engine.expire(io, now);
+        engine.admit(io);
+        engine.flush(io);
+        self.hide_disowned();
+        self.set_alarm()?;
+        polled.map(|()| true)
+    }
+
+    fn read(&mut self) -> Result<Vec<News>> {
+        let mut stream = self.file.read(&mut self.buffer)?;
+        let mut news = Vec::new();
+        while let Some((header, bytes, rest)) = event::split(stream) {
+            stream = rest;
+            news.extend(News::decode(header, bytes));
+        }
+        Ok(news)
+    }
+
+    pub(super) fn pop(&mut self) -> Option<Event> {
+        let event = self.events.pop_front()?;
+        if let Event::Request(info) = &event {
+            self.engine.show(info.conn);
+        }
+        self.finish(&event);
+        Some(event)
+    }
+
+    /// A connection or a group keeps its QPs until the caller sees its last event.
+    pub(super) fn finish(&mut self, event: &Event) {
+        if let Some(info) = event.info().filter(|_| event.is_last()) {
+            let (engine, io) = &mut self.split();
+            engine.finish(io, info);
+            // If this fails, the next turn tries again and reports it.
+            let _ = self.set_alarm();
+        }
+        match event {
+            Event::JoinFailed(last) | Event::Left(last) => {
+                self.release_shared(last.group);
+                self.groups.remove(&last.group);
+            }
+            Event::Unresolved(last) | Event::Stale(last) => drop(self.routes.remove(&last.route)),
+            _ => {}
+        }
+    }
+
+    fn on_event(&mut self, kind: u16, info: Info) {
+        match kind {
+            uapi::EVENT_NEED_QP => self.on_prompt(Prompt::NeedQp, info),
+            uapi::EVENT_REPLIED => self.on_prompt(Prompt::Replied, info),
+            uapi::EVENT_CALLED => self.on_prompt(Prompt::Called, info),
+            uapi::EVENT_REQUEST => self.on_prompt(Prompt::Request, info),
+            uapi::EVENT_UP => self.on_up(info),
+            uapi::EVENT_CHANGED => {
+                self.engine.on_change(info.conn);
+                self.events.push_back(Event::Changed(info));
+            }
+            uapi::EVENT_REJECTED => self.on_last(Event::Rejected, info),
+            uapi::EVENT_FAILED => self.on_last(Event::Failed, info),
+            uapi::EVENT_DOWN => self.on_last(Event::Down, info),
+            uapi::EVENT_MERGED => self.on_last(Event::Merged, info),
+            uapi::EVENT_FOUND => self.on_last(Event::Found, info),
+            _ => {}
+        }
+    }
+
+    fn on_prompt(&mut self, prompt: Prompt, info: Info) {
+        (self.pool.observer)(Step::Prompt(prompt, &info));
+        let endpoint = self.endpoints.get(&info.endpoint.0);
+        let listener = endpoint.and_then(|endpoint| endpoint.listen.accept.clone());
+        let (engine, io) = &mut self.split();
+        let asked = engine.on_prompt(io, prompt, info, listener);
+        self.events.extend(asked.map(Event::Request));
+    }
+
+    fn on_up(&mut self, info: Info) {
+        let (engine, io) = &mut self.split();
+        if engine.on_up(io, &info) {
+            let set = engine.live(info.conn).and_then(|it| it.sets.last_mut());
+            let early = set.map(|set| mem::take(&mut set.early));
+            self.events.push_back(Event::Up(info));
+            self.events.extend(early.unwrap_or_default());
+        }
+    }
+
+    fn on_last(&mut self, make: fn(Info) -> Event, mut info: Info) {
+        let was_up;
+        (was_up, info.fault) = self.engine.on_end(&info);
+        self.events.push_back(match make(info) {
+            // Its QPs never reached RTS, so the caller saw no `Up`.
+            Event::Down(info) if !was_up => Event::Failed(info),
+            event => event,
+        });
+    }
+
+    fn on_activity(&mut self, owner: Owner, qpn: Qpn, what: Activity) {
+        let (conn, lane, what) = match (owner, what) {
+            (Owner::Multicast(qp), what) => return self.on_ud_activity(qp, qpn, what),
+            (_, Activity::Datagram(from, data)) => {
+                return self.events.push_back(Event::Datagram { from, data });
+            }
+            (Owner::Endpoint(endpoint), Activity::Broken(_)) => {
+                return self.split().1.on_broken_service(endpoint, qpn);
+            }
+            (Owner::Endpoint(_), _) => return,
+            (Owner::Lane(conn, lane), what) => (conn, lane, what),
+        };
+        let Some(state) = self.engine.live(conn) else {
+            return;
+        };
+        let is_up = state.is_up();
+        let newest = state.sets.last_mut();
+        let Some(set) = newest.filter(|set| set.qpns.get(lane) == Some(&qpn)) else {
+            return;
+        };
+        let event = match what {
+            Activity::Broken(_) if set.state >= QpState::Err => return,
+            Activity::Broken(error) => return self.engine.abandon(conn, error),
+            Activity::Received(data) => Some(Event::Message { conn, lane, data }),
+            Activity::Sent => Some(Event::Sent { conn, lane }),
+            Activity::Arrived | Activity::Datagram(..) | Activity::Multicast(_) => None,
+        };
+        match is_up {
+            true => self.events.extend(event),
+            false => set.early.extend(event),
+        }
+        self.engine.on_data(conn);
+    }
+
+    pub(super) fn set_alarm(&mut self) -> Result<()> {
+        self.alarm.set(self.engine.timeout())
+    }
+}
