@@ -6,22 +6,23 @@ mod attach;
 mod ending;
 mod groups;
 mod io;
-mod mesh;
 mod pool;
 mod routes;
 mod service;
 mod turn;
 
-pub use mesh::{Mesh, Progress};
-
-use crate::file::{Call, File};
-use crate::options::check_rnr_timer;
-use crate::poll::{Alarm, Poller};
-use crate::{uapi, Accept, Addr, Answer, Bind, Cause, Conn, Connect, Endpoint};
-use crate::{Error, Event, Info, Listen, Port, Result, Status, Step, Supplier};
-use crate::{Group, Object, Profile, Route};
+use crate::error::{Error, Result};
+use crate::event::{Event, Step};
+use crate::sys::ioctl::{
+    check_rnr_timer, Bind, Call, Connect, Endpoint, File, Group, Info, Listen, Object, Port,
+    Profile, Route, Status,
+};
+use crate::sys::poll::{Alarm, Poller};
+use crate::{addr::Addr, supplier::Supplier};
+use accord_abi::{uapi, Cause};
 use attach::Uds;
 use groups::GroupState;
+use ibaccord_engine::{Accept, Answer, Conn};
 use io::{Engine, Io};
 use pool::QpPool;
 use service::Service;
@@ -45,12 +46,12 @@ pub struct Connecting {
     pub existing: bool,
 }
 
-struct EndpointState<Q> {
+pub(crate) struct EndpointState<Q> {
     /// Only a datagram endpoint has one.
     qkey: Option<u32>,
     /// Whether its connections have keys.
-    is_paired: bool,
-    listen: Listen,
+    pub(crate) is_paired: bool,
+    pub(crate) listen: Listen,
     /// The UD QPs, by device, port and P_Key index.
     qps: HashMap<(u32, u8, u16), Service<Q>>,
 }
@@ -70,8 +71,8 @@ struct EndpointState<Q> {
 pub struct Accord<S: Supplier> {
     // Field order is teardown order: connections end before their QPs, and QPs before the supplier.
     file: File,
-    endpoints: HashMap<u64, EndpointState<S::Qp>>,
-    engine: Engine<S::Qp>,
+    pub(crate) endpoints: HashMap<u64, EndpointState<S::Qp>>,
+    pub(crate) engine: Engine<S::Qp>,
     /// Connections that are closing, of which the caller is to hear nothing.
     disowned: HashSet<Conn>,
     groups: HashMap<Group, GroupState>,
@@ -79,7 +80,7 @@ pub struct Accord<S: Supplier> {
     /// Whether the module has freed the handle, with the caller yet to see the last event.
     routes: HashMap<Route, bool>,
     /// At most what one read and one poll of the supplier gave.
-    events: VecDeque<Event>,
+    pub(crate) events: VecDeque<Event>,
     buffer: Vec<u8>,
     poller: Poller,
     alarm: Alarm,
@@ -330,12 +331,12 @@ impl<S: Supplier> Accord<S> {
         self.set_alarm()
     }
 
-    fn accept_soon(&mut self, conn: Conn, options: &Accept) -> bool {
+    pub(crate) fn accept_soon(&mut self, conn: Conn, options: &Accept) -> bool {
         let (engine, io) = &mut self.split();
         engine.accept_soon(io, conn, options)
     }
 
-    fn flush(&mut self) {
+    pub(crate) fn flush(&mut self) {
         let (engine, io) = &mut self.split();
         engine.flush(io);
     }

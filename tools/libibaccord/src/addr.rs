@@ -2,7 +2,10 @@
 
 //! Addresses, as people type them.
 
-use crate::{uapi::ib_accord_addr, Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::limit;
+use accord_abi::uapi::ib_accord_addr;
+use accord_abi::Cause;
 use std::ffi::{CStr, CString};
 use std::fmt;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr, ToSocketAddrs};
@@ -53,6 +56,23 @@ impl Host {
     /// A host name goes to the system's resolver, which may block.
     pub fn lookup(text: &str) -> Result<Vec<Self>> {
         lookup(text.trim()).map_err(|why| bad_address(text, &why))
+    }
+}
+
+impl Error {
+    /// For the failure of a call or a connection that names these addresses.
+    pub(crate) fn involving(self, hosts: impl IntoIterator<Item = Host>) -> Self {
+        use Cause::*;
+
+        let mut ips = hosts.into_iter().filter_map(Host::ip);
+        match self.cause() {
+            Some(NoRoute | NotLocal | NoDevice | NoGid) if ips.any(|ip| ip.is_loopback()) => self
+                .with_cure(
+                    "a loopback address has no RDMA device, so use the address of an RDMA \
+                     interface, which also reaches this host; `rdma link` lists those",
+                ),
+            _ => self,
+        }
     }
 }
 
@@ -112,7 +132,7 @@ fn lookup(text: &str) -> Result<Vec<Host>, String> {
 
 /// The C library reports a name as unknown if it could open no file or socket to look for it.
 fn unless_short(why: String) -> String {
-    crate::limit::check_files(1).map_or_else(|error| error.to_string(), |()| why)
+    limit::check_files(1).map_or_else(|error| Error::from(error).to_string(), |()| why)
 }
 
 fn parse_gid(text: &str) -> Result<Host, String> {

@@ -2,7 +2,8 @@
 
 //! Errors that tell what was tried, what refused, and what to check.
 
-use crate::{limit, uapi, Cause};
+use crate::limit;
+use accord_abi::{uapi, Cause};
 use std::{borrow::Cow, fmt, io};
 
 /// The result of this crate's calls.

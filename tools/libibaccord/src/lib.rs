@@ -27,37 +27,29 @@
 
 mod accord;
 mod addr;
-mod advice;
 mod error;
 mod event;
-mod file;
-mod gid;
-mod group;
+mod extras;
 mod limit;
-mod object;
-mod options;
-mod poll;
-mod qp;
-mod query;
-mod route;
 mod supplier;
-pub mod udp;
-mod verbs;
+mod sys;
 
-pub use accord::{Accord, Connecting, Mesh, Progress};
+pub use accord::{Accord, Connecting};
 pub use accord_abi::{uapi, Cause};
 pub use addr::{interface_index, interface_name, Addr, Gid, Host};
 pub use error::{Error, ErrorKind, Result};
-pub use event::{Destination, Endpoint, Event, Info, Role, Step};
-pub use gid::{GidEntry, GidType};
-pub use group::{Group, Ipoib, Join, Membership, Packet, Terms, UdQp, MULTICAST_QPN};
+pub use event::{Event, Step};
+pub use extras::idle::{IdleQp, IdleQps};
+pub use extras::mesh::{Mesh, Progress};
+pub use extras::udp;
+pub use extras::verbs::{Verbs, VerbsConfig, VerbsQp};
 pub use ibaccord_engine::{Accept, Answer, Conn, Prompt, Qpn};
-pub use object::{Change, Detail, Object, State};
-pub use options::{Bind, Connect, Listen, Profile, Room};
-pub use qp::{ah_attr, check_ah_attr, Ece, QpAttr, QpRef};
-pub use query::{query, Counters, Guid, Link, Port, Status};
 /// The binding of libibverbs whose types this crate takes and gives.
 pub use rdma_mummy_sys as ffi;
-pub use route::{Mac, Path, Resolve, Route};
 pub use supplier::{Activity, Need, NoQp, Owner, Supplier};
-pub use verbs::{IdleQp, IdleQps, Verbs, VerbsConfig, VerbsQp};
+pub use sys::ioctl::{
+    query, Bind, Change, Connect, Counters, Destination, Detail, Endpoint, Group, Guid, Info,
+    Ipoib, Join, Link, Listen, Mac, Membership, Object, Packet, Path, Port, Profile, Resolve, Role,
+    Room, Route, State, Status, Terms, UdQp, MULTICAST_QPN,
+};
+pub use sys::verbs::{ah_attr, check_ah_attr, Ece, GidEntry, GidType, QpAttr, QpRef};

@@ -2,10 +2,9 @@
 
 //! Names the resource limit that an errno stands for.
 
-use crate::Result;
 use libc::{EACCES, EAGAIN, EMFILE, ENFILE, ENOENT, ENOMEM, EPERM};
 use std::os::unix::fs::OpenOptionsExt;
-use std::{ffi::c_int, fs::File, mem};
+use std::{ffi::c_int, fs::File, io, mem};
 
 /// The soft limit, unless there is none.
 fn limit(resource: c_int) -> Option<libc::rlim_t> {
@@ -58,15 +57,15 @@ pub(crate) fn of_verb(verb: &str, errno: c_int) -> Option<String> {
 }
 
 /// Fails if so many more files cannot be opened. It is for libraries that hide that errno.
-pub(crate) fn check_files(count: usize) -> Result<()> {
+pub(crate) fn check_files(count: usize) -> io::Result<()> {
     let open = |_| {
         File::options()
             .read(true)
             .custom_flags(libc::O_PATH)
             .open("/")
     };
-    match (0..count).map(open).collect::<Result<Vec<_>, _>>() {
-        Err(error) if matches!(error.raw_os_error(), Some(EMFILE | ENFILE)) => Err(error.into()),
+    match (0..count).map(open).collect::<io::Result<Vec<_>>>() {
+        Err(error) if matches!(error.raw_os_error(), Some(EMFILE | ENFILE)) => Err(error),
         _ => Ok(()),
     }
 }

@@ -2,8 +2,10 @@
 
 //! Where QPs come from.
 
-use crate::{Conn, Destination, Ece, Endpoint, Error, ErrorKind, Info, Packet, Port, QpRef, Qpn};
-use crate::{Result, UdQp};
+use crate::error::{Error, ErrorKind, Result};
+use crate::sys::ioctl::{Destination, Endpoint, Info, Packet, Port, UdQp};
+use crate::sys::verbs::{Ece, QpRef};
+use ibaccord_engine::{Conn, Qpn};
 use std::os::fd::BorrowedFd;
 
 /// What a QP is for.

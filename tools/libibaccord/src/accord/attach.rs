@@ -5,8 +5,13 @@
 use super::groups::{cannot_receive, GroupState};
 use super::pool::{self, QpSet};
 use super::Accord;
-use crate::{Cause, Error, ErrorKind, Event, Gid, Group, Membership, Need, Owner, QpRef};
-use crate::{Qpn, Result, Supplier, UdQp};
+use crate::error::{Error, ErrorKind, Result};
+use crate::supplier::{Need, Owner, Supplier};
+use crate::sys::ioctl::{Group, Membership, UdQp};
+use crate::sys::verbs::QpRef;
+use crate::{addr::Gid, event::Event};
+use accord_abi::Cause;
+use ibaccord_engine::Qpn;
 use std::collections::HashMap;
 use std::mem;
 

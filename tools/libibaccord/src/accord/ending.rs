@@ -3,8 +3,10 @@
 //! The ways in which this side ends connections. Each puts their QPs in ERR before it returns.
 
 use super::{Accord, Service};
-use crate::file::Call;
-use crate::{uapi, Accept, Answer, Conn, Endpoint, Result, Supplier};
+use crate::sys::ioctl::{Call, Endpoint};
+use crate::{error::Result, supplier::Supplier};
+use accord_abi::uapi;
+use ibaccord_engine::{Accept, Answer, Conn};
 use std::mem;
 
 impl<S: Supplier> Accord<S> {
@@ -41,7 +43,7 @@ impl<S: Supplier> Accord<S> {
     }
 
     /// Closes connections that the caller does not know of.
-    pub(super) fn disown(&mut self, conns: impl Iterator<Item = Conn>) {
+    pub(crate) fn disown(&mut self, conns: impl Iterator<Item = Conn>) {
         for conn in conns {
             let (engine, io) = &mut self.split();
             if engine.close_soon(io, conn) {

@@ -2,9 +2,12 @@
 
 //! The calls on groups, and their events.
 
-use crate::file::Call;
-use crate::{uapi, Accord, Activity, Cause, Error, ErrorKind, Event, Group, Host, Ipoib, Join};
-use crate::{Membership, Qpn, Result, Supplier, UdQp};
+use crate::error::{Error, ErrorKind, Result};
+use crate::supplier::{Activity, Supplier};
+use crate::sys::ioctl::{Call, Group, Ipoib, Join, Membership, UdQp};
+use crate::{accord::Accord, addr::Host, event::Event};
+use accord_abi::{uapi, Cause};
+use ibaccord_engine::Qpn;
 use std::mem;
 
 #[derive(Default)]

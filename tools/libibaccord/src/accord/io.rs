@@ -4,11 +4,14 @@
 
 use super::pool::{QpPool, QpSet};
 use super::EndpointState;
-use crate::file::{Call, File};
-use crate::options::add_accept;
-use crate::poll::Alarm;
-use crate::{uapi, Accept, Cause, Error, Info, Link, QpAttr, QpRef, Qpn, Result, Step, Supplier};
+use crate::error::{Error, Result};
+use crate::sys::ioctl::{add_accept, Call, File, Info, Link};
+use crate::sys::poll::Alarm;
+use crate::sys::verbs::{QpAttr, QpRef};
+use crate::{event::Step, supplier::Supplier};
+use accord_abi::{uapi, Cause};
 use ibaccord_engine::{self as engine, Header, QpState, Reply, System};
+use ibaccord_engine::{Accept, Qpn};
 use libc::{EAGAIN, EMFILE, ENFILE, ENOBUFS, ENOMEM};
 use std::{collections::HashMap, marker::PhantomData, time::Duration};
 use zerocopy::IntoBytes;

@@ -2,11 +2,13 @@
 
 //! QPs on their way from the supplier and back.
 
-use crate::file::File;
-use crate::{
-    qp, Cause, Event, Info, Need, Owner, Port, QpAttr, QpRef, Qpn, Result, Step, Supplier,
-};
-use ibaccord_engine::QpState;
+use crate::error::Result;
+use crate::event::{Event, Step};
+use crate::supplier::{Need, Owner, Supplier};
+use crate::sys::ioctl::{File, Info, Port};
+use crate::sys::verbs::{mtu_bytes, QpAttr, QpRef};
+use accord_abi::Cause;
+use ibaccord_engine::{QpState, Qpn};
 
 /// How many QPs that cannot be reused are discarded in search of one that will do.
 const MAX_DISCARDS: usize = 4096;
@@ -15,7 +17,7 @@ const USUAL_DATAGRAM: usize = 4096;
 
 /// The room that a UD QP needs for what comes by this path.
 pub(super) fn max_datagram(path: &QpAttr) -> usize {
-    qp::mtu(path).max(USUAL_DATAGRAM)
+    mtu_bytes(path).max(USUAL_DATAGRAM)
 }
 
 /// The QPs of one exchange, a lane each; or a lone UD QP.

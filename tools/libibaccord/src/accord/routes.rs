@@ -2,8 +2,10 @@
 
 //! The calls on routes.
 
-use crate::file::Call;
-use crate::{uapi, Accord, Cause, Error, Event, Host, Path, Resolve, Result, Route, Supplier};
+use crate::error::{Error, Result};
+use crate::sys::ioctl::{Call, Path, Resolve, Route};
+use crate::{accord::Accord, addr::Host, event::Event, supplier::Supplier};
+use accord_abi::{uapi, Cause};
 
 impl<S: Supplier> Accord<S> {
     /// Starts to find the way to `peer`. [`Event::Resolved`] or [`Event::Unresolved`] follows.

@@ -4,7 +4,12 @@
 
 use super::pool::{self, QpPool, QpSet};
 use super::{Accord, Io};
-use crate::{Cause, Destination, Endpoint, Need, Owner, QpRef, Qpn, Result, Supplier};
+use crate::error::Result;
+use crate::supplier::{Need, Owner, Supplier};
+use crate::sys::ioctl::{Destination, Endpoint};
+use crate::sys::verbs::QpRef;
+use accord_abi::Cause;
+use ibaccord_engine::Qpn;
 use std::mem;
 
 /// An endpoint's QP on one port and partition.

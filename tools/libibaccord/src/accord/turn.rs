@@ -3,10 +3,13 @@
 //! One turn of the engine: read events, poll the supplier, run timers, and answer in a batch.
 
 use super::{Accord, FILE};
-use crate::{uapi, Activity, Event, Info, Owner, Prompt, Qpn, Result};
-use crate::{Addr, Cause, Change, Endpoint, Membership, Path, Step, Supplier};
+use crate::event::{Event, Step};
+use crate::supplier::{Activity, Owner, Supplier};
+use crate::sys::ioctl::{Change, Endpoint, Info, Membership, Path};
+use crate::{addr::Addr, error::Result};
 use accord_abi::event::{self, ConnEvent};
-use ibaccord_engine::QpState;
+use accord_abi::{uapi, Cause};
+use ibaccord_engine::{Prompt, QpState, Qpn};
 use std::{mem, time::Duration};
 use zerocopy::FromBytes;
 
@@ -47,7 +50,7 @@ impl News {
 
 impl<S: Supplier> Accord<S> {
     /// Returns whether there was anything to do.
-    pub(super) fn turn(&mut self, timeout: Option<Duration>) -> Result<bool> {
+    pub(crate) fn turn(&mut self, timeout: Option<Duration>) -> Result<bool> {
         let ready = self.poller.wait(timeout)?;
         if ready.is_empty() {
             return Ok(false);
@@ -102,7 +105,7 @@ impl<S: Supplier> Accord<S> {
     }
 
     /// A connection or a group keeps its QPs until the caller sees its last event.
-    pub(super) fn finish(&mut self, event: &Event) {
+    pub(crate) fn finish(&mut self, event: &Event) {
         if let Some(info) = event.info().filter(|_| event.is_last()) {
             let (engine, io) = &mut self.split();
             engine.finish(io, info);
@@ -202,7 +205,7 @@ impl<S: Supplier> Accord<S> {
         self.engine.on_data(conn);
     }
 
-    pub(super) fn set_alarm(&mut self) -> Result<()> {
+    pub(crate) fn set_alarm(&mut self) -> Result<()> {
         self.alarm.set(self.engine.timeout())
     }
 }

@@ -4,7 +4,10 @@
 //!
 //! They do not borrow their parents: the structure that holds them drops the children first.
 
-use crate::{ffi, limit, qp::check, Error, ErrorKind, Result};
+use super::qp::check;
+use crate::error::{Error, ErrorKind, Result};
+use crate::ffi;
+use crate::limit;
 use std::ffi::{c_int, CStr};
 use std::{io, mem, ptr, ptr::NonNull, slice};
 
@@ -23,7 +26,7 @@ impl<T> Owned<T> {
     /// # Safety
     ///
     /// `ptr` is what the verb `what` has just returned, and `destroy` is its opposite.
-    pub(super) unsafe fn new(
+    pub(crate) unsafe fn new(
         ptr: *mut T,
         destroy: unsafe extern "C" fn(*mut T) -> c_int,
         what: &str,
@@ -44,7 +47,7 @@ impl<T> Owned<T> {
         self.ptr.as_ptr()
     }
 
-    pub(super) fn as_non_null(&self) -> NonNull<T> {
+    pub(crate) fn as_non_null(&self) -> NonNull<T> {
         self.ptr
     }
 }
@@ -56,7 +59,7 @@ impl<T> Drop for Owned<T> {
     }
 }
 
-pub(crate) fn open(name: &str) -> Result<Owned<ffi::ibv_context>> {
+pub(crate) fn open_device(name: &str) -> Result<Owned<ffi::ibv_context>> {
     let missing = || {
         Error::new(ErrorKind::Other, "libibverbs does not list the device").with_cure(
             "install libibverbs and its providers (ibverbs-providers), run `modprobe ib_uverbs`, \
@@ -90,17 +93,17 @@ pub(crate) fn open(name: &str) -> Result<Owned<ffi::ibv_context>> {
 }
 
 /// Registered memory, in slots of one size.
-pub(super) struct Slots {
+pub(crate) struct Slots {
     // The device loses its access before the memory goes.
     mr: Owned<ffi::ibv_mr>,
     /// Only ever reached through raw pointers, since the device writes to it.
     memory: Vec<u8>,
-    pub(super) size: usize,
-    pub(super) count: usize,
+    pub(crate) size: usize,
+    pub(crate) count: usize,
 }
 
 impl Slots {
-    pub(super) fn new(pd: &Owned<ffi::ibv_pd>, count: usize, size: usize) -> Result<Self> {
+    pub(crate) fn new(pd: &Owned<ffi::ibv_pd>, count: usize, size: usize) -> Result<Self> {
         let mut memory = Vec::new();
         let len = count.saturating_mul(size);
         let reserved = memory.try_reserve_exact(len);
@@ -139,14 +142,14 @@ impl Slots {
     }
 
     /// Copies out what a completed receive left in `slot`.
-    pub(super) fn read(&mut self, slot: usize, len: usize) -> Vec<u8> {
+    pub(crate) fn read(&mut self, slot: usize, len: usize) -> Vec<u8> {
         let len = len.min(self.size);
         // SAFETY: `start` checks the range, and the device is done with the slot.
         unsafe { slice::from_raw_parts(self.start(slot, len), len) }.to_vec()
     }
 
     /// Offers `slot` to a QP or SRQ. `post` is given a valid work request.
-    pub(super) fn receive(
+    pub(crate) fn receive(
         &mut self,
         slot: usize,
         wr_id: u64,
@@ -163,7 +166,7 @@ impl Slots {
     }
 
     /// Sends `data` through `slot`, which no earlier send may be using.
-    pub(super) fn send(
+    pub(crate) fn send(
         &mut self,
         qp: &Owned<ffi::ibv_qp>,
         (slot, wr_id): (usize, u64),

@@ -2,9 +2,11 @@
 
 //! The module's ports and counters.
 
-use crate::file::{Call, File};
-use crate::uapi::{self, ib_accord_port};
-use crate::{addr, Error, ErrorKind, Result};
+use super::file::{Call, File};
+use crate::addr::interface_name;
+use crate::error::{Error, ErrorKind, Result};
+use crate::sys::verbs::{gid_table, GidEntry};
+use accord_abi::uapi::{self, ib_accord_port};
 use std::{ffi::CStr, fmt};
 use zerocopy::FromBytes;
 
@@ -70,7 +72,13 @@ pub struct Port {
 impl Port {
     /// The name of its Ethernet interface in this namespace.
     pub fn netdev(&self) -> Option<String> {
-        addr::interface_name(self.ifindex)
+        interface_name(self.ifindex)
+    }
+
+    /// The entries of its GID table that are in use. This opens the device for a moment.
+    pub fn gids(&self) -> Result<Vec<GidEntry>> {
+        let table = gid_table(&self.name, self.port_num, self.link == Link::Ethernet);
+        table.map_err(|e| e.context(format_args!("cannot list {}'s GIDs", self.name)))
     }
 
     /// `state` in a word.

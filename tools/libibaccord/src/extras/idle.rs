@@ -2,8 +2,9 @@
 
 //! QPs that are only ever connected.
 
-use super::raw::{self, Owned};
-use crate::{ffi, Need, Owner, QpRef, Result, Supplier};
+use crate::supplier::{Need, Owner, Supplier};
+use crate::sys::verbs::{open_device, Owned, QpRef};
+use crate::{error::Result, ffi};
 use std::collections::{hash_map::Entry, HashMap};
 use std::{mem, ptr, sync::Arc};
 
@@ -30,7 +31,7 @@ struct Home {
 
 impl Home {
     fn open(name: &str) -> Result<Self> {
-        let context = raw::open(name)?;
+        let context = open_device(name)?;
         // SAFETY: `context` is valid, and each verb comes with its opposite.
         unsafe {
             let pd = ffi::ibv_alloc_pd(context.as_ptr());

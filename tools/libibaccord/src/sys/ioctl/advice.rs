@@ -1,39 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! What an error says where more is known than its cause.
+//! What a connection's error says where more is known than its cause.
 
-use crate::{Cause, Error, ErrorKind, Host, Info};
+use super::conn::Info;
+use crate::error::{Error, ErrorKind};
+use accord_abi::Cause;
 
 /// The reasons of a REJ that say more than that the stack refused.
 const INVALID_MTU: u16 = 26;
 const CONSUMER: u16 = 28;
 
-impl Error {
-    /// For the failure of a call or a connection that names these addresses.
-    pub(crate) fn involving(self, hosts: impl IntoIterator<Item = Host>) -> Self {
-        use Cause::*;
-
-        let mut ips = hosts.into_iter().filter_map(Host::ip);
-        match self.cause() {
-            Some(NoRoute | NotLocal | NoDevice | NoGid) if ips.any(|ip| ip.is_loopback()) => self
-                .with_cure(
-                    "a loopback address has no RDMA device, so use the address of an RDMA \
-                     interface, which also reaches this host; `rdma link` lists those",
-                ),
-            _ => self,
-        }
-    }
-}
-
-/// Why a connection has ended or changed.
-pub(crate) fn of_conn(info: &Info) -> Error {
-    let error = Error::of_event(info.fault.as_ref(), info.cause);
-    let Some(cause) = info.cause.filter(|_| info.fault.is_none()) else {
-        return error;
-    };
-    let say = |message: &str, cure| Error::new(ErrorKind::Cause(cause), message).with_cure(cure);
-    match (cause, info.reason) {
-        (Cause::NoAnswer, _) if info.peer_mra => say(
+impl Info {
+    /// Why it was rejected, failed or went down, with what to check.
+    pub fn error(&self) -> Error {
+        let error = Error::of_event(self.fault.as_ref(), self.cause);
+        let Some(cause) = self.cause.filter(|_| self.fault.is_none()) else {
+            return error;
+        };
+        let say =
+            |message: &str, cure| Error::new(ErrorKind::Cause(cause), message).with_cure(cure);
+        match (cause, self.reason) {
+        (Cause::NoAnswer, _) if self.peer_mra => say(
             "the peer's host has the request, but its program did not answer before the deadline",
             "check that it is not stopped, and that it reads its events and accepts or rejects",
         ),
@@ -46,15 +33,17 @@ pub(crate) fn of_conn(info: &Info) -> Error {
             "the peer refused without data, as rdma_cm does by itself when it drops a request",
             "check that its program still runs and listens on that very address; if so, it refused",
         ),
-        (Cause::SameGuid, _) => error.context(format_args!("GUID {}", info.local_guid)),
-        _ => error.involving([info.local.host, info.peer.host]),
+        (Cause::SameGuid, _) => error.context(format_args!("GUID {}", self.local_guid)),
+        _ => error.involving([self.local.host, self.peer.host]),
+    }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use crate::{uapi, Cause, Info};
+    use super::Info;
     use accord_abi::event::{encode_conn, ConnEvent};
+    use accord_abi::{uapi, Cause};
     use std::iter::once;
 
     fn advice(cause: Cause, reason: u16) -> String {

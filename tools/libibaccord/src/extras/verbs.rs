@@ -4,16 +4,17 @@
 
 mod datagram;
 mod device;
-mod idle;
-pub(crate) mod raw;
 
-pub use idle::{IdleQp, IdleQps};
-
-use crate::poll::Poller;
-use crate::{ffi, Accord, Activity, Cause, Conn, Destination, Error, ErrorKind, Need, Owner};
-use crate::{Group, QpRef, Qpn, Result, Supplier, MULTICAST_QPN};
+use crate::error::{Error, ErrorKind, Result};
+use crate::supplier::{Activity, Need, Owner, Supplier};
+use crate::sys::ioctl::{Destination, Group, MULTICAST_QPN};
+use crate::sys::poll::Poller;
+use crate::sys::verbs::QpRef;
+use crate::{accord::Accord, ffi};
+use accord_abi::Cause;
 use datagram::Target;
 use device::Device;
+use ibaccord_engine::{Conn, Qpn};
 use std::collections::{hash_map::Entry, HashMap};
 use std::os::fd::{AsFd, BorrowedFd};
 

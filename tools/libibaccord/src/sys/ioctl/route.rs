@@ -2,9 +2,11 @@
 
 //! Address resolution: from an IP address to a device, GIDs and link-layer addresses.
 
-use crate::file::Call;
-use crate::options::millis;
-use crate::{ffi, qp, uapi::*, Addr, Cause, Error, Gid, GidType, Host, QpAttr};
+use super::file::Call;
+use crate::addr::{Addr, Gid, Host};
+use crate::sys::verbs::{ah_attr, mtu_bytes, GidType, QpAttr};
+use crate::{error::Error, ffi};
+use accord_abi::{uapi::*, Cause};
 use std::{fmt, time::Duration};
 
 /// An address that is resolved or being resolved, valid until its last event has been returned.
@@ -62,7 +64,7 @@ impl Resolve {
             .source(self.from)
             .flags(&flags)
             .optional(ATTR_TOS, self.tos)
-            .optional(ATTR_DEADLINE_MS, self.deadline.map(millis))
+            .deadline(self.deadline)
     }
 }
 
@@ -142,12 +144,12 @@ impl Path {
 
     /// The path MTU, in bytes.
     pub fn mtu(&self) -> usize {
-        qp::mtu(&self.qp)
+        mtu_bytes(&self.qp)
     }
 
     /// The argument of `ibv_create_ah`, and the `ah_attr` of `ibv_modify_qp`.
     pub fn ah_attr(&self) -> ffi::ibv_ah_attr {
-        qp::ah_attr(&self.qp, self.port.map_or(0, |(_, port_num)| port_num))
+        ah_attr(&self.qp, self.port.map_or(0, |(_, port_num)| port_num))
     }
 
     /// Why it failed or no longer holds, with what to check.

@@ -3,9 +3,12 @@
 //! A device's completions and asynchronous events.
 
 use super::{post_own, post_shared, Device, Kind, SEND, SERIAL, SHARED};
-use crate::poll::Poller;
-use crate::verbs::datagram;
-use crate::{ffi, Activity, Error, ErrorKind, Owner, Qpn, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::extras::verbs::datagram;
+use crate::ffi;
+use crate::supplier::{Activity, Owner};
+use crate::sys::poll::Poller;
+use ibaccord_engine::Qpn;
 use std::ffi::CStr;
 use std::mem::{self, MaybeUninit};
 use std::{io, ptr};
@@ -13,7 +16,7 @@ use std::{io, ptr};
 type Report<'a> = &'a mut dyn FnMut(Owner, Qpn, Activity);
 
 impl Device {
-    pub(in crate::verbs) fn poll(
+    pub(in crate::extras::verbs) fn poll(
         &mut self,
         poller: &Poller,
         ready: &[u64],

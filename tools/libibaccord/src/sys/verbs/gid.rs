@@ -2,8 +2,9 @@
 
 //! A port's GID table.
 
-use crate::verbs::raw;
-use crate::{ffi, qp::check, Gid, Link, Port, Result};
+use super::object::open_device;
+use super::qp::check;
+use crate::{addr::Gid, error::Result, ffi};
 use std::{fmt, fs, mem};
 
 /// What goes on the wire under a GID.
@@ -41,22 +42,13 @@ pub struct GidEntry {
     pub netdev: Option<String>,
 }
 
-impl Port {
-    /// The entries of its GID table that are in use. This opens the device for a moment.
-    pub fn gids(&self) -> Result<Vec<GidEntry>> {
-        let table = table(&self.name);
-        let table =
-            table.map_err(|e| e.context(format_args!("cannot list {}'s GIDs", self.name)))?;
-        let ours = table.iter().filter(|e| e.port_num == self.port_num.into());
-        Ok(ours.map(|entry| self.entry(entry)).collect())
-    }
-
-    fn entry(&self, entry: &ffi::ibv_gid_entry) -> GidEntry {
-        let (name, port_num, index) = (&self.name, self.port_num, entry.gid_index);
+impl GidEntry {
+    fn new(name: &str, entry: &ffi::ibv_gid_entry, is_roce: bool) -> Self {
+        let (port_num, index) = (entry.port_num, entry.gid_index);
         // The entry's own interface index would mean nothing outside that interface's namespace.
         let path = format!("/sys/class/infiniband/{name}/ports/{port_num}/gid_attrs/ndevs/{index}");
-        let netdev = (self.link == Link::Ethernet).then(|| fs::read_to_string(path).ok());
-        GidEntry {
+        let netdev = is_roce.then(|| fs::read_to_string(path).ok());
+        Self {
             index,
             // SAFETY: Any 16 bytes are a GID.
             gid: Gid(unsafe { entry.gid.raw }),
@@ -70,17 +62,21 @@ impl Port {
     }
 }
 
-/// The entries of all the device's ports.
-fn table(device: &str) -> Result<Vec<ffi::ibv_gid_entry>> {
+/// The entries of one port that are in use.
+pub(crate) fn gid_table(device: &str, port_num: u8, is_roce: bool) -> Result<Vec<GidEntry>> {
     /// uverbs takes a buffer of under 64 KiB.
     const ROOM: usize = u16::MAX as usize / size_of::<ffi::ibv_gid_entry>();
 
-    let context = raw::open(device)?;
+    let context = open_device(device)?;
     // SAFETY: An entry holds only numbers.
     let mut table: Vec<_> = (0..ROOM).map(|_| unsafe { mem::zeroed() }).collect();
     // SAFETY: The context is valid, and `table` has `ROOM` entries.
     let count = unsafe { ffi::ibv_query_gid_table(context.as_ptr(), table.as_mut_ptr(), ROOM, 0) };
     check(count.min(0) as i32)?;
     table.truncate(count as usize);
-    Ok(table)
+    table.retain(|entry| entry.port_num == port_num.into());
+    Ok(table
+        .iter()
+        .map(|entry| GidEntry::new(device, entry, is_roce))
+        .collect())
 }

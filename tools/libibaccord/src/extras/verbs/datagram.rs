@@ -2,9 +2,11 @@
 
 //! Where a datagram goes, and where one came from.
 
-use super::raw::Owned;
-use crate::{ffi, qp, Activity, Destination, Gid, Link, Packet, QpAttr, Qpn, Result};
+use crate::sys::ioctl::{Destination, Link, Packet};
+use crate::sys::verbs::{ah_attr, check_ah_attr, Owned, QpAttr};
+use crate::{addr::Gid, error::Result, ffi, supplier::Activity};
 use etherparse::Ipv4Header;
+use ibaccord_engine::Qpn;
 use std::{mem, net::Ipv4Addr};
 
 /// A datagram's buffer opens with room for its global route header.
@@ -19,10 +21,10 @@ pub(super) struct Target {
 
 impl Target {
     pub(super) fn create_ah(&self, pd: &Owned<ffi::ibv_pd>) -> Result<Owned<ffi::ibv_ah>> {
-        qp::check_ah_attr(&self.path)?;
+        check_ah_attr(&self.path)?;
         // SAFETY: The PD is valid, and the attributes outlive the call.
         unsafe {
-            let ah = ffi::ibv_create_ah(pd.as_ptr(), &mut qp::ah_attr(&self.path, self.port_num));
+            let ah = ffi::ibv_create_ah(pd.as_ptr(), &mut ah_attr(&self.path, self.port_num));
             Owned::new(ah, ffi::ibv_destroy_ah, "ibv_create_ah")
         }
     }

@@ -2,12 +2,14 @@
 
 //! The device file: calls go in, and events come out.
 
-use crate::uapi::{self, ib_accord_attr, ib_accord_batch, ib_accord_call};
-use crate::{Addr, Cause, Error, ErrorKind, Host, Result};
+use crate::addr::{Addr, Host};
+use crate::error::{Error, ErrorKind, Result};
+use accord_abi::uapi::{self, ib_accord_attr, ib_accord_batch, ib_accord_call};
+use accord_abi::Cause;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::OpenOptionsExt;
-use std::{fs, path::Path, slice};
+use std::{fs, path::Path, slice, time::Duration};
 use zerocopy::IntoBytes;
 
 const PATH: &str = "/dev/infiniband/accord";
@@ -91,6 +93,12 @@ impl Call {
 
     pub(crate) fn addr(self, id: u16, addr: Addr) -> Self {
         self.buffer(id, addr.to_raw().as_bytes())
+    }
+
+    pub(crate) fn deadline(self, deadline: Option<Duration>) -> Self {
+        let millis = deadline.map(|it| it.as_nanos().div_ceil(1_000_000));
+        let millis = millis.map(|it| it.try_into().unwrap_or(u64::MAX));
+        self.optional(uapi::ATTR_DEADLINE_MS, millis)
     }
 
     /// The source address, unless that is left to the route.

@@ -5,11 +5,15 @@
 mod events;
 
 use super::datagram::{Target, GRH};
-use super::raw::{self, Owned, Slots};
 use super::VerbsConfig;
-use crate::poll::{self, Poller};
-use crate::{ffi, qp::check, Cause, Destination, Error, ErrorKind, Need, Owner, Port};
-use crate::{qp, Link, QpAttr, Qpn, Result, MULTICAST_QPN};
+use crate::error::{Error, ErrorKind, Result};
+use crate::ffi;
+use crate::supplier::{Need, Owner};
+use crate::sys::ioctl::{Destination, Link, Port, MULTICAST_QPN};
+use crate::sys::poll::{set_nonblocking, Poller};
+use crate::sys::verbs::{check, mtu_bytes, open_device, Owned, QpAttr, Slots};
+use accord_abi::Cause;
+use ibaccord_engine::Qpn;
 use libc::{EINVAL, ENOMEM};
 use std::collections::{HashMap, VecDeque};
 use std::os::fd::BorrowedFd;
@@ -91,7 +95,7 @@ pub(super) struct Device {
 
 impl Device {
     pub(super) fn open(port: &Port, config: VerbsConfig, poller: &Poller) -> Result<Self> {
-        let context = raw::open(&port.name)?;
+        let context = open_device(&port.name)?;
         // SAFETY: `context` is valid, and each verb comes with its opposite.
         let (pd, channel) = unsafe {
             let pd = ffi::ibv_alloc_pd(context.as_ptr());
@@ -120,7 +124,7 @@ impl Device {
             device.create_srq(depth)?;
         }
         for (fd, token) in device.fds() {
-            poll::set_nonblocking(fd)?;
+            set_nonblocking(fd)?;
             poller.add(fd, token)?;
         }
         Ok(device)
@@ -308,7 +312,7 @@ impl Device {
     pub(super) fn send(&mut self, qpn: Qpn, data: &[u8], to: Option<Target>) -> Result<()> {
         let queue = self.queues.get_mut(&qpn).ok_or(Cause::BadHandle)?;
         let buffers = queue.buffers.as_mut().ok_or(Cause::WrongState)?;
-        let mtu = to.map_or(usize::MAX, |to| match qp::mtu(&to.path) {
+        let mtu = to.map_or(usize::MAX, |to| match mtu_bytes(&to.path) {
             0 => queue.mtu,
             mtu => mtu,
         });

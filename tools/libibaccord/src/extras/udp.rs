@@ -15,7 +15,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-use crate::{Cause, Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
+use accord_abi::Cause;
 use etherparse::{checksum::Sum16BitWords, IpNumber, IpSlice, PacketBuilder, UdpSlice};
 use std::net::{IpAddr, SocketAddr};
 

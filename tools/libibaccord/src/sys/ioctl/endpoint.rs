@@ -1,10 +1,37 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The options of each call. `None` leaves the choice to the module: see `Documentation/abi.md`.
+//! Endpoints, and the options of their calls. `None` leaves the choice to the module: see
+//! `Documentation/abi.md`.
 
-use crate::{file::Call, uapi::*, Accept, Addr, Cause, Endpoint, Error, Host, Result, Route};
+use super::file::Call;
+use super::route::Route;
+use crate::addr::{Addr, Host};
+use crate::error::{Error, Result};
+use accord_abi::{uapi::*, Cause};
 use accord_proto::wire::{Format, Kind};
+use ibaccord_engine::Accept;
 use std::time::Duration;
+
+/// A bound address and port, valid until [`Accord::unbind`](crate::Accord::unbind).
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct Endpoint(pub(crate) u64, pub(crate) u32);
+
+impl Endpoint {
+    /// The endpoint with this handle and port.
+    pub fn from_id(id: u64, port: u32) -> Self {
+        Self(id, port)
+    }
+
+    /// The module's handle.
+    pub fn id(self) -> u64 {
+        self.0
+    }
+
+    /// Its port, which the module chose if 0 was asked for.
+    pub fn port(self) -> u32 {
+        self.1
+    }
+}
 
 /// What goes on the wire, and so who can be at the other end.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
@@ -91,7 +118,7 @@ impl Listen {
         Call::new(OBJECT_ENDPOINT, ENDPOINT_LISTEN, endpoint.0)
             .unless(check_rnr_timer(timer))
             .optional(ATTR_BACKLOG, self.backlog)
-            .optional(ATTR_DEADLINE_MS, self.deadline.map(millis))
+            .deadline(self.deadline)
     }
 }
 
@@ -164,7 +191,7 @@ impl Connect {
             .optional(ATTR_KEY, Some(self.key).filter(|&key| key != 0))
             .optional(ATTR_LANES, self.lanes.filter(|&lanes| lanes != 1))
             .optional(ATTR_FLAGS, self.no_wait.then_some(CONNECT_NO_WAIT))
-            .optional(ATTR_DEADLINE_MS, self.deadline.map(millis))
+            .deadline(self.deadline)
             .optional(ATTR_CM_TIMEOUT, self.cm_timeout)
             .optional(ATTR_CM_RETRIES, self.cm_retries)
             .optional(ATTR_RESPONDER_RESOURCES, self.responder_resources)
@@ -194,9 +221,4 @@ pub(crate) fn check_rnr_timer(code: Option<u8>) -> Result<()> {
         Some(32..) => Err(Error::from(Cause::BadValue).context("RNR timer (0 to 31)")),
         _ => Ok(()),
     }
-}
-
-pub(crate) fn millis(duration: Duration) -> u64 {
-    let millis = duration.as_nanos().div_ceil(1_000_000);
-    millis.try_into().unwrap_or(u64::MAX)
 }

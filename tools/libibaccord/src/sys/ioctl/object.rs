@@ -2,9 +2,15 @@
 
 //! The objects of all files, for diagnosis.
 
-use crate::file::{Call, File};
-use crate::query::array;
-use crate::{uapi::*, Addr, Cause, Gid, Ipoib, Profile, Qpn, Result, Role, Terms};
+use super::conn::Role;
+use super::endpoint::Profile;
+use super::file::{Call, File};
+use super::group::{Ipoib, Terms};
+use super::query::array;
+use crate::addr::{Addr, Gid};
+use crate::error::Result;
+use accord_abi::{uapi::*, Cause};
+use ibaccord_engine::Qpn;
 use std::{ffi::CStr, time::Duration};
 
 macro_rules! states {

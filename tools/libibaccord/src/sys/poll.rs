@@ -2,7 +2,7 @@
 
 //! epoll and timerfd, which make several sources into one descriptor.
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 use std::{io, ptr};

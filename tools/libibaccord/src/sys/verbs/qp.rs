@@ -2,8 +2,12 @@
 
 //! Moving a QP through its states.
 
-use crate::{ffi, uapi, Cause, Error, ErrorKind, Gid, Qpn, Result};
+use crate::addr::Gid;
+use crate::error::{Error, ErrorKind, Result};
+use crate::ffi;
+use accord_abi::{uapi, Cause};
 use ffi::{ibv_qp_attr_mask as Mask, ibv_qp_state as State};
+use ibaccord_engine::Qpn;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::{io, marker::PhantomData, mem, ptr::NonNull};
 
@@ -249,7 +253,7 @@ pub(crate) fn check(errno: i32) -> Result<()> {
 }
 
 /// `path_mtu` in bytes, or 0 if it is not known.
-pub(crate) fn mtu(given: &QpAttr) -> usize {
+pub(crate) fn mtu_bytes(given: &QpAttr) -> usize {
     match given.path_mtu {
         // 6 and 7 are Omni-Path's.
         code @ 1..=6 => 128 << code,
@@ -302,7 +306,7 @@ mod tests {
     #[test]
     fn each_mtu_code_has_its_size() {
         let of = |path_mtu| {
-            mtu(&QpAttr {
+            mtu_bytes(&QpAttr {
                 path_mtu,
                 ..QpAttr::default()
             })

@@ -2,9 +2,14 @@
 
 //! Multicast groups: what a join asks for, and what it gets.
 
-use crate::file::Call;
-use crate::options::millis;
-use crate::{ffi, qp, uapi::*, Addr, Cause, Error, Gid, Host, Link, QpAttr, Qpn, Route};
+use super::file::Call;
+use super::query::Link;
+use super::route::Route;
+use crate::addr::{Addr, Gid, Host};
+use crate::sys::verbs::{ah_attr, mtu_bytes, QpAttr};
+use crate::{error::Error, ffi};
+use accord_abi::{uapi::*, Cause};
+use ibaccord_engine::Qpn;
 use std::net::IpAddr;
 use std::{fmt, time::Duration};
 
@@ -169,7 +174,7 @@ impl Join {
             .optional(ATTR_ROUTE, self.route.map(Route::id))
             .optional(ATTR_QKEY, self.qkey)
             .optional(ATTR_TOS, self.tos)
-            .optional(ATTR_DEADLINE_MS, self.deadline.map(millis))
+            .deadline(self.deadline)
     }
 }
 
@@ -230,12 +235,12 @@ impl Membership {
 
     /// The length of the longest datagram.
     pub fn mtu(&self) -> usize {
-        qp::mtu(&self.qp)
+        mtu_bytes(&self.qp)
     }
 
     /// The argument of `ibv_create_ah`, for sends to [`MULTICAST_QPN`] with `qp.qkey`.
     pub fn ah_attr(&self) -> ffi::ibv_ah_attr {
-        qp::ah_attr(&self.qp, self.port_num)
+        ah_attr(&self.qp, self.port_num)
     }
 
     /// Why it was lost or has ended, with what to check.

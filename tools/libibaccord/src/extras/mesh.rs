@@ -6,10 +6,11 @@
 //! accepts. Rank `r` calls `r + 1`, `r + 2` and so on, half way round, so ranks that start
 //! together never all call the same one.
 
-use super::Accord;
-use crate::options::check_rnr_timer;
-use crate::{uapi, Accept, Addr, Cause, Conn, Connect, Endpoint, Error, ErrorKind, Event, Info};
-use crate::{Listen, Result, Supplier};
+use crate::error::{Error, ErrorKind, Result};
+use crate::sys::ioctl::{check_rnr_timer, Connect, Endpoint, Info, Listen};
+use crate::{accord::Accord, addr::Addr, event::Event, supplier::Supplier};
+use accord_abi::{uapi, Cause};
+use ibaccord_engine::{Accept, Conn};
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 

@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: GPL-2.0 OR MIT
+
+//! The module's ABI: options encoded as calls, and events and answers decoded into values.
+
+mod advice;
+mod conn;
+mod endpoint;
+mod file;
+mod group;
+mod object;
+mod query;
+mod route;
+
+pub use conn::{Destination, Info, Role};
+pub(crate) use endpoint::{add_accept, check_rnr_timer};
+pub use endpoint::{Bind, Connect, Endpoint, Listen, Profile, Room};
+pub(crate) use file::{Call, File};
+pub use group::{Group, Ipoib, Join, Membership, Packet, Terms, UdQp, MULTICAST_QPN};
+pub use object::{Change, Detail, Object, State};
+pub use query::{query, Counters, Guid, Link, Port, Status};
+pub use route::{Mac, Path, Resolve, Route};
