@@ -98,7 +98,7 @@ impl Error {
         self
     }
 
-    /// The failure of the system call or verb that has just returned.
+    /// The failure of the verb that has just returned.
     pub(crate) fn last(what: &str) -> Self {
         Self::from(io::Error::last_os_error()).context(what)
     }

@@ -3,24 +3,15 @@
 //! Names the resource limit that an errno stands for.
 
 use libc::{EACCES, EAGAIN, EMFILE, ENFILE, ENOENT, ENOMEM, EPERM};
+use rustix::process::{getrlimit, Resource};
 use std::os::unix::fs::OpenOptionsExt;
-use std::{ffi::c_int, fs::File, io, mem};
-
-/// The soft limit, unless there is none.
-fn limit(resource: c_int) -> Option<libc::rlim_t> {
-    // SAFETY: The structure holds only numbers, and outlives the call.
-    let limit = unsafe {
-        let mut limit: libc::rlimit = mem::zeroed();
-        (libc::getrlimit(resource as _, &mut limit) == 0).then_some(limit.rlim_cur)
-    };
-    limit.filter(|&limit| limit != libc::RLIM_INFINITY)
-}
+use std::{ffi::c_int, fs::File, io};
 
 /// The cure for an errno that means the same in every call.
 pub(crate) fn of_system(errno: c_int) -> Option<String> {
     match errno {
         EMFILE => {
-            let limit = limit(libc::RLIMIT_NOFILE as _)?;
+            let limit = getrlimit(Resource::Nofile).current?;
             Some(format!(
                 "raise the limit on open files (`ulimit -n`), which is {limit}"
             ))
@@ -32,7 +23,7 @@ pub(crate) fn of_system(errno: c_int) -> Option<String> {
 
 /// The cure for the errno of a verb that makes an object.
 pub(crate) fn of_verb(verb: &str, errno: c_int) -> Option<String> {
-    let locked = limit(libc::RLIMIT_MEMLOCK as _).map(|bytes| {
+    let locked = getrlimit(Resource::Memlock).current.map(|bytes| {
         let kib = bytes / 1024;
         format!("the limit on locked memory (`ulimit -l`), which is {kib} KiB")
     });

@@ -3,27 +3,30 @@
 //! epoll and timerfd, which make several sources into one descriptor.
 
 use crate::error::{Error, Result};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use rustix::io::{ioctl_fionbio, Errno};
+use rustix::time::{timerfd_create, timerfd_settime, Itimerspec, Timespec};
+use rustix::time::{TimerfdClockId, TimerfdFlags, TimerfdTimerFlags};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
-use std::{io, ptr};
+use std::{io, mem::MaybeUninit};
 
-/// # Safety
-///
-/// `fd` is the result of a call that makes a descriptor.
-unsafe fn own(fd: RawFd, what: &str) -> Result<OwnedFd> {
-    if fd < 0 {
-        return Err(Error::last(what));
+/// The longest timeout of `epoll_wait`.
+const LONGEST_WAIT: Duration = Duration::from_millis(i32::MAX as u64);
+
+fn failure(call: &'static str) -> impl Fn(Errno) -> Error {
+    move |errno| Error::from(io::Error::from(errno)).context(call)
+}
+
+fn timespec(duration: Duration) -> Timespec {
+    Timespec {
+        tv_sec: duration.as_secs() as _,
+        tv_nsec: duration.subsec_nanos() as _,
     }
-    // SAFETY: The descriptor is new, so nothing else owns it.
-    Ok(unsafe { OwnedFd::from_raw_fd(fd) })
 }
 
 pub(crate) fn set_nonblocking(fd: BorrowedFd<'_>) -> Result<()> {
-    // SAFETY: `F_SETFL` takes a number.
-    match unsafe { libc::fcntl(fd.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK) } {
-        0 => Ok(()),
-        _ => Err(Error::last("fcntl")),
-    }
+    ioctl_fionbio(fd, true).map_err(failure("ioctl"))
 }
 
 /// A set of descriptors, itself readable while one of them is.
@@ -31,50 +34,32 @@ pub(crate) struct Poller(OwnedFd);
 
 impl Poller {
     pub(crate) fn new() -> Result<Self> {
-        // SAFETY: The call takes no pointer, and makes a descriptor.
-        unsafe { own(libc::epoll_create1(libc::EPOLL_CLOEXEC), "epoll_create1") }.map(Self)
+        let fd = epoll::create(CreateFlags::CLOEXEC);
+        fd.map(Self).map_err(failure("epoll_create1"))
     }
 
     pub(crate) fn add(&self, fd: BorrowedFd<'_>, token: u64) -> Result<()> {
-        self.control(libc::EPOLL_CTL_ADD, fd, token)
+        let added = epoll::add(&self.0, fd, EventData::new_u64(token), EventFlags::IN);
+        added.map_err(|errno| match (errno, failure("epoll_ctl")(errno)) {
+            (Errno::NOSPC, error) => {
+                error.with_cure("raise the user's limit, the sysctl fs.epoll.max_user_watches")
+            }
+            (_, error) => error,
+        })
     }
 
     pub(crate) fn remove(&self, fd: BorrowedFd<'_>) -> Result<()> {
-        self.control(libc::EPOLL_CTL_DEL, fd, 0)
-    }
-
-    fn control(&self, op: i32, fd: BorrowedFd<'_>, token: u64) -> Result<()> {
-        let mut event = libc::epoll_event {
-            events: libc::EPOLLIN as u32,
-            u64: token,
-        };
-        // SAFETY: `event` outlives the call.
-        match unsafe { libc::epoll_ctl(self.0.as_raw_fd(), op, fd.as_raw_fd(), &mut event) } {
-            0 => Ok(()),
-            _ => Err(match Error::last("epoll_ctl") {
-                error if error.errno() == Some(libc::ENOSPC) => {
-                    error.with_cure("raise the user's limit, the sysctl fs.epoll.max_user_watches")
-                }
-                error => error,
-            }),
-        }
+        epoll::delete(&self.0, fd).map_err(failure("epoll_ctl"))
     }
 
     /// The tokens of the readable descriptors. A signal ends the wait early, with none.
     pub(crate) fn wait(&self, timeout: Option<Duration>) -> Result<Vec<u64>> {
-        const ROOM: usize = 64;
-
-        let millis = timeout.map_or(-1, |timeout| {
-            i32::try_from(timeout.as_nanos().div_ceil(1_000_000)).unwrap_or(i32::MAX)
-        });
-        let mut events = [libc::epoll_event { events: 0, u64: 0 }; ROOM];
-        let fd = self.0.as_raw_fd();
-        // SAFETY: `events` has room for `ROOM` entries.
-        let ready = unsafe { libc::epoll_wait(fd, events.as_mut_ptr(), ROOM as i32, millis) };
-        match usize::try_from(ready) {
-            Ok(ready) => Ok(events[..ready].iter().map(|event| event.u64).collect()),
-            Err(_) if io::Error::last_os_error().kind() == io::ErrorKind::Interrupted => Ok(vec![]),
-            Err(_) => Err(Error::last("epoll_wait")),
+        let timeout = timeout.map(|timeout| timespec(timeout.min(LONGEST_WAIT)));
+        let mut events = [MaybeUninit::uninit(); 64];
+        match epoll::wait(&self.0, &mut events, timeout.as_ref()) {
+            Ok((ready, _)) => Ok(ready.iter().map(|event| event.data.u64()).collect()),
+            Err(Errno::INTR) => Ok(Vec::new()),
+            Err(errno) => Err(failure("epoll_wait")(errno)),
         }
     }
 }
@@ -94,13 +79,9 @@ pub(crate) struct Alarm {
 
 impl Alarm {
     pub(crate) fn new() -> Result<Self> {
-        // SAFETY: The call takes no pointer, and makes a descriptor.
-        let fd = unsafe {
-            let fd = libc::timerfd_create(libc::CLOCK_MONOTONIC, libc::TFD_CLOEXEC);
-            own(fd, "timerfd_create")
-        }?;
+        let fd = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC);
         Ok(Self {
-            fd,
+            fd: fd.map_err(failure("timerfd_create"))?,
             epoch: Instant::now(),
             at: None,
         })
@@ -119,14 +100,12 @@ impl Alarm {
         let delay = at.map_or(Duration::ZERO, |at| {
             at.saturating_sub(self.now()) + Duration::from_nanos(1)
         });
-        // SAFETY: All zeros is a valid `itimerspec`.
-        let mut spec: libc::itimerspec = unsafe { std::mem::zeroed() };
-        spec.it_value.tv_sec = delay.as_secs() as _;
-        spec.it_value.tv_nsec = delay.subsec_nanos() as _;
-        // SAFETY: `spec` outlives the call, and the old value is not asked for.
-        if unsafe { libc::timerfd_settime(self.fd.as_raw_fd(), 0, &spec, ptr::null_mut()) } != 0 {
-            return Err(Error::last("timerfd_settime"));
-        }
+        let spec = Itimerspec {
+            it_interval: timespec(Duration::ZERO),
+            it_value: timespec(delay),
+        };
+        timerfd_settime(&self.fd, TimerfdTimerFlags::empty(), &spec)
+            .map_err(failure("timerfd_settime"))?;
         self.at = at;
         Ok(())
     }
