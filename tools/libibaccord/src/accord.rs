@@ -17,10 +17,10 @@ use crate::sys::ioctl::{
     check_rnr_timer, Bind, Call, Connect, Endpoint, File, Group, Info, Listen, Object, Port,
     Profile, Route, Status,
 };
-use crate::sys::poll::{Alarm, Poller};
+use crate::sys::poll::{Epoll, Timer};
 use crate::{addr::Addr, supplier::Supplier};
 use accord_abi::{uapi, Cause};
-use attach::Uds;
+use attach::UdQps;
 use groups::GroupState;
 use ibaccord_engine::{Accept, Answer, Conn};
 use io::{Engine, Io};
@@ -33,7 +33,7 @@ use std::time::{Duration, Instant};
 /// librdmacm's, so that its programs can reply to our datagrams.
 const DEFAULT_QKEY: u32 = 0x0123_4567;
 
-/// The poller's tokens.
+/// The tokens of the descriptors in the epoll set.
 const FILE: u64 = 0;
 const OTHER: u64 = 1;
 
@@ -76,25 +76,25 @@ pub struct Accord<S: Supplier> {
     /// Connections that are closing, of which the caller is to hear nothing.
     disowned: HashSet<Conn>,
     groups: HashMap<Group, GroupState>,
-    uds: Uds<S::Qp>,
+    ud_qps: UdQps<S::Qp>,
     /// Whether the module has freed the handle, with the caller yet to see the last event.
     routes: HashMap<Route, bool>,
     /// At most what one read and one poll of the supplier gave.
     pub(crate) events: VecDeque<Event>,
     buffer: Vec<u8>,
-    poller: Poller,
-    alarm: Alarm,
+    epoll: Epoll,
+    timer: Timer,
     pool: QpPool<S>,
 }
 
 impl<S: Supplier> Accord<S> {
     /// Opens the module, to connect QPs from `supplier`.
     pub fn open(supplier: S) -> Result<Self> {
-        let (file, poller, alarm) = (File::open()?, Poller::new()?, Alarm::new()?);
-        poller.add(file.as_fd(), FILE)?;
-        poller.add(alarm.as_fd(), OTHER)?;
+        let (file, epoll, timer) = (File::open()?, Epoll::new()?, Timer::new()?);
+        epoll.add(file.as_fd(), FILE)?;
+        epoll.add(timer.as_fd(), OTHER)?;
         if let Some(fd) = supplier.fd() {
-            poller.add(fd, OTHER)?;
+            epoll.add(fd, OTHER)?;
         }
         Ok(Self {
             pool: QpPool::new(supplier, file.query()?.ports),
@@ -103,12 +103,12 @@ impl<S: Supplier> Accord<S> {
             engine: Engine::default(),
             disowned: HashSet::new(),
             groups: HashMap::new(),
-            uds: Uds::new(),
+            ud_qps: UdQps::new(),
             routes: HashMap::new(),
             events: VecDeque::new(),
             buffer: vec![0; 64 << 10],
-            poller,
-            alarm,
+            epoll,
+            timer,
         })
     }
 
@@ -237,7 +237,7 @@ impl<S: Supplier> Accord<S> {
         let results = results.collect();
         self.flush();
         // If this fails, the next turn tries again and reports it.
-        let _ = self.set_alarm();
+        let _ = self.set_timer();
         results
     }
 
@@ -319,7 +319,7 @@ impl<S: Supplier> Accord<S> {
         let io = Io {
             file: &self.file,
             endpoints: &mut self.endpoints,
-            alarm: &self.alarm,
+            timer: &self.timer,
             pool: &mut self.pool,
         };
         (&mut self.engine, io)
@@ -328,7 +328,7 @@ impl<S: Supplier> Accord<S> {
     fn decide(&mut self, conn: Conn, accept: bool, options: Result<Accept>) -> Result<()> {
         let (engine, io) = &mut self.split();
         engine.decide(io, conn, accept, options)?;
-        self.set_alarm()
+        self.set_timer()
     }
 
     pub(crate) fn accept_soon(&mut self, conn: Conn, options: &Accept) -> bool {
@@ -345,7 +345,7 @@ impl<S: Supplier> Accord<S> {
 /// Readable when [`Accord::try_next`] has work.
 impl<S: Supplier> AsFd for Accord<S> {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.poller.as_fd()
+        self.epoll.as_fd()
     }
 }
 

@@ -17,7 +17,7 @@ use std::mem;
 
 /// What a UD QP must have in common with its groups.
 #[derive(Clone, Copy, Eq, Hash, PartialEq)]
-pub(super) struct Home {
+pub(super) struct UdAttr {
     device: u32,
     port_num: u8,
     pkey_index: u16,
@@ -25,7 +25,7 @@ pub(super) struct Home {
     max_datagram: usize,
 }
 
-impl From<&Membership> for Home {
+impl From<&Membership> for UdAttr {
     fn from(membership: &Membership) -> Self {
         Self {
             device: membership.device,
@@ -47,7 +47,7 @@ struct Attachment {
 
 struct Ud<Q> {
     set: QpSet<Q>,
-    home: Home,
+    attr: UdAttr,
     attachments: HashMap<Gid, Attachment>,
     /// How many groups have it as their shared QP. `None` if it is from `new_qp`.
     sharers: Option<usize>,
@@ -55,13 +55,13 @@ struct Ud<Q> {
     sending: usize,
 }
 
-pub(super) struct Uds<Q> {
+pub(super) struct UdQps<Q> {
     all: HashMap<UdQp, Ud<Q>>,
-    shared: HashMap<Home, UdQp>,
+    shared: HashMap<UdAttr, UdQp>,
     made: u64,
 }
 
-impl<Q> Uds<Q> {
+impl<Q> UdQps<Q> {
     pub(super) fn new() -> Self {
         Self {
             all: HashMap::new(),
@@ -117,13 +117,13 @@ impl<S: Supplier> Accord<S> {
         if let Some(qp) = state.shared {
             return Ok(qp);
         }
-        let home = Home::from(&membership);
-        let qp = match self.uds.shared.get(&home) {
+        let attr = UdAttr::from(&membership);
+        let qp = match self.ud_qps.shared.get(&attr) {
             Some(&qp) => qp,
             None => self.new_qp(group)?,
         };
-        self.uds.shared.insert(home, qp);
-        *self.uds.get(qp)?.sharers.get_or_insert(0) += 1;
+        self.ud_qps.shared.insert(attr, qp);
+        *self.ud_qps.get(qp)?.sharers.get_or_insert(0) += 1;
         self.joined(group)?.0.shared = Some(qp);
         Ok(qp)
     }
@@ -132,23 +132,23 @@ impl<S: Supplier> Accord<S> {
     ///
     /// It is ready to send, is not attached, and lives until [`free_qp`](Self::free_qp).
     pub fn new_qp(&mut self, group: Group) -> Result<UdQp> {
-        let home = Home::from(&self.joined(group)?.1);
-        self.uds.made += 1;
-        let qp = UdQp(self.uds.made);
+        let attr = UdAttr::from(&self.joined(group)?.1);
+        self.ud_qps.made += 1;
+        let qp = UdQp(self.ud_qps.made);
         let ud = Ud {
-            set: self.supply_ud(qp, home)?,
-            home,
+            set: self.supply_ud(qp, attr)?,
+            attr,
             attachments: HashMap::new(),
             sharers: None,
             sending: 0,
         };
-        self.uds.all.insert(qp, ud);
+        self.ud_qps.all.insert(qp, ud);
         Ok(qp)
     }
 
     /// Detaches a QP of [`new_qp`](Self::new_qp) from all groups, and gives it to the supplier.
     pub fn free_qp(&mut self, qp: UdQp) -> Result<()> {
-        if self.uds.get(qp)?.sharers.is_some() {
+        if self.ud_qps.get(qp)?.sharers.is_some() {
             let kind = ErrorKind::Cause(Cause::BadValue);
             return Err(Error::new(kind, "a shared QP goes with its last group"));
         }
@@ -158,7 +158,7 @@ impl<S: Supplier> Accord<S> {
     /// The supplier's handle on a QP. Ask again after [`Event::Rejoined`](crate::Event), since a
     /// QP is replaced if it has failed, its P_Key has moved or the group's Q_Key is new.
     pub fn ud_qp(&self, qp: UdQp) -> Option<&S::Qp> {
-        self.uds.all.get(&qp)?.set.qps.first()
+        self.ud_qps.all.get(&qp)?.set.qps.first()
     }
 
     /// The QPs that are attached to a group.
@@ -172,13 +172,13 @@ impl<S: Supplier> Accord<S> {
         if state.send_only {
             return Err(cannot_receive());
         }
-        let home = Home::from(&membership);
-        if self.uds.shared.get(&home) == Some(&qp) {
+        let attr = UdAttr::from(&membership);
+        if self.ud_qps.shared.get(&attr) == Some(&qp) {
             // So that the QP lives as long as this group, too.
             self.group_qp(group)?;
         }
-        let ud = self.uds.get(qp)?;
-        if ud.home != home {
+        let ud = self.ud_qps.get(qp)?;
+        if ud.attr != attr {
             let message = "the QP has another port, partition, Q_Key or MTU than the group";
             let error = Error::new(ErrorKind::Cause(Cause::BadValue), message);
             return Err(error.with_cure("make one for this group"));
@@ -198,7 +198,7 @@ impl<S: Supplier> Accord<S> {
     /// Has `qp` no longer receive the group, if it did. The membership stays.
     pub fn detach(&mut self, group: Group, qp: UdQp) -> Result<()> {
         let state = self.groups.get_mut(&group).ok_or(Cause::BadHandle)?;
-        let ud = self.uds.get(qp)?;
+        let ud = self.ud_qps.get(qp)?;
         state.attached.retain(|&other| other != qp);
         let Some(mgid) = state.membership.as_ref().map(Membership::mgid) else {
             return Ok(());
@@ -224,13 +224,13 @@ impl<S: Supplier> Accord<S> {
         }
     }
 
-    fn supply_ud(&mut self, qp: UdQp, home: Home) -> Result<QpSet<S::Qp>> {
+    fn supply_ud(&mut self, qp: UdQp, attr: UdAttr) -> Result<QpSet<S::Qp>> {
         let need = Need {
             owner: Owner::Multicast(qp),
-            port: &self.pool.port(&self.file, home.device, home.port_num)?,
-            pkey_index: home.pkey_index,
-            qkey: Some(home.qkey),
-            max_datagram: home.max_datagram,
+            port: &self.pool.port(&self.file, attr.device, attr.port_num)?,
+            pkey_index: attr.pkey_index,
+            qkey: Some(attr.qkey),
+            max_datagram: attr.max_datagram,
             info: None,
         };
         self.pool.datagram(need)
@@ -238,7 +238,7 @@ impl<S: Supplier> Accord<S> {
 
     fn discard(&mut self, qp: UdQp) -> Result<()> {
         let groups = self
-            .uds
+            .ud_qps
             .get(qp)?
             .attachments
             .values()
@@ -247,8 +247,8 @@ impl<S: Supplier> Accord<S> {
             self.detach(group, qp)?;
         }
         self.drop_sends(qp)?;
-        self.uds.unshare(qp);
-        if let Some(ud) = self.uds.all.remove(&qp) {
+        self.ud_qps.unshare(qp);
+        if let Some(ud) = self.ud_qps.all.remove(&qp) {
             self.pool.give_back(ud.set);
         }
         Ok(())
@@ -257,14 +257,14 @@ impl<S: Supplier> Accord<S> {
     /// Follows a group that has rejoined to its new MLID, P_Key index and Q_Key.
     pub(super) fn reattach(&mut self, group: Group) -> Result<()> {
         let (state, membership) = self.joined(group)?;
-        let (home, qps) = (Home::from(&membership), state.attached.clone());
+        let (attr, qps) = (UdAttr::from(&membership), state.attached.clone());
         let shared = state.shared;
         for mut qp in qps.iter().copied() {
-            let ud = self.uds.get(qp)?;
-            if ud.home != home && ud.sharers.is_none() {
+            let ud = self.ud_qps.get(qp)?;
+            if ud.attr != attr && ud.sharers.is_none() {
                 // A QP in RTS cannot change its P_Key index.
-                self.replace(qp, Some(home))?;
-            } else if ud.home != home {
+                self.replace(qp, Some(attr))?;
+            } else if ud.attr != attr {
                 // Its other groups may have stayed behind, so this one moves alone.
                 self.detach(group, qp)?;
                 self.release_shared(group);
@@ -272,7 +272,7 @@ impl<S: Supplier> Accord<S> {
             }
             self.attach(group, qp)?;
         }
-        let moved = |qp| self.uds.all.get(&qp).is_some_and(|ud| ud.home != home);
+        let moved = |qp| self.ud_qps.all.get(&qp).is_some_and(|ud| ud.attr != attr);
         if shared.is_some_and(moved) && self.joined(group)?.0.shared == shared {
             self.release_shared(group);
         }
@@ -280,29 +280,29 @@ impl<S: Supplier> Accord<S> {
     }
 
     pub(crate) fn count_send(&mut self, qp: UdQp) -> Result<()> {
-        self.uds.get(qp).map(|ud| ud.sending += 1)
+        self.ud_qps.get(qp).map(|ud| ud.sending += 1)
     }
 
     pub(super) fn finish_send(&mut self, qp: UdQp, dropped: bool) {
-        if let Ok(ud) = self.uds.get(qp) {
+        if let Ok(ud) = self.ud_qps.get(qp) {
             ud.sending = ud.sending.saturating_sub(1);
         }
         self.events.push_back(Event::MulticastSent { qp, dropped });
     }
 
     fn drop_sends(&mut self, qp: UdQp) -> Result<()> {
-        (0..self.uds.get(qp)?.sending).for_each(|_| self.finish_send(qp, true));
+        (0..self.ud_qps.get(qp)?.sending).for_each(|_| self.finish_send(qp, true));
         Ok(())
     }
 
-    /// Has a new QP take its place and its groups, perhaps in another `home`.
-    pub(super) fn replace(&mut self, qp: UdQp, home: Option<Home>) -> Result<()> {
-        let home = home.unwrap_or(self.uds.get(qp)?.home);
+    /// Has a new QP take its place and its groups, perhaps with another `attr`.
+    pub(super) fn replace(&mut self, qp: UdQp, attr: Option<UdAttr>) -> Result<()> {
+        let attr = attr.unwrap_or(self.ud_qps.get(qp)?.attr);
         self.drop_sends(qp)?;
-        let new = self.supply_ud(qp, home)?;
-        let ud = self.uds.get(qp)?;
+        let new = self.supply_ud(qp, attr)?;
+        let ud = self.ud_qps.get(qp)?;
         let old = mem::replace(&mut ud.set, new);
-        ud.home = home;
+        ud.attr = attr;
         let mut moved = Ok(());
         for (&mgid, attachment) in &mut ud.attachments {
             let [from, to] = [&old, &ud.set].map(|set| self.pool.supplier.lend(&set.qps[0]));
@@ -330,7 +330,7 @@ impl<S: Supplier> Accord<S> {
         let Some(qp) = self.groups.get_mut(&group).and_then(|s| s.shared.take()) else {
             return;
         };
-        let Ok(ud) = self.uds.get(qp) else { return };
+        let Ok(ud) = self.ud_qps.get(qp) else { return };
         ud.sharers = ud.sharers.map(|sharers| sharers - 1);
         if ud.sharers == Some(0) {
             // Its handle and those of its groups are good.

@@ -83,8 +83,11 @@ impl<S: Supplier> Drop for Accord<S> {
             .endpoints
             .values_mut()
             .flat_map(|it| it.qps.values_mut());
-        for set in services.flat_map(|it| &mut it.set).chain(self.uds.sets()) {
-            self.pool.stop(set);
+        for set in services
+            .flat_map(|it| &mut it.set)
+            .chain(self.ud_qps.sets())
+        {
+            self.pool.modify_err(set);
         }
     }
 }

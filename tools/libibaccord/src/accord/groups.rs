@@ -152,13 +152,13 @@ impl<S: Supplier> Accord<S> {
     pub(super) fn on_ud_activity(&mut self, qp: UdQp, qpn: Qpn, what: Activity) {
         match what {
             Activity::Multicast(packet) => {
-                let groups = self.uds.receivers(qp, packet.mgid).iter();
+                let groups = self.ud_qps.receivers(qp, packet.mgid).iter();
                 let packets = std::iter::repeat_n(packet, groups.len());
                 let event = |(&group, packet)| Event::Multicast { group, qp, packet };
                 self.events.extend(groups.zip(packets).map(event));
             }
             // The rest may be of a QP that has just been replaced.
-            _ if !self.uds.is_current(qp, qpn) => {}
+            _ if !self.ud_qps.is_current(qp, qpn) => {}
             Activity::Sent => self.finish_send(qp, false),
             Activity::Broken(error) => self.on_broken(qp, error),
             Activity::Arrived | Activity::Received(_) | Activity::Datagram(..) => {}
@@ -173,7 +173,7 @@ impl<S: Supplier> Accord<S> {
         let users: Vec<_> = users.collect();
         let replaced = self.replace(qp, None);
         if replaced.is_err() {
-            self.uds.unshare(qp);
+            self.ud_qps.unshare(qp);
         }
         for (mut now, lost) in users {
             if let Err(why) = &replaced {

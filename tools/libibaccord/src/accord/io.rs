@@ -6,7 +6,7 @@ use super::pool::{QpPool, QpSet};
 use super::EndpointState;
 use crate::error::{Error, Result};
 use crate::sys::ioctl::{add_accept, Call, File, Info, Link};
-use crate::sys::poll::Alarm;
+use crate::sys::poll::Timer;
 use crate::sys::verbs::{QpAttr, QpRef};
 use crate::{event::Step, supplier::Supplier};
 use accord_abi::{uapi, Cause};
@@ -60,7 +60,7 @@ impl<Q> engine::Types for Types<Q> {
 pub(crate) struct Io<'a, S: Supplier> {
     pub(super) file: &'a File,
     pub(super) endpoints: &'a mut HashMap<u64, EndpointState<S::Qp>>,
-    pub(super) alarm: &'a Alarm,
+    pub(super) timer: &'a Timer,
     pub(super) pool: &'a mut QpPool<S>,
 }
 
@@ -109,7 +109,7 @@ impl<S: Supplier> Io<'_, S> {
 
 impl<S: Supplier> System<Types<S::Qp>> for Io<'_, S> {
     fn now(&self) -> Duration {
-        self.alarm.now()
+        self.timer.now()
     }
 
     fn send(&mut self, replies: &[Reply<QpSet<S::Qp>>]) -> Vec<Result<()>> {
@@ -156,7 +156,7 @@ impl<S: Supplier> System<Types<S::Qp>> for Io<'_, S> {
                 ..set.attr
             };
             info.peer_ece.map_or(Ok(()), |ece| qp.agree_ece(ece))?;
-            qp.ready_to_receive(
+            qp.modify_rtr(
                 &attr,
                 info.port_num,
                 info.peer_qpns[lane],
@@ -170,13 +170,13 @@ impl<S: Supplier> System<Types<S::Qp>> for Io<'_, S> {
     fn modify_rts(&mut self, set: &mut QpSet<S::Qp>) -> Result<()> {
         self.pool
             .lend(set)
-            .try_for_each(|qp| qp.ready_to_send(&set.attr))?;
+            .try_for_each(|qp| qp.modify_rts(&set.attr))?;
         set.state = set.state.max(QpState::Rts);
         Ok(())
     }
 
     fn modify_err(&mut self, set: &mut QpSet<S::Qp>) {
-        self.pool.stop(set);
+        self.pool.modify_err(set);
     }
 
     fn has_received(&self, set: &QpSet<S::Qp>) -> bool {

@@ -73,7 +73,7 @@ impl<S: Supplier> QpPool<S> {
 
     /// A UD QP in RTS, with receives posted.
     pub(super) fn datagram(&mut self, need: Need<'_>) -> Result<QpSet<S::Qp>> {
-        self.take([need].into_iter(), |qp| qp.ready_for_datagrams())
+        self.take([need].into_iter(), |qp| qp.modify_ud_rts())
     }
 
     /// A QP for each need, or none at all.
@@ -111,7 +111,7 @@ impl<S: Supplier> QpPool<S> {
             let mut qp = self.supplier.supply(need)?;
             let lent = self.supplier.lend(&qp);
             let was_used = lent.is_used();
-            let result = lent.init(need.port.port_num, need.pkey_index, need.qkey);
+            let result = lent.modify_init(need.port.port_num, need.pkey_index, need.qkey);
             let is_refused = result
                 .as_ref()
                 .is_err_and(|it| it.errno() == Some(libc::EINVAL));
@@ -120,7 +120,7 @@ impl<S: Supplier> QpPool<S> {
                 set.qps.push(qp);
                 return result;
             }
-            lent.stop();
+            lent.modify_err();
             self.supplier.retire(&mut qp);
             self.supplier.discard(qp);
         }
@@ -131,15 +131,15 @@ impl<S: Supplier> QpPool<S> {
     }
 
     /// Puts them in ERR, after which no peer can reach memory through them.
-    pub(super) fn stop(&self, set: &mut QpSet<S::Qp>) {
+    pub(super) fn modify_err(&self, set: &mut QpSet<S::Qp>) {
         if set.state < QpState::Err {
             set.state = QpState::Err;
-            self.lend(set).for_each(QpRef::stop);
+            self.lend(set).for_each(QpRef::modify_err);
         }
     }
 
     pub(super) fn retire(&mut self, set: &mut QpSet<S::Qp>) {
-        self.stop(set);
+        self.modify_err(set);
         if set.state < QpState::Retired {
             (set.state, set.early) = (QpState::Retired, Vec::new());
             set.qps.iter_mut().for_each(|qp| self.supplier.retire(qp));

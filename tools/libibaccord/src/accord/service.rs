@@ -35,7 +35,7 @@ impl<Q> Service<Q> {
     }
 }
 
-fn place(to: &Destination) -> (u32, u8, u16) {
+fn port_and_pkey(to: &Destination) -> (u32, u8, u16) {
     (to.device, to.port_num, to.path.pkey_index)
 }
 
@@ -49,7 +49,7 @@ impl<S: Supplier> Accord<S> {
         io.check_service(to);
         io.open_service(to)?;
         let state = self.endpoints.get_mut(&to.endpoint.0);
-        if let Some(service) = state.and_then(|it| it.qps.get_mut(&place(to))) {
+        if let Some(service) = state.and_then(|it| it.qps.get_mut(&port_and_pkey(to))) {
             service.is_lent = true;
             if let Some(failed) = service.failed.take() {
                 self.pool.give_back(failed);
@@ -60,7 +60,11 @@ impl<S: Supplier> Accord<S> {
 
     /// [`datagram_qp`](Self::datagram_qp), if that has been supplied and is not known to have failed.
     pub fn existing_datagram_qp(&self, to: &Destination) -> Option<&S::Qp> {
-        let service = self.endpoints.get(&to.endpoint.0)?.qps.get(&place(to))?;
+        let service = self
+            .endpoints
+            .get(&to.endpoint.0)?
+            .qps
+            .get(&port_and_pkey(to))?;
         service.set.as_ref()?.qps.first()
     }
 
@@ -73,7 +77,11 @@ impl<S: Supplier> Accord<S> {
 
 impl<S: Supplier> Io<'_, S> {
     fn lend_service(&self, to: &Destination) -> Option<QpRef<'_>> {
-        let service = self.endpoints.get(&to.endpoint.0)?.qps.get(&place(to))?;
+        let service = self
+            .endpoints
+            .get(&to.endpoint.0)?
+            .qps
+            .get(&port_and_pkey(to))?;
         self.pool.lend(service.set.as_ref()?).next()
     }
 
@@ -107,7 +115,7 @@ impl<S: Supplier> Io<'_, S> {
         let state = self.endpoints.get_mut(&to.endpoint.0);
         let state = state.filter(|state| state.qkey.is_some());
         let state = state.ok_or(Cause::BadHandle)?;
-        let service = state.qps.entry(place(to)).or_insert(Service {
+        let service = state.qps.entry(port_and_pkey(to)).or_insert(Service {
             set: None,
             is_lent: false,
             failed: None,

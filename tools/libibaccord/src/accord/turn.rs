@@ -14,7 +14,7 @@ use std::{mem, time::Duration};
 use zerocopy::FromBytes;
 
 /// An event of the module's, with its type where that is yet to be acted on.
-enum News {
+enum ModuleEvent {
     Conn(u16, Info),
     Group(u16, Membership),
     Route(u16, Path),
@@ -25,7 +25,7 @@ fn fixed<T: FromBytes>(bytes: &[u8]) -> Option<T> {
     Some(T::read_from_prefix(bytes).ok()?.0)
 }
 
-impl News {
+impl ModuleEvent {
     /// Gives `None` for an event of a later release.
     fn decode(header: uapi::ib_accord_event, bytes: &[u8]) -> Option<Self> {
         Some(match (header.object, header.type_) {
@@ -51,11 +51,11 @@ impl News {
 impl<S: Supplier> Accord<S> {
     /// Returns whether there was anything to do.
     pub(crate) fn turn(&mut self, timeout: Option<Duration>) -> Result<bool> {
-        let ready = self.poller.wait(timeout)?;
+        let ready = self.epoll.wait(timeout)?;
         if ready.is_empty() {
             return Ok(false);
         }
-        let news = match ready.contains(&FILE) {
+        let read = match ready.contains(&FILE) {
             true => self.read()?,
             false => Vec::new(),
         };
@@ -66,33 +66,33 @@ impl<S: Supplier> Accord<S> {
         for (owner, qpn, what) in seen {
             self.on_activity(owner, qpn, what);
         }
-        for news in news {
-            match news {
-                News::Conn(kind, info) => self.on_event(kind, info),
-                News::Group(kind, membership) => self.on_group(kind, membership),
-                News::Route(kind, path) => self.on_route(kind, path),
-                News::Ready(event) => self.events.push_back(event),
+        for event in read {
+            match event {
+                ModuleEvent::Conn(kind, info) => self.on_event(kind, info),
+                ModuleEvent::Group(kind, membership) => self.on_group(kind, membership),
+                ModuleEvent::Route(kind, path) => self.on_route(kind, path),
+                ModuleEvent::Ready(event) => self.events.push_back(event),
             }
         }
-        let now = self.alarm.now();
+        let now = self.timer.now();
         let (engine, io) = &mut self.split();
         engine.end_rests(io, now);
         engine.expire(io, now);
         engine.admit(io);
         engine.flush(io);
         self.hide_disowned();
-        self.set_alarm()?;
+        self.set_timer()?;
         polled.map(|()| true)
     }
 
-    fn read(&mut self) -> Result<Vec<News>> {
+    fn read(&mut self) -> Result<Vec<ModuleEvent>> {
         let mut stream = self.file.read(&mut self.buffer)?;
-        let mut news = Vec::new();
+        let mut events = Vec::new();
         while let Some((header, bytes, rest)) = event::split(stream) {
             stream = rest;
-            news.extend(News::decode(header, bytes));
+            events.extend(ModuleEvent::decode(header, bytes));
         }
-        Ok(news)
+        Ok(events)
     }
 
     pub(super) fn pop(&mut self) -> Option<Event> {
@@ -110,7 +110,7 @@ impl<S: Supplier> Accord<S> {
             let (engine, io) = &mut self.split();
             engine.finish(io, info);
             // If this fails, the next turn tries again and reports it.
-            let _ = self.set_alarm();
+            let _ = self.set_timer();
         }
         match event {
             Event::JoinFailed(last) | Event::Left(last) => {
@@ -205,7 +205,7 @@ impl<S: Supplier> Accord<S> {
         self.engine.on_data(conn);
     }
 
-    pub(crate) fn set_alarm(&mut self) -> Result<()> {
-        self.alarm.set(self.engine.timeout())
+    pub(crate) fn set_timer(&mut self) -> Result<()> {
+        self.timer.set(self.engine.timeout())
     }
 }

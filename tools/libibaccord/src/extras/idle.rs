@@ -13,23 +13,23 @@ use std::{mem, ptr, sync::Arc};
 /// They are those that rdma-core's `cmtime` makes.
 #[derive(Default)]
 pub struct IdleQps {
-    devices: HashMap<u32, Arc<Home>>,
+    devices: HashMap<u32, Arc<Device>>,
 }
 
 /// A QP of [`IdleQps`].
 pub struct IdleQp {
     qp: Owned<ffi::ibv_qp>,
-    _home: Arc<Home>,
+    _device: Arc<Device>,
 }
 
 /// Field order is teardown order.
-struct Home {
+struct Device {
     cq: Owned<ffi::ibv_cq>,
     pd: Owned<ffi::ibv_pd>,
     _context: Owned<ffi::ibv_context>,
 }
 
-impl Home {
+impl Device {
     fn open(name: &str) -> Result<Self> {
         let context = open_device(name)?;
         // SAFETY: `context` is valid, and each verb comes with its opposite.
@@ -50,9 +50,9 @@ impl Supplier for IdleQps {
     type Qp = IdleQp;
 
     fn supply(&mut self, need: &Need<'_>) -> Result<IdleQp> {
-        let home = match self.devices.entry(need.port.device) {
+        let device = match self.devices.entry(need.port.device) {
             Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(Home::open(&need.port.name)?.into()),
+            Entry::Vacant(entry) => entry.insert(Device::open(&need.port.name)?.into()),
         };
         // SAFETY: The structure holds only numbers and raw pointers.
         let mut init: ffi::ibv_qp_init_attr = unsafe { mem::zeroed() };
@@ -60,17 +60,17 @@ impl Supplier for IdleQps {
             Owner::Lane(..) => ffi::ibv_qp_type::IBV_QPT_RC,
             Owner::Endpoint(_) | Owner::Multicast(_) => ffi::ibv_qp_type::IBV_QPT_UD,
         };
-        (init.send_cq, init.recv_cq) = (home.cq.as_ptr(), home.cq.as_ptr());
+        (init.send_cq, init.recv_cq) = (device.cq.as_ptr(), device.cq.as_ptr());
         init.sq_sig_all = 1;
         (init.cap.max_send_wr, init.cap.max_send_sge) = (1, 1);
         (init.cap.max_recv_wr, init.cap.max_recv_sge) = (1, 1);
         // SAFETY: The PD and the CQ are valid.
         let qp = unsafe {
-            let qp = ffi::ibv_create_qp(home.pd.as_ptr(), &mut init);
+            let qp = ffi::ibv_create_qp(device.pd.as_ptr(), &mut init);
             Owned::new(qp, ffi::ibv_destroy_qp, "ibv_create_qp")
         }?;
-        let _home = home.clone();
-        Ok(IdleQp { qp, _home })
+        let _device = device.clone();
+        Ok(IdleQp { qp, _device })
     }
 
     fn lend<'a>(&'a self, qp: &'a IdleQp) -> QpRef<'a> {

@@ -199,7 +199,7 @@ impl<S: Supplier> Accord<S> {
         }
         self.adopt_requests(endpoint);
         self.flush();
-        self.set_alarm().and(wired).map_err(failed)?;
+        self.set_timer().and(wired).map_err(failed)?;
         Ok(wiring.up)
     }
 

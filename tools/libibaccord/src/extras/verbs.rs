@@ -8,7 +8,7 @@ mod device;
 use crate::error::{Error, ErrorKind, Result};
 use crate::supplier::{Activity, Need, Owner, Supplier};
 use crate::sys::ioctl::{Destination, Group, MULTICAST_QPN};
-use crate::sys::poll::Poller;
+use crate::sys::poll::Epoll;
 use crate::sys::verbs::QpRef;
 use crate::{accord::Accord, ffi};
 use accord_abi::Cause;
@@ -52,7 +52,7 @@ impl Default for VerbsConfig {
 /// It copies each message, and gives [`Accord`] its `send`, `send_to` and `multicast`.
 pub struct Verbs {
     config: VerbsConfig,
-    poller: Poller,
+    epoll: Epoll,
     devices: HashMap<u32, Device>,
 }
 
@@ -91,7 +91,7 @@ impl Verbs {
         }
         Ok(Self {
             config,
-            poller: Poller::new()?,
+            epoll: Epoll::new()?,
             devices: HashMap::new(),
         })
     }
@@ -115,7 +115,7 @@ impl Supplier for Verbs {
         let opened = match self.devices.entry(device) {
             Entry::Occupied(entry) => Ok(entry.into_mut()),
             Entry::Vacant(entry) => {
-                Device::open(need.port, self.config, &self.poller).map(|new| entry.insert(new))
+                Device::open(need.port, self.config, &self.epoll).map(|new| entry.insert(new))
             }
         };
         let qpn = opened.and_then(|opened| opened.create(need));
@@ -153,13 +153,13 @@ impl Supplier for Verbs {
     }
 
     fn fd(&self) -> Option<BorrowedFd<'_>> {
-        Some(self.poller.as_fd())
+        Some(self.epoll.as_fd())
     }
 
     fn poll(&mut self, report: &mut dyn FnMut(Owner, Qpn, Activity)) -> Result<()> {
-        let ready = self.poller.wait(Some(std::time::Duration::ZERO))?;
+        let ready = self.epoll.wait(Some(std::time::Duration::ZERO))?;
         for device in self.devices.values_mut() {
-            device.poll(&self.poller, &ready, report)?;
+            device.poll(&self.epoll, &ready, report)?;
         }
         self.devices.retain(|_, device| !device.is_finished());
         Ok(())

@@ -30,9 +30,9 @@ pub(crate) fn set_nonblocking(fd: BorrowedFd<'_>) -> Result<()> {
 }
 
 /// A set of descriptors, itself readable while one of them is.
-pub(crate) struct Poller(OwnedFd);
+pub(crate) struct Epoll(OwnedFd);
 
-impl Poller {
+impl Epoll {
     pub(crate) fn new() -> Result<Self> {
         let fd = epoll::create(CreateFlags::CLOEXEC);
         fd.map(Self).map_err(failure("epoll_create1"))
@@ -64,20 +64,20 @@ impl Poller {
     }
 }
 
-impl AsFd for Poller {
+impl AsFd for Epoll {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
 }
 
 /// A descriptor that is readable from a set time on.
-pub(crate) struct Alarm {
+pub(crate) struct Timer {
     fd: OwnedFd,
     epoch: Instant,
     at: Option<Duration>,
 }
 
-impl Alarm {
+impl Timer {
     pub(crate) fn new() -> Result<Self> {
         let fd = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC);
         Ok(Self {
@@ -111,7 +111,7 @@ impl Alarm {
     }
 }
 
-impl AsFd for Alarm {
+impl AsFd for Timer {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.fd.as_fd()
     }

@@ -10,7 +10,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::ffi;
 use crate::supplier::{Need, Owner};
 use crate::sys::ioctl::{Destination, Link, Port, MULTICAST_QPN};
-use crate::sys::poll::{set_nonblocking, Poller};
+use crate::sys::poll::{set_nonblocking, Epoll};
 use crate::sys::verbs::{check, mtu_bytes, open_device, Owned, QpAttr, Slots};
 use accord_abi::Cause;
 use ibaccord_engine::Qpn;
@@ -94,7 +94,7 @@ pub(super) struct Device {
 }
 
 impl Device {
-    pub(super) fn open(port: &Port, config: VerbsConfig, poller: &Poller) -> Result<Self> {
+    pub(super) fn open(port: &Port, config: VerbsConfig, epoll: &Epoll) -> Result<Self> {
         let context = open_device(&port.name)?;
         // SAFETY: `context` is valid, and each verb comes with its opposite.
         let (pd, channel) = unsafe {
@@ -125,7 +125,7 @@ impl Device {
         }
         for (fd, token) in device.fds() {
             set_nonblocking(fd)?;
-            poller.add(fd, token)?;
+            epoll.add(fd, token)?;
         }
         Ok(device)
     }

@@ -94,7 +94,12 @@ impl QpRef<'_> {
     /// From any state to INIT. A Q_Key makes it the step of a UD QP.
     ///
     /// irdma takes RESET for ERR, and then fails this with `EINVAL`.
-    pub(crate) fn init(self, port_num: u8, pkey_index: u16, qkey: Option<u32>) -> Result<()> {
+    pub(crate) fn modify_init(
+        self,
+        port_num: u8,
+        pkey_index: u16,
+        qkey: Option<u32>,
+    ) -> Result<()> {
         if self.is_used() {
             self.modify((State::IBV_QPS_RESET, "RESET"), |_| Mask(0))?;
         }
@@ -107,7 +112,7 @@ impl QpRef<'_> {
         })
     }
 
-    pub(crate) fn ready_to_receive(
+    pub(crate) fn modify_rtr(
         self,
         given: &QpAttr,
         port_num: u8,
@@ -139,7 +144,7 @@ impl QpRef<'_> {
         })
     }
 
-    pub(crate) fn ready_to_send(self, given: &QpAttr) -> Result<()> {
+    pub(crate) fn modify_rts(self, given: &QpAttr) -> Result<()> {
         self.modify((State::IBV_QPS_RTS, "RTS"), |attr| {
             attr.sq_psn = given.sq_psn;
             attr.timeout = given.timeout;
@@ -155,7 +160,7 @@ impl QpRef<'_> {
     }
 
     /// Takes a UD QP from INIT to RTS.
-    pub(crate) fn ready_for_datagrams(self) -> Result<()> {
+    pub(crate) fn modify_ud_rts(self) -> Result<()> {
         self.modify((State::IBV_QPS_RTR, "RTR"), |_| Mask(0))?;
         self.modify((State::IBV_QPS_RTS, "RTS"), |_| Mask::IBV_QP_SQ_PSN)
     }
@@ -183,7 +188,7 @@ impl QpRef<'_> {
     }
 
     /// Moves it to the error state, which flushes its work requests.
-    pub(crate) fn stop(self) {
+    pub(crate) fn modify_err(self) {
         // This fails only if the device is gone, which has stopped the QP too.
         let _ = self.modify((State::IBV_QPS_ERR, "ERR"), |_| Mask(0));
     }

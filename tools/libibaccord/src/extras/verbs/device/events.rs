@@ -7,7 +7,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::extras::verbs::datagram;
 use crate::ffi;
 use crate::supplier::{Activity, Owner};
-use crate::sys::poll::Poller;
+use crate::sys::poll::Epoll;
 use ibaccord_engine::Qpn;
 use std::ffi::CStr;
 use std::mem::{self, MaybeUninit};
@@ -18,7 +18,7 @@ type Report<'a> = &'a mut dyn FnMut(Owner, Qpn, Activity);
 impl Device {
     pub(in crate::extras::verbs) fn poll(
         &mut self,
-        poller: &Poller,
+        epoll: &Epoll,
         ready: &[u64],
         report: Report<'_>,
     ) -> Result<()> {
@@ -36,7 +36,7 @@ impl Device {
         self.sweep();
         if !alive {
             // Its descriptors would be readable for ever. The module ends the connections.
-            return self.fds().iter().try_for_each(|(fd, _)| poller.remove(*fd));
+            return self.fds().iter().try_for_each(|(fd, _)| epoll.remove(*fd));
         }
         Ok(())
     }
@@ -150,7 +150,7 @@ impl Device {
         post_own(&queue.qp, queue.serial, slots, slot)?;
         Ok(match queue.kind {
             Kind::Connected => Some(Activity::Received(data)),
-            Kind::Unicast(home) => datagram::unicast(&self.context, home, wc, &data),
+            Kind::Unicast(from) => datagram::unicast(&self.context, from, wc, &data),
             Kind::Multicast(link) => datagram::multicast(link, wc, data),
         })
     }
