@@ -6,7 +6,7 @@ use crate::supplier::{Need, Owner, Supplier};
 use crate::sys::verbs::{open_device, Owned, QpRef};
 use crate::{error::Result, ffi};
 use std::collections::{hash_map::Entry, HashMap};
-use std::{mem, ptr, sync::Arc};
+use std::{mem, sync::Arc};
 
 /// A supplier of real QPs with queues of one entry and no buffers, for timing connection set-up.
 ///
@@ -32,17 +32,11 @@ struct Device {
 impl Device {
     fn open(name: &str) -> Result<Self> {
         let context = open_device(name)?;
-        // SAFETY: `context` is valid, and each verb comes with its opposite.
-        unsafe {
-            let pd = ffi::ibv_alloc_pd(context.as_ptr());
-            let pd = Owned::new(pd, ffi::ibv_dealloc_pd, "ibv_alloc_pd")?;
-            let cq = ffi::ibv_create_cq(context.as_ptr(), 1, ptr::null_mut(), ptr::null_mut(), 0);
-            Ok(Self {
-                cq: Owned::new(cq, ffi::ibv_destroy_cq, "ibv_create_cq")?,
-                pd,
-                _context: context,
-            })
-        }
+        Ok(Self {
+            pd: context.alloc_pd()?,
+            cq: context.create_cq(1, None)?,
+            _context: context,
+        })
     }
 }
 

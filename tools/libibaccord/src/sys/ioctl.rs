@@ -2,6 +2,27 @@
 
 //! The module's ABI: options encoded as calls, and events and answers decoded into values.
 
+/// Declares a type that is a number and nothing else. `$whose` documents the number.
+macro_rules! handle {
+    ($(#[$doc:meta])* $name:ident, $whose:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+        pub struct $name(pub(crate) u64);
+
+        impl $name {
+            /// The one with this handle.
+            pub fn from_id(id: u64) -> Self {
+                Self(id)
+            }
+
+            #[doc = $whose]
+            pub fn id(self) -> u64 {
+                self.0
+            }
+        }
+    };
+}
+
 mod advice;
 mod conn;
 mod endpoint;

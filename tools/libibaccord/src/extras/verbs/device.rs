@@ -18,7 +18,7 @@ use libc::{EINVAL, ENOMEM};
 use std::collections::{HashMap, VecDeque};
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
-use std::{mem, ptr, sync::Arc};
+use std::{mem, sync::Arc};
 
 /// Completions that a CQ holds, the SRQ's aside. More QPs get more CQs.
 const CQ_SIZE: usize = 2048;
@@ -96,17 +96,7 @@ pub(super) struct Device {
 impl Device {
     pub(super) fn open(port: &Port, config: VerbsConfig, epoll: &Epoll) -> Result<Self> {
         let context = open_device(&port.name)?;
-        // SAFETY: `context` is valid, and each verb comes with its opposite.
-        let (pd, channel) = unsafe {
-            let pd = ffi::ibv_alloc_pd(context.as_ptr());
-            let pd = Owned::new(pd, ffi::ibv_dealloc_pd, "ibv_alloc_pd")?;
-            let channel = ffi::ibv_create_comp_channel(context.as_ptr());
-            let what = "ibv_create_comp_channel";
-            (
-                pd,
-                Owned::new(channel, ffi::ibv_destroy_comp_channel, what)?,
-            )
-        };
+        let (pd, channel) = (context.alloc_pd()?, context.create_comp_channel()?);
         let mut device = Self {
             queues: HashMap::new(),
             unwanted: Vec::new(),
@@ -163,13 +153,8 @@ impl Device {
             return Ok(index);
         }
         let free = CQ_SIZE.max(completions);
-        let size = (free + self.config.srq.unwrap_or(0)) as i32;
-        let (context, channel) = (self.context.as_ptr(), self.channel.as_ptr());
-        // SAFETY: The context and the channel are valid.
-        let cq = unsafe {
-            let cq = ffi::ibv_create_cq(context, size, ptr::null_mut(), channel, 0);
-            Owned::new(cq, ffi::ibv_destroy_cq, "ibv_create_cq")
-        }?;
+        let size = free + self.config.srq.unwrap_or(0);
+        let cq = self.context.create_cq(size, Some(&self.channel))?;
         // SAFETY: The CQ is valid.
         check(unsafe { ffi::ibv_req_notify_cq(cq.as_ptr(), 0) })?;
         self.cqs.push(Cq { cq, free, owed: 0 });

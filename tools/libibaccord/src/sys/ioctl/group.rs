@@ -16,36 +16,14 @@ use std::{fmt, time::Duration};
 /// The `remote_qpn` of a send to a group.
 pub const MULTICAST_QPN: Qpn = Qpn(0xff_ffff);
 
-/// A membership, valid until its last event has been returned.
-#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
-pub struct Group(pub(crate) u64);
-
-impl Group {
-    /// The membership with this handle.
-    pub fn from_id(id: u64) -> Self {
-        Self(id)
-    }
-
-    /// The module's handle.
-    pub fn id(self) -> u64 {
-        self.0
-    }
+handle! {
+    /// A membership, valid until its last event has been returned.
+    Group, "The module's handle."
 }
 
-/// A UD QP that the library holds for multicast. It may be attached to any number of groups.
-#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
-pub struct UdQp(pub(crate) u64);
-
-impl UdQp {
-    /// The QP with this handle.
-    pub fn from_id(id: u64) -> Self {
-        Self(id)
-    }
-
-    /// The library's handle, which is not the QP's number.
-    pub fn id(self) -> u64 {
-        self.0
-    }
+handle! {
+    /// A UD QP that the library holds for multicast. It may be attached to any number of groups.
+    UdQp, "The library's handle, which is not the QP's number."
 }
 
 /// When IPoIB's QP is attached to a group. The highest of an interface's claims counts.

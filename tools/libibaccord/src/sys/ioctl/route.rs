@@ -9,20 +9,9 @@ use crate::{error::Error, ffi};
 use accord_abi::{uapi::*, Cause};
 use std::{fmt, time::Duration};
 
-/// An address that is resolved or being resolved, valid until its last event has been returned.
-#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
-pub struct Route(pub(crate) u64);
-
-impl Route {
-    /// The route with this handle.
-    pub fn from_id(id: u64) -> Self {
-        Self(id)
-    }
-
-    /// The module's handle.
-    pub fn id(self) -> u64 {
-        self.0
-    }
+handle! {
+    /// An address that is resolved or being resolved, valid until its last event has been returned.
+    Route, "The module's handle."
 }
 
 /// An Ethernet address.

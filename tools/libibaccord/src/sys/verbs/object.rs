@@ -92,6 +92,44 @@ pub(crate) fn open_device(name: &str) -> Result<Owned<ffi::ibv_context>> {
     }
 }
 
+impl Owned<ffi::ibv_context> {
+    pub(crate) fn alloc_pd(&self) -> Result<Owned<ffi::ibv_pd>> {
+        // SAFETY: The context is valid, and the verb comes with its opposite.
+        unsafe {
+            Owned::new(
+                ffi::ibv_alloc_pd(self.as_ptr()),
+                ffi::ibv_dealloc_pd,
+                "ibv_alloc_pd",
+            )
+        }
+    }
+
+    pub(crate) fn create_comp_channel(&self) -> Result<Owned<ffi::ibv_comp_channel>> {
+        // SAFETY: The context is valid, and the verb comes with its opposite.
+        unsafe {
+            let channel = ffi::ibv_create_comp_channel(self.as_ptr());
+            Owned::new(
+                channel,
+                ffi::ibv_destroy_comp_channel,
+                "ibv_create_comp_channel",
+            )
+        }
+    }
+
+    pub(crate) fn create_cq(
+        &self,
+        size: usize,
+        channel: Option<&Owned<ffi::ibv_comp_channel>>,
+    ) -> Result<Owned<ffi::ibv_cq>> {
+        let channel = channel.map_or(ptr::null_mut(), Owned::as_ptr);
+        // SAFETY: The context and any channel are valid, and the verb comes with its opposite.
+        unsafe {
+            let cq = ffi::ibv_create_cq(self.as_ptr(), size as c_int, ptr::null_mut(), channel, 0);
+            Owned::new(cq, ffi::ibv_destroy_cq, "ibv_create_cq")
+        }
+    }
+}
+
 /// Registered memory, in slots of one size.
 pub(crate) struct Slots {
     // The device loses its access before the memory goes.
