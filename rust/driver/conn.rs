@@ -3,6 +3,7 @@
 //! A connection: the protocol's state machine, and all that it acts on.
 
 mod answer;
+mod arrival;
 mod event;
 mod link;
 mod pair;
@@ -10,7 +11,7 @@ mod receive;
 mod review;
 mod sides;
 
-pub(crate) use link::Link;
+pub(crate) use arrival::{refuse, Arrival, Incoming};
 pub(crate) use pair::{Addresses, Pair};
 pub(crate) use review::{Finding, Footing};
 pub(crate) use sides::{Outgoing, Theirs};
@@ -18,22 +19,35 @@ pub(crate) use sides::{Outgoing, Theirs};
 use crate::{
     abi::{uapi, Addr, Cause},
     counters::{self, Counted},
-    incoming::Arrival,
+    errno::no_memory,
     index::{Entry, Index},
     object::{Notice, Standing},
     proto::{
-        conn::{End, Request, State},
+        self,
+        cm::{Exchange, HandshakeData},
+        conn::{End, State},
         wire::{Digest, Format, Sender},
-        Conn, Instant, Qpns,
+        Conn, Instant,
     },
     slab::Handle,
     source::Site,
 };
-use kernel::prelude::{static_assert, KBox};
-use kernel::sync::aref::ARef;
+use kernel::{prelude::*, sync::aref::ARef};
 use kext::net::Namespace;
+use link::Link;
 use rdma::{cm, Gid};
-use sides::{Bulk, Ours};
+use sides::Ours;
+
+/// What the state machine acts through.
+pub(crate) type Cm<'a> = proto::cm::Cm<'a, Link<'a>, KBox<HandshakeData>>;
+
+/// What a session lends a connection for the length of one input.
+#[derive(Clone, Copy)]
+pub(crate) struct Env<'a> {
+    pub(crate) now: Instant,
+    pub(crate) pairs: &'a Index<Pair>,
+    pub(crate) ids: &'a cm::IdOwner,
+}
 
 /// What a connection gets from its session and its endpoint.
 pub(crate) struct Identity {
@@ -42,8 +56,6 @@ pub(crate) struct Identity {
     pub(crate) session: u32,
     pub(crate) endpoint: Handle,
     pub(crate) namespace: ARef<Namespace>,
-    pub(crate) format: Format,
-    pub(crate) sender: Sender,
 }
 
 impl Identity {
@@ -61,28 +73,28 @@ pub(crate) fn split_context(context: usize) -> (u32, u32) {
 pub(crate) struct Entries {
     pub(crate) pair: Entry<Pair>,
     pub(crate) standing: Standing,
-    pub(crate) backlogged: bool,
 }
 
 /// The memory for a connection's parts, taken while failure is still harmless.
 pub(crate) struct Parts {
     entries: Entries,
-    bulk: KBox<Bulk>,
+    exchange: Exchange<cm::Id, KBox<HandshakeData>>,
 }
 
 impl Parts {
-    pub(crate) fn new() -> Result<Self, Cause> {
+    pub(crate) fn new(format: Format, sender: Sender) -> Result<Self, Cause> {
         let entries = Entries {
             pair: Entry::new()?,
             standing: Standing::new()?,
-            backlogged: false,
         };
-        let bulk = Bulk::new()?;
-        Ok(Self { entries, bulk })
+        let handshake =
+            KBox::new(HandshakeData::default(), GFP_KERNEL_ACCOUNT).map_err(no_memory)?;
+        let exchange = Exchange::new(format, sender, handshake);
+        Ok(Self { entries, exchange })
     }
 }
 
-/// All of a connection but its state machine.
+/// All of a connection but its state machine and its exchange.
 struct Body {
     identity: Identity,
     key: u64,
@@ -95,14 +107,10 @@ struct Body {
     site: Site,
     /// The terms of the connect, for as long as another request may be needed.
     outgoing: Option<KBox<Outgoing>>,
-    current: Option<cm::Id>,
-    parked: Option<cm::Id>,
-    lanes: u8,
     ours: Ours,
     theirs: Theirs,
-    bulk: Option<KBox<Bulk>>,
-    /// Of the last REJ or SIDR_REP.
-    reason: u16,
+    /// The connection that turned out to hold the pair, or else the default.
+    other: Handle,
     /// The stage at which the way to the peer was last missing.
     unresolved: Cause,
 }
@@ -118,13 +126,9 @@ impl Body {
             addresses: Addresses::ALL,
             site,
             outgoing: None,
-            current: None,
-            parked: None,
-            lanes: 1,
             ours: Ours::default(),
             theirs: Theirs::default(),
-            bulk: None,
-            reason: 0,
+            other: Handle::default(),
             unresolved: Cause::NoNeighbour,
         }
     }
@@ -138,27 +142,6 @@ impl Body {
             key: self.key,
             addresses: self.addresses,
         })
-    }
-
-    /// Our QPs, and the peer's.
-    fn qpns(&self) -> [Qpns; 2] {
-        match &self.bulk {
-            Some(bulk) => [bulk.ours, bulk.theirs],
-            None => [self.ours.qpn, self.theirs.qpn()].map(|qpn| Qpns::from_iter([qpn])),
-        }
-    }
-
-    /// Keeps what the peer has said.
-    fn hear(&mut self, theirs: Theirs, qpns: Qpns, data: &[u8]) {
-        self.theirs = theirs;
-        if let Some(bulk) = &mut self.bulk {
-            bulk.theirs = qpns;
-            bulk.set_data(data);
-        }
-    }
-
-    fn other(&self) -> Option<Handle> {
-        self.bulk.as_ref()?.other
     }
 
     /// Lowers the peer's wishes for our QP to what the device and the connect allow.
@@ -182,13 +165,23 @@ fn lowest(limit: u8, wish: Option<u8>) -> u8 {
     wish.map_or(limit, |wish| wish.min(limit))
 }
 
+/// How much of a connection's life is in the counters.
+#[derive(Eq, PartialEq)]
+enum Tallied {
+    Nothing,
+    Up,
+    End,
+}
+
 pub(crate) struct Connection {
     machine: Conn,
+    exchange: Exchange<cm::Id, KBox<HandshakeData>>,
     body: Body,
     pub(crate) entries: Entries,
     notice: Notice,
-    /// Whether its coming up, and its end, are in the counters.
-    tallied: (bool, bool),
+    /// Whether its endpoint counts it as waiting.
+    pub(crate) is_backlogged: bool,
+    tallied: Tallied,
     _counted: Counted<{ uapi::COUNTER_CONNS }>,
 }
 
@@ -196,14 +189,15 @@ pub(crate) struct Connection {
 static_assert!(size_of::<Connection>() <= 512);
 
 impl Connection {
-    fn new(machine: Conn, mut body: Body, Parts { entries, bulk }: Parts) -> Self {
-        body.bulk = Some(bulk);
+    fn new(machine: Conn, body: Body, Parts { entries, exchange }: Parts) -> Self {
         Self {
             machine,
+            exchange,
             body,
             entries,
             notice: Notice::default(),
-            tallied: (false, false),
+            is_backlogged: false,
+            tallied: Tallied::Nothing,
             _counted: Counted::new(),
         }
     }
@@ -215,18 +209,23 @@ impl Connection {
         parts: Parts,
         outgoing: KBox<Outgoing>,
     ) -> Self {
-        let machine = Conn::connect(now, identity.format.rules(), outgoing.call, kext::random());
+        let machine = Conn::connect(
+            now,
+            parts.exchange.format.rules(),
+            outgoing.call,
+            kext::random(),
+        );
         let source = &outgoing.route.source;
         let local = Addr {
             host: source.host,
-            port: identity.sender.port,
+            port: parts.exchange.sender.port,
         };
         let mut body = Body::new(identity, outgoing.key, local, outgoing.peer, source.site);
         (body.addresses, body.outgoing) = (outgoing.addresses(), Some(outgoing));
         Self::new(machine, body, parts)
     }
 
-    /// A listener's connection. Its link is still to [adopt](Link::adopt) the request.
+    /// A listener's connection. It is still to [adopt](Cm::adopt) the request.
     pub(crate) fn requested(
         now: Instant,
         identity: Identity,
@@ -234,21 +233,11 @@ impl Connection {
         arrival: &Arrival<'_>,
         deadline: Instant,
     ) -> Self {
-        let request = Request {
-            outranks: false,
-            echo: arrival.echo,
-            patience: arrival.patience,
-        };
-        let machine = Conn::requested(
-            now,
-            identity.format.rules(),
-            &request,
-            deadline,
-            kext::random(),
-        );
+        let (rules, request) = (parts.exchange.format.rules(), arrival.req.judged(false));
+        let machine = Conn::requested(now, rules, &request, deadline, kext::random());
         let body = Body::new(
             identity,
-            arrival.key,
+            arrival.req.header.key,
             arrival.local,
             arrival.peer,
             arrival.site,
@@ -275,16 +264,14 @@ impl Connection {
         &self.machine
     }
 
-    pub(crate) fn parts<'a>(
-        &'a mut self,
-        now: Instant,
-        pairs: &'a Index<Pair>,
-        ids: &'a cm::IdOwner,
-    ) -> (&'a mut Conn, Link<'a>) {
-        (
-            &mut self.machine,
-            Link::new(now, &mut self.body, pairs, ids),
-        )
+    pub(crate) fn parts<'a>(&'a mut self, env: Env<'a>) -> (&'a mut Conn, Cm<'a>) {
+        let link = Link {
+            env,
+            format: self.exchange.format,
+            body: &mut self.body,
+            rnr_retry_count: None,
+        };
+        (&mut self.machine, Cm::new(&mut self.exchange, link))
     }
 
     pub(crate) fn endpoint(&self) -> Handle {
@@ -298,7 +285,7 @@ impl Connection {
 
     /// Whether its peer has said that a call to its GID would reach it.
     pub(crate) fn is_peer_home(&self) -> bool {
-        self.body.theirs.is_home
+        self.exchange.remote.is_home
     }
 
     /// Whether it is a connect to a GID, which nobody has answered.
@@ -313,7 +300,8 @@ impl Connection {
 
     /// If it has just been merged: the connection that is to serve its connect, and the terms.
     pub(crate) fn take_merge(&mut self) -> Option<(Handle, KBox<Outgoing>)> {
-        Some((self.body.other()?, self.body.outgoing.take()?))
+        let other = Some(self.body.other).filter(|&it| it != Handle::default());
+        Some((other?, self.body.outgoing.take()?))
     }
 
     /// Counts what has happened, and lets go of what is no longer needed.
@@ -323,8 +311,8 @@ impl Connection {
             state,
             State::Up | State::Closing | State::Ended(End::Down(_))
         );
-        if came_up && !core::mem::replace(&mut self.tallied.0, true) {
-            self.body.outgoing = None;
+        if came_up && self.tallied == Tallied::Nothing {
+            (self.tallied, self.body.outgoing) = (Tallied::Up, None);
             counters::count(uapi::COUNTER_ESTABLISHED);
             if self.machine.has_crossed() {
                 counters::count(uapi::COUNTER_CROSSINGS);
@@ -333,7 +321,7 @@ impl Connection {
         let State::Ended(end) = state else {
             return;
         };
-        if !core::mem::replace(&mut self.tallied.1, true) {
+        if core::mem::replace(&mut self.tallied, Tallied::End) != Tallied::End {
             self.body.outgoing = None;
             match end {
                 End::Rejected(_) => counters::count(uapi::COUNTER_REJECTS),

@@ -17,8 +17,7 @@ use crate::{
     source::{carries, zone_of, Site, Source},
 };
 use core::net::IpAddr;
-use kernel::prelude::*;
-use kernel::sync::aref::ARef;
+use kernel::{prelude::*, sync::aref::ARef};
 use kext::net::{HardwareAddress, Namespace, Neighbour, NetDevice};
 use rdma::{Gid, Mtu, Path, PathClass, RoceHop, RoceVersion};
 use way::Way;

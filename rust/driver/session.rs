@@ -7,6 +7,7 @@ mod connections;
 mod groups;
 mod objects;
 mod reporter;
+mod requests;
 mod routes;
 mod state;
 

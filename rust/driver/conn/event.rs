@@ -68,12 +68,12 @@ impl Object for Connection {
             dgid: body.peer_gid.unwrap_or_default().0,
             device: body.site.device,
             port_num: body.site.port,
-            local_qpn: body.ours.qpn.get() * u32::from(body.ours.are_current),
-            peer_qpn: body.theirs.qpn().get(),
+            local_qpn: self.exchange.qpns()[0].primary().get(),
+            peer_qpn: self.exchange.remote.qpn.get(),
             flags: self.flags(),
             cause: code(cause),
-            profile: profile_of(body.identity.format),
-            lanes: body.lanes,
+            profile: profile_of(self.exchange.format),
+            lanes: self.exchange.lanes,
             ..Default::default()
         }
     }
@@ -94,7 +94,9 @@ impl Object for Connection {
         self.machine.consume_event();
         if event == Event::Up {
             self.entries.standing.timeout.retire();
-            self.body.bulk.take_if(|_| self.body.lanes == 1);
+            self.exchange
+                .handshake
+                .take_if(|_| self.exchange.lanes == 1);
         }
         Some(length)
     }
@@ -104,8 +106,8 @@ impl Connection {
     fn flags(&self) -> u32 {
         flag(uapi::CONN_F_ACTIVE, self.machine.is_active())
             | flag(uapi::CONN_F_CROSSED, self.machine.has_crossed())
-            | flag(uapi::CONN_F_PEER_SRQ, self.body.theirs.remote.srq)
-            | flag(uapi::CONN_F_PEER_MRA, self.body.theirs.has_sent_mra)
+            | flag(uapi::CONN_F_PEER_SRQ, self.body.theirs.srq)
+            | flag(uapi::CONN_F_PEER_MRA, self.exchange.remote.has_sent_mra)
     }
 
     /// `event` is `None` for `CHANGED`, which is not the machine's.
@@ -124,12 +126,12 @@ impl Connection {
             },
             endpoint: body.identity.endpoint.0,
             key: body.key,
-            other: body.other().unwrap_or_default().0,
+            other: body.other.0,
             local_guid: body.site.guid,
-            peer_guid: body.theirs.remote.guid,
+            peer_guid: self.exchange.remote.guid,
             local: body.local.into(),
             peer: body.peer.into(),
-            qp: body.qp_attr(),
+            qp: body.qp_attr(self.exchange.remote.qkey),
             exchange: self.machine.exchange(),
             flags: self.flags(),
             device: body.site.device,
@@ -138,25 +140,28 @@ impl Connection {
                 Some(Event::Up | Event::End(_)) => body.linger_ms(),
                 _ => 0,
             },
-            ece_vendor: body.theirs.remote.ece.vendor,
-            ece_options: body.theirs.remote.ece.options,
-            peer_recv_mtu: body.theirs.recv_mtu,
+            ece_vendor: body.theirs.ece.vendor,
+            ece_options: body.theirs.ece.options,
+            peer_recv_mtu: self.exchange.remote.recv_mtu,
             cause: code(cause),
-            reason: if cause.is_some() { body.reason } else { 0 },
-            lanes: body.lanes.into(),
+            reason: if cause.is_some() {
+                self.exchange.reason
+            } else {
+                0
+            },
+            lanes: self.exchange.lanes.into(),
             ..Default::default()
         };
-        let [ours, theirs] = body.qpns();
-        let ours = ours.iter().filter(|_| body.ours.are_current);
+        let [ours, theirs] = self.exchange.qpns();
         let data = match event {
             None | Some(Event::End(End::Failed(_) | End::Down(_))) => &[],
-            _ => body.bulk.as_ref().map_or(&[][..], |bulk| bulk.data()),
+            _ => self.exchange.data(),
         };
         let number = |qpn: &Qpn| qpn.get();
         encode_conn(
             out,
             fields,
-            ours.map(number),
+            ours.iter().map(number),
             theirs.iter().map(number),
             data,
         )
@@ -206,12 +211,12 @@ impl Body {
         MAX_LINGER_MS.min(round_trip.0.saturating_mul(2).saturating_add(QUEUED_MS))
     }
 
-    fn qp_attr(&self) -> ib_accord_qp_attr {
+    fn qp_attr(&self, qkey: u32) -> ib_accord_qp_attr {
         let qp = &self.theirs.qp;
         ib_accord_qp_attr {
             rq_psn: self.ours.psn,
             sq_psn: qp.sq_psn,
-            qkey: self.theirs.qkey,
+            qkey,
             path_mtu: qp.path_mtu,
             timeout: qp.timeout,
             retry_cnt: qp.retry_cnt,

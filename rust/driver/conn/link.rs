@@ -1,77 +1,47 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the state machine does, done with the CM.
+//! A connection's transport: ib_cm, and the path to the peer.
 
-use super::{lowest, Body, Outgoing, Pair, Theirs};
+use super::{lowest, Body, Env, Incoming, Outgoing, Theirs};
 use crate::{
     abi::{uapi, Cause},
     counters,
-    index::Index,
     proto::{
         self,
+        cm::{Outbound, Transport},
         conn::{Resolution, Rules, SendFailed},
-        wire::{self, Names, Reason, Reject, SidrStatus},
-        Instant, Millis, Qpns,
+        wire::{self, Format, Names, Reason},
+        Millis, Qpn,
     },
     route::Stall,
     slab::Handle,
     watch,
 };
 use kernel::prelude::*;
-use rdma::{cm, Mtu, Path};
+use rdma::{cm, Gid, Mtu, Path};
 
 /// "Retry for ever".
 const DEFAULT_RNR_RETRY_COUNT: u8 = 7;
 /// The bits of a flow label that become the UDP source port. The next is XORed into the lowest.
 const UDP_PORT_BITS: u32 = 0x3fff;
-/// In the Q_Key of a SIDR_REP that refuses, which has no other use. The CM's own refusals have 0.
-const REFUSAL_MARK: u32 = 1;
-
-/// What the application has given for the message that its answer sends.
-#[derive(Default)]
-pub(super) struct Reply<'a> {
-    pub(super) data: Option<&'a [u8]>,
-    pub(super) rnr_retry_count: Option<u8>,
-    pub(super) qkey: u32,
-}
 
 /// A connection's body, for the length of one input.
 pub(crate) struct Link<'a> {
-    pub(super) now: Instant,
+    pub(super) env: Env<'a>,
+    pub(super) format: Format,
     pub(super) body: &'a mut Body,
-    pub(super) pairs: &'a Index<Pair>,
-    pub(super) ids: &'a cm::IdOwner,
-    pub(super) reply: Reply<'a>,
+    /// What the application has given with its accept.
+    pub(super) rnr_retry_count: Option<u8>,
 }
 
-impl<'a> Link<'a> {
-    pub(super) fn new(
-        now: Instant,
-        body: &'a mut Body,
-        pairs: &'a Index<Pair>,
-        ids: &'a cm::IdOwner,
-    ) -> Self {
-        Self {
-            now,
-            body,
-            pairs,
-            ids,
-            reply: Reply::default(),
-        }
-    }
-
-    fn id(&mut self) -> Result<&mut cm::Id> {
-        self.body.current.as_mut().ok_or(ENOTCONN)
-    }
-
-    fn terms(&self, (responder_resources, initiator_depth): (u8, u8)) -> cm::Terms {
+impl Link<'_> {
+    fn terms(&self, qpn: Qpn, responder_resources: u8, initiator_depth: u8) -> cm::Terms {
         let (ours, outgoing) = (&self.body.ours, self.body.outgoing.as_ref());
         let rnr_retry_count = self
-            .reply
             .rnr_retry_count
             .or_else(|| outgoing?.resources.rnr_retry_count);
         cm::Terms {
-            qpn: ours.qpn.get(),
+            qpn: qpn.get(),
             psn: ours.psn,
             responder_resources,
             initiator_depth,
@@ -82,12 +52,11 @@ impl<'a> Link<'a> {
     }
 
     fn find_path(&mut self) -> Result<Resolution, Stall> {
-        let body = &mut *self.body;
-        body.hear(Theirs::default(), Qpns::default(), &[]);
-        let (Some(outgoing), Some(bulk)) = (body.outgoing.as_deref_mut(), &mut body.bulk) else {
+        let (body, Env { now, pairs, .. }) = (&mut *self.body, self.env);
+        let Some(outgoing) = body.outgoing.as_deref_mut() else {
             return Ok(Resolution::Failed);
         };
-        (body.site, body.lanes) = (outgoing.route.source.site_now(), outgoing.lanes);
+        (body.site, body.theirs) = (outgoing.route.source.site_now(), Theirs::default());
         body.ours.begin_exchange();
         let source = outgoing.route.check_source();
         if source == Err(Cause::NoGid) {
@@ -99,66 +68,41 @@ impl<'a> Link<'a> {
         let peer = outgoing.route.peer_gid()?;
         let pair = outgoing.pair(body.identity.endpoint, peer);
         let is_other = |holder: &Handle| *holder != body.identity.handle;
-        bulk.other = match outgoing.is_port_one_peer {
-            true => pair.kin(self.pairs).find(is_other),
-            false => pair.holder(self.pairs).filter(is_other),
+        let other = match outgoing.is_port_one_peer {
+            true => pair.kin(pairs).find(is_other),
+            false => pair.holder(pairs).filter(is_other),
         };
-        if bulk.other.is_some() {
+        if let Some(other) = other {
+            body.other = other;
             return Ok(Resolution::Taken);
         }
         (body.peer_gid, body.addresses) = (Some(peer), pair.addresses);
-        let path = outgoing.route.path(self.now, peer, outgoing.class)?;
+        let path = outgoing.route.path(now, peer, outgoing.class)?;
         outgoing.path = Some(tuned(path, outgoing));
         Ok(Resolution::Ready)
     }
 
-    fn request(&mut self, echo: u64) -> Result {
+    fn request(&mut self, id: &mut cm::Id, qpn: Qpn, data: &[u8]) -> Result {
         let (serves, issues) = self.body.site.read_depths;
         let asked = self.body.outgoing.as_ref().ok_or(EINVAL)?.resources;
-        let terms = self.terms((
+        let terms = self.terms(
+            qpn,
             lowest(serves, asked.responder_resources),
             lowest(issues, asked.initiator_depth),
-        ));
-
-        let ([qpns, _], body) = (self.body.qpns(), &mut *self.body);
-        let (outgoing, format) = (
-            body.outgoing.as_deref_mut().ok_or(EINVAL)?,
-            body.identity.format,
         );
+
+        let outgoing = self.body.outgoing.as_deref_mut().ok_or(EINVAL)?;
         if core::mem::replace(&mut outgoing.has_requested, true) {
             counters::count(uapi::COUNTER_RETRIES);
         }
-        let label = flow_label(outgoing, format.rules(), terms.qpn);
-        if let (Some(path), Some(label)) = (&mut outgoing.path, label) {
+        let label = flow_label(outgoing, self.format.rules(), terms.qpn);
+        let path = outgoing.path.as_mut().ok_or(EINVAL)?;
+        if let Some(label) = label {
             path.set_flow_label(label);
         }
-        let addresses = outgoing.addresses();
-        let data = format.encode_request(&wire::Request {
-            sender: body.identity.sender,
-            key: body.key,
-            echo,
-            qpns,
-            gid: body.site.place.gid.0,
-            names: (!outgoing.is_roce()).then(|| Names {
-                to: addresses.peer.tag(),
-                from: addresses.local,
-                is_home: outgoing.is_home,
-            }),
-            ips: outgoing.route.ips(),
-            data: &outgoing.data,
-        });
-        let (data, path) = data.as_deref().zip(outgoing.path.as_ref()).ok_or(EINVAL)?;
         let (source, options) = (&outgoing.route.source.entry, outgoing.options);
-        let service_id = format.service_id(body.peer.port);
-        let id = match &mut body.current {
-            Some(id) => id,
-            none => none.insert(cm::Id::new(
-                self.ids,
-                source.port().device(),
-                body.identity.context(),
-            )?),
-        };
-        if format.is_lookup() {
+        let service_id = self.format.service_id(self.body.peer.port);
+        if self.format.is_lookup() {
             return id.send_sidr_req(&cm::SidrReq {
                 source,
                 path,
@@ -177,53 +121,6 @@ impl<'a> Link<'a> {
             cm_timeout: options.cm_timeout,
             cm_retries: options.cm_retries,
             data,
-        })
-    }
-
-    fn accept(&mut self, crossed: bool) -> Result {
-        let (body, format) = (&*self.body, self.body.identity.format);
-        let data = self
-            .reply
-            .data
-            .or(body.outgoing.as_ref().map(|it| it.data.as_slice()));
-        let data = format.encode_reply(&wire::Reply {
-            sender: body.identity.sender,
-            crossed,
-            is_home: body.ours.is_home,
-            mtu: body.theirs.qp.path_mtu * u8::from(format.is_lookup()),
-            qpns: body.qpns()[0],
-            data: data.unwrap_or(&[]),
-        });
-        let data = data.as_deref().ok_or(EINVAL)?;
-        let terms = self.terms((
-            body.theirs.qp.max_dest_rd_atomic,
-            body.theirs.qp.max_rd_atomic,
-        ));
-        if !format.is_lookup() {
-            return self.id()?.send_rep(&cm::Rep { terms, data });
-        }
-        let rep = cm::SidrRep {
-            status: SidrStatus::SUCCESS.0,
-            qpn: terms.qpn,
-            qkey: self.reply.qkey,
-            data,
-        };
-        self.id()?.send_sidr_rep(&rep)
-    }
-
-    fn reject(&mut self) -> Result {
-        let (format, sender) = (self.body.identity.format, self.body.identity.sender);
-        let data =
-            format.encode_reject(sender, Reject::Application(self.reply.data.unwrap_or(&[])));
-        let data = data.as_deref().ok_or(EINVAL)?;
-        if !format.is_lookup() {
-            return self.id()?.send_rej(Reason::CONSUMER.0, data);
-        }
-        self.id()?.send_sidr_rep(&cm::SidrRep {
-            status: SidrStatus::REJECT.0,
-            qkey: REFUSAL_MARK,
-            data,
-            ..Default::default()
         })
     }
 }
@@ -257,13 +154,21 @@ fn flow_label(outgoing: &Outgoing, rules: Rules, qpn: u32) -> Option<u32> {
     outgoing.options.flow_label.or(chosen)
 }
 
-fn sent(result: Result) -> Result<(), SendFailed> {
-    result.map_err(|_| SendFailed)
-}
+impl Transport for Link<'_> {
+    type Id = cm::Id;
+    type Request<'r> = Incoming<'r>;
+    type Rep = cm::Remote;
 
-/// Where a failure is ignored here, the id has moved on and its next event will tell, or the
-/// message is as good as lost on the wire.
-impl proto::conn::CmOps for Link<'_> {
+    fn ends(&self) -> proto::cm::Ends {
+        let body = &*self.body;
+        proto::cm::Ends {
+            local_guid: body.site.guid,
+            local_gid: body.site.place.gid.0,
+            peer_gid: body.peer_gid.unwrap_or_default().0,
+            peer_port: body.peer.port,
+        }
+    }
+
     fn resolve(&mut self) -> Resolution {
         self.find_path().unwrap_or_else(|stall| {
             let resolution;
@@ -281,48 +186,120 @@ impl proto::conn::CmOps for Link<'_> {
         }
     }
 
-    fn send_req(&mut self, echo: u64) -> Result<(), SendFailed> {
-        sent(self.request(echo))
+    fn lower_mtu(&mut self) -> bool {
+        let outgoing = self.body.outgoing.as_deref_mut();
+        outgoing.is_some_and(Outgoing::lower_mtu)
     }
 
-    fn send_rep(&mut self, crossed: bool) -> Result<(), SendFailed> {
-        sent(self.accept(crossed))
+    fn merge_addresses(&mut self) -> bool {
+        let (pair, handle) = (self.body.pair(), self.body.identity.handle);
+        let has_kin = pair.is_some_and(|it| it.kin(self.env.pairs).any(|other| other != handle));
+        let outgoing = self.body.outgoing.as_deref_mut().filter(|_| has_kin);
+        outgoing.map(|it| it.is_port_one_peer = true).is_some()
     }
 
-    fn send_rtu(&mut self) -> Result<(), SendFailed> {
-        let data = self
-            .body
-            .identity
-            .format
-            .encode_bare(self.body.identity.sender);
-        sent(self.id().and_then(|id| id.send_rtu(&data)))
+    fn lanes(&self) -> Option<u8> {
+        self.body.outgoing.as_ref().map(|it| it.lanes)
     }
 
-    fn send_rej(&mut self) {
-        let _ = self.reject();
+    fn request_header(&self) -> Option<wire::Request<'_>> {
+        let outgoing = self.body.outgoing.as_deref()?;
+        let addresses = outgoing.addresses();
+        Some(wire::Request {
+            key: self.body.key,
+            gid: self.body.site.place.gid.0,
+            names: (!outgoing.is_roce()).then(|| Names {
+                to: addresses.peer.tag(),
+                from: addresses.local,
+                is_home: outgoing.is_home,
+            }),
+            ips: outgoing.route.ips(),
+            data: &outgoing.data,
+            ..Default::default()
+        })
     }
 
-    fn send_dreq(&mut self) -> Result<(), SendFailed> {
-        sent(self.id().and_then(cm::Id::send_dreq))
+    fn reply_header(&self) -> wire::Reply<'_> {
+        wire::Reply {
+            is_home: self.body.ours.is_home,
+            mtu: self.body.theirs.qp.path_mtu,
+            data: self.body.outgoing.as_ref().map_or(&[], |it| &it.data),
+            ..Default::default()
+        }
     }
 
-    fn prepare_mra(&mut self) {
-        let _ = self.id().and_then(cm::Id::prepare_mra);
+    fn create_id(&mut self) -> Result<cm::Id, SendFailed> {
+        let source = &self.body.outgoing.as_ref().ok_or(SendFailed)?.route.source;
+        let (device, context) = (source.entry.port().device(), self.body.identity.context());
+        cm::Id::new(self.env.ids, device, context).map_err(|_| SendFailed)
     }
 
-    fn notify(&mut self) {
-        let _ = self.id().and_then(cm::Id::notify);
+    fn destroy_id(&mut self, _: cm::Id) {}
+
+    fn send(&mut self, id: &mut cm::Id, message: Outbound<'_>) -> Result<(), SendFailed> {
+        let sent = match message {
+            Outbound::Req { qpn, data } => self.request(id, qpn, data),
+            Outbound::Rep { qpn, data } => {
+                let qp = &self.body.theirs.qp;
+                let terms = self.terms(qpn, qp.max_dest_rd_atomic, qp.max_rd_atomic);
+                id.send_rep(&cm::Rep { terms, data })
+            }
+            Outbound::SidrRep {
+                status,
+                qpn,
+                qkey,
+                data,
+            } => id.send_sidr_rep(&cm::SidrRep {
+                status: status.0,
+                qpn: qpn.get(),
+                qkey,
+                data,
+            }),
+            Outbound::Rtu(data) => id.send_rtu(data),
+            Outbound::Rej(data) => id.send_rej(Reason::CONSUMER.0, data),
+            Outbound::Dreq => id.send_dreq(),
+            Outbound::Drep => id.send_drep(),
+            Outbound::Mra => id.prepare_mra(),
+            Outbound::Established => id.notify(),
+        };
+        sent.map_err(|_| SendFailed)
     }
 
-    fn park(&mut self) {
-        self.body.parked = self.body.current.take();
+    fn keep(&mut self, incoming: Incoming<'_>) -> cm::Id {
+        let (body, arrival) = (&mut *self.body, incoming.arrival);
+        (body.site, body.peer_gid) = (arrival.site, Some(Gid(arrival.req.gid)));
+        (body.addresses, body.theirs) = (arrival.addresses, arrival.theirs);
+        body.ours.is_home = arrival.is_home;
+        body.ours.begin_exchange();
+        body.limit_qp();
+        incoming
+            .request
+            .keep(incoming.space, body.identity.context())
     }
 
-    fn release(&mut self) {
-        self.body.current = None;
+    fn refuse(&mut self, incoming: Incoming<'_>, data: &[u8]) {
+        incoming.refuse(Reason::CONSUMER, data);
     }
 
-    fn release_parked(&mut self) {
-        self.body.parked = None;
+    fn take_reply(&mut self, id: &cm::Id, rep: Option<cm::Remote>, mtu: u8) -> Option<Millis> {
+        let outgoing = self.body.outgoing.as_deref()?;
+        let qp = match (rep, &outgoing.path) {
+            (Some(_), _) => id.qp_attr().ok()?,
+            (None, Some(path)) => cm::QpAttr {
+                address: path.address(&outgoing.route.source.entry).ok()?,
+                path_mtu: path
+                    .mtu_code()
+                    .min(Mtu::from_code(mtu).map_or(u8::MAX, Mtu::code)),
+                ..Default::default()
+            },
+            (None, None) => return None,
+        };
+        let options = outgoing.options;
+        self.body.theirs = Theirs::new(rep.unwrap_or_default(), qp);
+        self.body.limit_qp();
+        let timeout = Millis::from_cm_timeout(options.cm_timeout).0;
+        Some(Millis(
+            timeout.saturating_mul(options.cm_retries.into()) / 2,
+        ))
     }
 }

@@ -6,10 +6,10 @@ use super::{Addresses, Pair};
 use crate::{
     abi::{
         request::{Connect, Options, Resources},
-        uapi, Addr, Cause,
+        Addr, Cause,
     },
     errno::no_memory,
-    proto::{conn::Call, Instant, Millis, Qpn, Qpns},
+    proto::{conn::Call, Instant, Millis},
     route::Route,
     slab::Handle,
 };
@@ -103,13 +103,9 @@ impl Outgoing {
     }
 }
 
-/// Our QPs.
+/// What we say of our QPs, besides their numbers.
 #[derive(Default)]
 pub(super) struct Ours {
-    /// The first lane of the last that the application named.
-    pub(super) qpn: Qpn,
-    /// Whether that was in the current exchange. If not, they are spent.
-    pub(super) are_current: bool,
     pub(super) srq: bool,
     /// For a reply: whether a call to our GID would reach our namespace.
     pub(super) is_home: bool,
@@ -120,63 +116,21 @@ pub(super) struct Ours {
 
 impl Ours {
     pub(super) fn begin_exchange(&mut self) {
-        self.are_current = false;
         self.psn = kext::random() as u32 & 0xff_ffff;
     }
 }
 
-/// What the peer has said in the current exchange, apart from its [`Bulk`].
+/// What the peer has said of its QPs in the current exchange, besides their numbers.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Theirs {
-    pub(crate) remote: cm::Remote,
-    pub(crate) recv_mtu: u32,
-    pub(crate) qkey: u32,
-    /// Whether a call to its GID would reach its namespace.
-    pub(crate) is_home: bool,
-    /// Whether its CM has asked for time, because its program has not answered yet.
-    pub(crate) has_sent_mra: bool,
+    pub(super) srq: bool,
+    pub(super) ece: cm::Ece,
     /// What follows for our QP.
-    pub(crate) qp: cm::QpAttr,
+    pub(super) qp: cm::QpAttr,
 }
 
 impl Theirs {
-    pub(super) fn qpn(&self) -> Qpn {
-        Qpn::new(self.remote.qpn)
-    }
-}
-
-/// The large parts of an exchange. A connection of one lane frees them once `UP` has been read.
-pub(super) struct Bulk {
-    pub(super) ours: Qpns,
-    pub(super) theirs: Qpns,
-    /// The connection that turned out to hold the pair.
-    pub(super) other: Option<Handle>,
-    data: [u8; uapi::MAX_DATA],
-    data_len: u8,
-}
-
-impl Bulk {
-    pub(super) fn new() -> Result<KBox<Self>, Cause> {
-        let bulk = Self {
-            ours: Qpns::default(),
-            theirs: Qpns::default(),
-            other: None,
-            data: [0; uapi::MAX_DATA],
-            data_len: 0,
-        };
-        KBox::new(bulk, GFP_KERNEL_ACCOUNT).map_err(no_memory)
-    }
-
-    /// No message has room for more than is kept.
-    pub(super) fn set_data(&mut self, data: &[u8]) {
-        self.data
-            .iter_mut()
-            .zip(data)
-            .for_each(|(kept, byte)| *kept = *byte);
-        self.data_len = data.len().min(uapi::MAX_DATA) as u8;
-    }
-
-    pub(super) fn data(&self) -> &[u8] {
-        self.data.get(..self.data_len.into()).unwrap_or(&[])
+    pub(crate) fn new(cm::Remote { srq, ece, .. }: cm::Remote, qp: cm::QpAttr) -> Self {
+        Self { srq, ece, qp }
     }
 }

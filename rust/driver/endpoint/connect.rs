@@ -4,7 +4,11 @@
 
 use super::check_addr;
 use crate::{
-    abi::{request::Connect, uapi::*, Cause, Error, Host},
+    abi::{
+        request::Connect,
+        uapi::{ATTR_DATA, *},
+        Cause, Error, Host,
+    },
     conn::Outgoing,
     errno::no_memory,
     proto::{

@@ -14,8 +14,7 @@ use crate::{
     source::Source,
     CORE,
 };
-use kernel::prelude::*;
-use kernel::sync::aref::ARef;
+use kernel::{prelude::*, sync::aref::ARef};
 use kext::net::NetDevice;
 use rdma::{Address, Gid, GroupRecord, JoinState, Membership, Mtu};
 

@@ -7,8 +7,7 @@ use crate::{
     source::is_link_local,
 };
 use core::net::IpAddr;
-use kernel::prelude::*;
-use kernel::sync::aref::ARef;
+use kernel::{prelude::*, sync::aref::ARef};
 use kext::net::{HardwareAddress, Namespace, NetDevice, Route};
 
 /// The way out of the host, in numbers that hold no reference.

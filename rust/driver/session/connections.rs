@@ -5,13 +5,9 @@
 use super::State;
 use crate::{
     abi::{request::Answer, Cause, Error},
-    conn::{Connection, Identity, Link, Outgoing, Pair, Parts},
-    incoming::Arrival,
+    conn::{Cm, Connection, Env, Identity, Outgoing, Pair, Parts},
     object::Object,
-    proto::{
-        wire::{Digest, Reason},
-        Conn, Instant, Millis,
-    },
+    proto::{wire::Digest, Conn, Instant, Millis},
     route::{Ends, Route},
     slab::Handle,
 };
@@ -42,26 +38,24 @@ impl State {
     }
 
     /// Adds a connection, which the caller must then settle.
-    fn add_conn(
+    pub(super) fn add_conn(
         &mut self,
         endpoint: Handle,
         make: impl FnOnce(Identity, Parts) -> Connection,
     ) -> Result<Handle, Cause> {
         self.objects.check_room()?;
-        let parts = Parts::new()?;
         let owner = self
             .objects
             .endpoints
             .get_mut(endpoint)
             .ok_or(Cause::BadHandle)?;
+        let parts = Parts::new(owner.format, owner.sender)?;
         let handle = self.objects.conns.insert(|handle| {
             let identity = Identity {
                 handle,
                 session: self.reporter.token,
                 endpoint,
                 namespace: owner.namespace().into(),
-                format: owner.format,
-                sender: owner.sender,
             };
             make(identity, parts)
         })?;
@@ -70,7 +64,11 @@ impl State {
     }
 
     /// The connection that has `pair`, or else the first of its kin that `also` takes.
-    fn holder(&self, pair: Pair, also: Option<fn(&Connection) -> bool>) -> Option<Handle> {
+    pub(super) fn holder(
+        &self,
+        pair: Pair,
+        also: Option<fn(&Connection) -> bool>,
+    ) -> Option<Handle> {
         pair.holder(&self.pairs).or_else(|| {
             let (also, mut kin) = (also?, pair.kin(&self.pairs));
             kin.find(|&handle| self.objects.conns.get(handle).is_some_and(also))
@@ -113,7 +111,7 @@ impl State {
     fn command<R>(
         &mut self,
         handle: Handle,
-        f: impl FnOnce(&mut Conn, &mut Link<'_>) -> R,
+        f: impl FnOnce(&mut Connection, Env<'_>) -> R,
     ) -> Result<R, Cause> {
         let known = self
             .objects
@@ -121,7 +119,7 @@ impl State {
             .get(handle)
             .is_some_and(|conn| conn.machine().is_known());
         known
-            .then(|| self.drive(handle, f))
+            .then(|| self.input(handle, f))
             .flatten()
             .ok_or(Cause::BadHandle)
     }
@@ -133,83 +131,52 @@ impl State {
         exchange: u32,
         answer: &Answer,
     ) -> Result<(), Error> {
-        self.command(handle, |conn, link| link.answer(conn, exchange, answer))?
+        self.command(handle, |conn, env| conn.answer(env, exchange, answer))?
     }
 
     pub(crate) fn notify(&mut self, handle: Handle) -> Result<(), Cause> {
-        self.command(handle, |conn, link| conn.notify(link))
+        self.command(handle, |conn, env| {
+            let (conn, mut cm) = conn.parts(env);
+            conn.notify(&mut cm)
+        })
     }
 
     pub(crate) fn close(&mut self, handle: Handle) -> Result<(), Cause> {
-        self.command(handle, |conn, link| conn.close(link))
+        self.command(handle, |conn, env| {
+            let (conn, mut cm) = conn.parts(env);
+            conn.close(&mut cm)
+        })
     }
 
     /// Takes an event of a CM id that belongs, or once belonged, to the connection in `slot`.
     pub(crate) fn receive(&mut self, slot: u32, source: cm::Source, event: cm::Event<'_>) {
         if let Some(handle) = self.objects.conns.handle_at(slot) {
-            self.drive(handle, |conn, link| link.receive(conn, source, event));
-        }
-    }
-
-    /// Takes a request: for the connection that holds its pair, or else for the listener.
-    pub(crate) fn request(
-        &mut self,
-        endpoint: Handle,
-        arrival: &Arrival<'_>,
-        request: cm::Request<'_>,
-    ) {
-        let Some(it) = self.objects.endpoints.get(endpoint) else {
-            return arrival.refuse(request, Reason::INVALID_SERVICE_ID);
-        };
-        let Ok(space) = cm::IdSpace::new(&self.ids) else {
-            return arrival.refuse(request, Reason::NO_RESOURCES);
-        };
-        let (backlog, deadline) = (it.backlog, self.now.after(it.request_deadline));
-        let sender = it.sender;
-
-        let mut unclaimed = Some((request, space));
-        let is_from_gid = arrival.theirs.is_home;
-        let pair = arrival.pair(endpoint);
-        if let Some(holder) = self.holder(pair, is_from_gid.then_some(Connection::is_calling_gid)) {
-            unclaimed = unclaimed.and_then(|(request, space)| {
-                self.drive(holder, |conn, link| {
-                    link.judge(conn, arrival, request, space)
-                })?
-            });
-        }
-        let Some((request, space)) = unclaimed else {
-            return;
-        };
-        if backlog == 0 {
-            return arrival.refuse_as(sender, request, Reason::INVALID_SERVICE_ID);
-        }
-
-        let now = self.now;
-        let make = |identity, parts| Connection::requested(now, identity, parts, arrival, deadline);
-        let has_room = self
-            .objects
-            .endpoints
-            .get(endpoint)
-            .is_some_and(|it| it.waiting < backlog);
-        match has_room.then(|| self.add_conn(endpoint, make)) {
-            Some(Ok(handle)) => {
-                self.drive(handle, |_, link| link.adopt(arrival, request, space));
-            }
-            _ => arrival.refuse(request, Reason::NO_RESOURCES),
+            self.input(handle, |conn, env| conn.receive(env, source, event));
         }
     }
 
     /// Gives a connection an input. Every change to a connection goes through here.
-    pub(super) fn drive<R>(
+    pub(super) fn input<R>(
         &mut self,
         handle: Handle,
-        f: impl FnOnce(&mut Conn, &mut Link<'_>) -> R,
+        f: impl FnOnce(&mut Connection, Env<'_>) -> R,
     ) -> Option<R> {
-        let conn = self.objects.conns.get_mut(handle)?;
-        let (machine, mut link) = conn.parts(self.now, &self.pairs, &self.ids);
-        let result = f(machine, &mut link);
+        let env = Env {
+            now: self.now,
+            pairs: &self.pairs,
+            ids: &self.ids,
+        };
+        let result = f(self.objects.conns.get_mut(handle)?, env);
         self.settle(handle);
         Some(result)
+    }
+
+    /// The same for an input that goes straight to the state machine.
+    pub(super) fn drive(&mut self, handle: Handle, f: impl FnOnce(&mut Conn, &mut Cm<'_>)) {
+        self.input(handle, |conn, env| {
+            let (machine, mut cm) = conn.parts(env);
+            f(machine, &mut cm);
+        });
     }
 
     /// Does what is due for a connection.
@@ -218,8 +185,13 @@ impl State {
             return;
         };
         self.reporter.note(handle, conn);
-        let (machine, mut link) = conn.parts(self.now, &self.pairs, &self.ids);
-        machine.expire(self.now, &mut link);
+        let env = Env {
+            now: self.now,
+            pairs: &self.pairs,
+            ids: &self.ids,
+        };
+        let (machine, mut cm) = conn.parts(env);
+        machine.expire(self.now, &mut cm);
         let merge = conn.take_merge();
         conn.take_stock(self.now);
         self.reindex(handle);
@@ -242,7 +214,7 @@ impl State {
         let pair = conn.pair();
         self.pairs.set(&mut conn.entries.pair, pair, handle);
         let (backlogged, finished) = (conn.machine().is_backlogged(), conn.machine().is_finished());
-        let was_backlogged = core::mem::replace(&mut conn.entries.backlogged, backlogged);
+        let was_backlogged = core::mem::replace(&mut conn.is_backlogged, backlogged);
         if let Some(endpoint) = self.objects.endpoints.get_mut(conn.endpoint()) {
             endpoint.waiting = endpoint.waiting + u32::from(backlogged) - u32::from(was_backlogged);
             endpoint.conns -= u32::from(finished);
