@@ -8,9 +8,10 @@ obj-m += ib_accord.o
 $(call rust-bindings, ib_accord, accord_bindings, rust/bindings, accord_)
 $(call rust-crate, ib_accord, kext, rust/kext, accord_bindings)
 $(call rust-crate, ib_accord, rdma, rust/rdma, accord_bindings kext)
-$(call rust-crate, ib_accord, accord_abi, rust/abi)
 $(call rust-crate, ib_accord, accord_proto, rust/proto)
-$(call rust-crate, ib_accord, ib_accord, rust/driver, kext rdma accord_abi accord_proto)
+$(call rust-crate, ib_accord, accord_api, rust/api, accord_proto)
+$(call rust-crate, ib_accord, accord_abi, rust/abi, accord_api accord_proto)
+$(call rust-crate, ib_accord, ib_accord, rust/driver, kext rdma accord_abi accord_api accord_proto)
 
 # The simulator is for tests, and is built only on request.
 ifeq ($(IBDEVSIM),1)

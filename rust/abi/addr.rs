@@ -1,39 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Addresses.
+//! Addresses, as `struct ib_accord_addr` has them.
 
-use crate::{uapi, Cause};
+use crate::uapi;
+use accord_api::{Addr, Cause, Host};
 use core::net::{IpAddr, Ipv6Addr};
-
-/// An address without its port.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
-pub enum Host {
-    /// The wildcard.
-    Any,
-    /// An IP address.
-    Ip {
-        /// Never an IPv4-mapped one, once decoded.
-        addr: IpAddr,
-        /// The index of an interface, or 0.
-        zone: u32,
-    },
-    /// An InfiniBand port.
-    Gid {
-        /// In network byte order.
-        gid: [u8; 16],
-        /// The partition; 0 is the default one.
-        pkey: u16,
-    },
-}
-
-/// An address and a port.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
-pub struct Addr {
-    /// The address.
-    pub host: Host,
-    /// A 16-bit port, or a UD QPN in the RFC 4755 profiles.
-    pub port: u32,
-}
 
 impl TryFrom<uapi::ib_accord_addr> for Addr {
     type Error = Cause;

@@ -2,15 +2,18 @@
 
 //! One call of a batch: its attributes, and its results.
 
-use crate::{
-    uapi::{self, ib_accord_attr, ib_accord_call},
-    Cause, Error,
-};
+use crate::uapi::{self, ib_accord_attr, ib_accord_call};
+use accord_api::{Cause, Handle};
 use core::ops::RangeInclusive;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// What an element is padded with, up to the longest stride.
 const PADDING: [u8; 1024] = [0; 1024];
+/// The room that a caller may give each element of an output array.
+pub(crate) const STRIDE: RangeInclusive<usize> = 1..=PADDING.len();
+
+/// The failure of a call. Its argument is the id of an attribute, or 0.
+pub type Error = accord_api::Error<u16>;
 
 /// An access outside the caller's memory.
 #[derive(Clone, Copy, Debug)]
@@ -64,14 +67,14 @@ impl<'a, M: Memory> Call<'a, M> {
         match outcome {
             Ok(0) => return Ok(()),
             Ok(handle) => self.raw.result = handle,
-            Err(error) => (self.raw.cause, self.raw.bad_attr) = (error.cause as u16, error.attr),
+            Err(error) => (self.raw.cause, self.raw.bad_attr) = (error.cause as u16, error.arg),
         }
         self.memory.write(self.address, self.raw.as_bytes())
     }
 
     /// What the method acts on.
-    pub fn handle(&self) -> u64 {
-        self.raw.handle
+    pub fn handle(&self) -> Handle {
+        Handle(self.raw.handle)
     }
 
     pub(crate) fn method(&self) -> (u16, u16) {
@@ -126,20 +129,6 @@ impl<'a, M: Memory> Call<'a, M> {
         }
     }
 
-    /// `ATTR_FLAGS`, of a method that knows those in `known`.
-    pub(crate) fn flags(&self, known: u32) -> Result<u32, Error> {
-        let flags = self.number(uapi::ATTR_FLAGS, 0..=u64::MAX)?.unwrap_or(0);
-        if flags & !u64::from(known) != 0 {
-            return Err(Cause::Reserved.at(uapi::ATTR_FLAGS));
-        }
-        Ok(flags as u32)
-    }
-
-    /// Whether `ATTR_FLAGS` has `flag`, the only one that the method knows.
-    pub(crate) fn flag(&self, flag: u32) -> Result<bool, Error> {
-        Ok(self.flags(flag)? != 0)
-    }
-
     /// Copies a buffer, if it was given, to the start of `room`, and returns its length.
     pub(crate) fn bytes(
         &self,
@@ -179,13 +168,7 @@ impl<'a, M: Memory> Call<'a, M> {
             .map_err(|Fault| Cause::BadPointer.at(id))
     }
 
-    /// Shows, before the method has any effect, that [`Self::set_number`] can write.
-    pub(crate) fn prepare_number(&self, id: u16) -> Result<(), Error> {
-        self.number(id, 0..=u64::MAX)?;
-        self.prepare_output(id)
-    }
-
-    /// Clears the mark that an earlier use of the attribute may have left.
+    /// Clears the mark that an earlier use may have left, which shows that it can be written.
     pub(crate) fn prepare_output(&self, id: u16) -> Result<(), Error> {
         self.update(id, |_| ())
     }
@@ -203,11 +186,6 @@ impl<'a, M: Memory> Call<'a, M> {
         self.find(id).map(|(_, attr)| attr.len as usize)
     }
 
-    /// The room for each element of an output array, if it was given.
-    pub(crate) fn stride(&self, id: u16) -> Result<Option<usize>, Error> {
-        self.number(id, 1..=PADDING.len())
-    }
-
     /// Fills an output buffer, if the caller gave one, or else tells the length needed.
     pub fn set_bytes(&self, id: u16, bytes: &[u8]) -> Result<(), Error> {
         self.fill(id, bytes.len(), |start| self.memory.write(start, bytes))
@@ -218,7 +196,7 @@ impl<'a, M: Memory> Call<'a, M> {
     where
         T: IntoBytes + Immutable,
     {
-        let stride = self.stride(stride_id)?;
+        let stride = self.number(stride_id, STRIDE)?;
         let Some(stride) = stride.filter(|&stride| stride != size_of::<T>()) else {
             return self.set_bytes(id, elements.as_bytes());
         };

@@ -3,7 +3,7 @@
 //! The stream that `read` gives.
 
 use crate::uapi::{self, ib_accord_conn_event, ib_accord_event};
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use zerocopy::{FromBytes, IntoBytes};
 
 const QPNS_OFFSET: usize = size_of::<ib_accord_conn_event>();
 const QPN: usize = size_of::<u32>();
@@ -39,22 +39,6 @@ pub fn encode_conn(
     put_qpns(their_room, theirs);
     rest.get_mut(..data.len())?.copy_from_slice(data);
     Some(length)
-}
-
-/// The header of an event that is one `T`, with nothing after it.
-pub fn header<T>(object: u16, type_: u16, handle: u64) -> ib_accord_event {
-    const { assert!(size_of::<T>() % 8 == 0 && size_of::<T>() <= uapi::MAX_EVENT) };
-    ib_accord_event {
-        object,
-        type_,
-        length: size_of::<T>() as u32,
-        handle,
-    }
-}
-
-/// Writes such an event at the start of `out`, and returns its length, if it fits.
-pub fn encode<T: IntoBytes + Immutable>(out: &mut [u8], event: &T) -> Option<usize> {
-    event.write_to_prefix(out).ok().map(|()| size_of::<T>())
 }
 
 fn put_qpns(room: &mut [u8], qpns: impl IntoIterator<Item = u32>) {

@@ -8,14 +8,15 @@
 #![forbid(unsafe_code)]
 
 mod addr;
+mod attr;
 mod call;
-mod cause;
+mod encode;
 mod errno;
 pub mod event;
-pub mod request;
+mod method;
 pub mod uapi;
 
-pub use addr::{Addr, Host};
-pub use call::{Call, Fault, Memory};
-pub use cause::{Cause, Error};
-pub use request::Request;
+pub use accord_api::{request, Addr, Cause, Handle, Host};
+pub use call::{Call, Error, Fault, Memory};
+pub use encode::{encode_event, encode_info};
+pub use method::{blame, Request, Sources};

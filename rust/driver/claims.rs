@@ -9,7 +9,7 @@ mod interface;
 mod listener;
 
 use crate::{
-    abi::Cause,
+    api::{Cause, IpoibFlags},
     errno::no_memory,
     proto::{Instant, Terms},
     watch, CORE,
@@ -65,8 +65,7 @@ impl Stake {
 pub(crate) struct Claim(KBox<Stake>);
 
 impl Claim {
-    /// An `enum ib_accord_ipoib_flags`.
-    pub(crate) fn flags(&self) -> u32 {
+    pub(crate) fn flags(&self) -> IpoibFlags {
         self.0.status.flags()
     }
 

@@ -17,7 +17,7 @@ pub(crate) use review::{Finding, Footing};
 pub(crate) use sides::{Outgoing, Theirs};
 
 use crate::{
-    abi::{uapi, Addr, Cause},
+    api::{Addr, Cause, Counter, Handle},
     counters::{self, Counted},
     errno::no_memory,
     index::{Entry, Index},
@@ -29,7 +29,6 @@ use crate::{
         wire::{Digest, Format, Sender},
         Conn, Instant,
     },
-    slab::Handle,
     source::Site,
 };
 use kernel::{prelude::*, sync::aref::ARef};
@@ -182,7 +181,7 @@ pub(crate) struct Connection {
     /// Whether its endpoint counts it as waiting.
     pub(crate) is_backlogged: bool,
     tallied: Tallied,
-    _counted: Counted<{ uapi::COUNTER_CONNS }>,
+    _counted: Counted<{ Counter::Conns as usize }>,
 }
 
 // The next size of slab would double what a connection costs.
@@ -313,9 +312,9 @@ impl Connection {
         );
         if came_up && self.tallied == Tallied::Nothing {
             (self.tallied, self.body.outgoing) = (Tallied::Up, None);
-            counters::count(uapi::COUNTER_ESTABLISHED);
+            counters::count(Counter::Established);
             if self.machine.has_crossed() {
-                counters::count(uapi::COUNTER_CROSSINGS);
+                counters::count(Counter::Crossings);
             }
         }
         let State::Ended(end) = state else {
@@ -324,9 +323,9 @@ impl Connection {
         if core::mem::replace(&mut self.tallied, Tallied::End) != Tallied::End {
             self.body.outgoing = None;
             match end {
-                End::Rejected(_) => counters::count(uapi::COUNTER_REJECTS),
+                End::Rejected(_) => counters::count(Counter::Rejects),
                 End::Failed(_) if now >= self.machine.deadline() => {
-                    counters::count(uapi::COUNTER_TIMEOUTS)
+                    counters::count(Counter::Timeouts)
                 }
                 _ => (),
             }

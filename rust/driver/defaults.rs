@@ -3,7 +3,7 @@
 //! rdma_cm's defaults for a device's RoCE ports. Reading them is slow, so calls share a reading.
 
 use crate::{
-    abi::Cause,
+    api::Cause,
     errno::no_memory,
     proto::{Instant, Millis},
 };

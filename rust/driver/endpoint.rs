@@ -6,25 +6,22 @@ mod connect;
 mod event;
 
 pub(crate) use connect::connect;
-pub(crate) use event::profile_of;
 
 use crate::{
-    abi::{
-        request::{Bind, Profile},
-        uapi::{self, *},
-        Addr, Cause, Error, Host,
+    api::{
+        request::{Bind, Listen},
+        Addr, Arg, Cause, Counter, Error, Handle, Host,
     },
     counters::Counted,
     object::{Notice, Standing},
     ports::{Config, Key},
     proto::{
         conn::Rules,
-        wire::{Format, Sender},
+        wire::{Format, PortSpace, Sender},
         Millis,
     },
     route::outlast_failover,
     session::Session,
-    slab::Handle,
     source::{wild, Site, Source},
     Core,
 };
@@ -38,7 +35,7 @@ const FIRST_UD_QPN: u32 = 2;
 pub(crate) struct Endpoint {
     pub(crate) format: Format,
     pub(crate) sender: Sender,
-    key: Key,
+    pub(crate) key: Key,
     namespace: ARef<Namespace>,
     host: Host,
     /// Where `host` was last seen, unless it is the wildcard.
@@ -53,30 +50,12 @@ pub(crate) struct Endpoint {
     pub(crate) request_deadline: Millis,
     /// How many connections name it.
     pub(crate) conns: u32,
-    _counted: Counted<{ uapi::COUNTER_ENDPOINTS }>,
+    _counted: Counted<{ Counter::Endpoints as usize }>,
 }
 
 /// Whether an endpoint needs the peers' requests even if it does not listen, to settle crossings.
 fn arbitrates(format: Format) -> bool {
     matches!(format.rules(), Rules::Paired | Rules::Rfc4755)
-}
-
-fn format_of(bind: &Bind) -> Result<Format, Error> {
-    let format = match (bind.profile, bind.datagram) {
-        (Profile::Native, false) => Format::Native,
-        (Profile::Native, true) => Format::NativeLookup,
-        (Profile::RdmaCm, false) => Format::RdmaCm,
-        (Profile::RdmaCm, true) => Format::RdmaCmLookup,
-        (Profile::Rfc4755, false) => Format::Rfc4755,
-        (Profile::Rfc4755Linux, false) => Format::Rfc4755Linux,
-        (Profile::Rfc4755 | Profile::Rfc4755Linux, true) => {
-            return Err(Cause::NotInProfile.at(ATTR_FLAGS));
-        }
-    };
-    if bind.recv_mtu.is_some() && format.rules() != Rules::Rfc4755 {
-        return Err(Cause::NotInProfile.at(ATTR_RECV_MTU));
-    }
-    Ok(format)
 }
 
 /// Checks an address against the profile. `lowest` is the lowest port, where ports are not QPNs.
@@ -96,10 +75,10 @@ fn check_addr(format: Format, addr: Addr, lowest: u32) -> Result<(), Cause> {
 }
 
 fn may_bind(namespace: &Namespace, format: Format, port: u32) -> bool {
-    match format {
+    match format.ports() {
         // These Service IDs are the kernel's own, on devices that namespaces may share.
-        Format::Rfc4755Linux => may_bind_anything(),
-        Format::Rfc4755 => true,
+        PortSpace::KernelQpn => may_bind_anything(),
+        PortSpace::Qpn => true,
         _ => port == 0 || namespace.may_bind(port as u16),
     }
 }
@@ -107,12 +86,15 @@ fn may_bind(namespace: &Namespace, format: Format, port: u32) -> bool {
 /// Returns the endpoint and its port.
 #[inline(never)]
 pub(crate) fn bind(core: &Core, session: &Session, bind: &Bind) -> Result<(Handle, u32), Error> {
-    let format = format_of(bind)?;
+    let format = bind.format;
+    if bind.recv_mtu.is_some() && format.rules() != Rules::Rfc4755 {
+        return Err(Cause::NotInProfile.at(Arg::RecvMtu));
+    }
     let namespace = Namespace::current().ok_or(Cause::NotLocal)?;
     let (host, port) = (wild(bind.local.host), bind.local.port);
     let local = |cause: Cause| match cause {
         Cause::NoMemory => cause.into(),
-        _ => cause.at(ATTR_LOCAL),
+        _ => cause.at(Arg::Local),
     };
     check_addr(format, bind.local, 0).map_err(local)?;
     if !may_bind(&namespace, format, bind.local.port) {
@@ -159,8 +141,10 @@ pub(crate) fn listen(
     core: &Core,
     session: &Session,
     handle: Handle,
-    backlog: u32,
-    deadline: Millis,
+    Listen {
+        backlog,
+        deadline_ms,
+    }: Listen,
 ) -> Result<(), Cause> {
     let mut config = core.ports.configure(&core.hcas);
     let (key, format, is_unprivileged) = session.with(|state| {
@@ -174,7 +158,7 @@ pub(crate) fn listen(
     config.want_requests(&key, backlog > 0 || arbitrates(format))?;
     session.with(|state| {
         let endpoint = state.endpoint(handle)?;
-        (endpoint.backlog, endpoint.request_deadline) = (backlog, deadline);
+        (endpoint.backlog, endpoint.request_deadline) = (backlog, Millis(deadline_ms));
         state.refresh(handle);
         Ok(())
     })
@@ -182,12 +166,7 @@ pub(crate) fn listen(
 
 pub(crate) fn destroy(core: &Core, session: &Session, handle: Handle) -> Result<(), Cause> {
     let mut config = core.ports.configure(&core.hcas);
-    let endpoint = session.with(|state| state.remove_endpoint(handle))?;
-    config.unbind(&endpoint.key);
+    let key = session.with(|state| state.remove_endpoint(handle))?;
+    config.unbind(&key);
     Ok(())
-}
-
-/// Frees the port of an endpoint whose session has let it go.
-pub(crate) fn release(core: &Core, endpoint: &Endpoint) {
-    core.ports.configure(&core.hcas).unbind(&endpoint.key);
 }

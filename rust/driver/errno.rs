@@ -1,13 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The errno of each cause.
+//! Failures to allocate.
 
-use crate::abi::Cause;
-use kernel::error::Error;
-
-pub(crate) fn of(cause: Cause) -> Error {
-    crate::abi::errno!(cause, kernel::error::code)
-}
+use crate::api::Cause;
 
 /// For `map_err`, on what can fail only for lack of memory.
 pub(crate) fn no_memory<E>(_: E) -> Cause {

@@ -3,14 +3,15 @@
 //! The file operations of `/dev/infiniband/accord`.
 
 use crate::{
-    abi::{self, event, uapi, Call, Cause, Fault, Memory, Request},
+    abi::{self, event, uapi, Call, Fault, Memory, Request},
+    api::{self, event::Event, request::Join, Cause, Counter, Handle, Info, Owner},
     counters::Counted,
-    endpoint, errno, group,
-    proto::Millis,
+    endpoint,
+    errno::no_memory,
+    group,
     query::query,
     resolution,
     session::Session,
-    slab::Handle,
     users::Account,
     Core,
 };
@@ -67,7 +68,7 @@ pub(crate) struct File {
     account: Arc<Account>,
     #[pin]
     staging: Mutex<Staging>,
-    _counted: Counted<{ uapi::COUNTER_FILES }>,
+    _counted: Counted<{ Counter::Files as usize }>,
 }
 
 impl File {
@@ -88,53 +89,46 @@ impl File {
     ///
     /// The larger methods are never inlined, or their frames would add up to a third of the stack.
     fn run(&self, call: &mut Call<'_, User>) -> Result<u64, abi::Error> {
-        let (core, session, handle) = (&*self.core, &*self.session, Handle(call.handle()));
+        let (core, session, handle) = (&*self.core, &*self.session, call.handle());
         // Outputs have been found writable. If another thread has unmapped them since, the
         // object stays, as it would had the thread been a moment later.
-        let (made, output, value) = match Request::decode(call)? {
+        let mut request = Request::decode(call)?;
+        let give = |id, (made, value): (Handle, u32)| {
+            let _ = call.set_number(id, value.into());
+            made
+        };
+        let made = match &mut request {
+            Request::Query => return query(core, call).map(|()| 0),
+            Request::Join(join) => return self.join(call, join).map(|it| it.0),
+            Request::Monitor => done(core.monitors.add(session.token())),
             Request::Bind(bind) => {
-                let (made, port) = endpoint::bind(core, session, &bind)?;
-                (made, uapi::ATTR_OUT_PORT, port.into())
+                endpoint::bind(core, session, bind).map(|it| give(uapi::ATTR_OUT_PORT, it))
             }
-            Request::Connect(mut connect) => {
-                let (made, existing) = endpoint::connect(core, session, handle, &mut connect)?;
-                (made, uapi::ATTR_OUT_EXISTING, existing.into())
+            Request::Listen(listen) => done(endpoint::listen(core, session, handle, *listen)),
+            Request::Connect(connect) => endpoint::connect(core, session, handle, connect)
+                .map(|(made, existed)| give(uapi::ATTR_OUT_EXISTING, (made, existed.into()))),
+            Request::Destroy => done(endpoint::destroy(core, session, handle)),
+            Request::Answer { exchange, answer } => {
+                done(session.with(|state| state.answer(handle, *exchange, answer)))
             }
+            Request::Notify => done(session.with(|state| state.notify(handle))),
+            Request::Close => done(session.with(|state| state.close(handle))),
             Request::QueryGroup => {
                 let flags = session.with(|state| state.ipoib_flags(handle))?;
-                (Handle(0), uapi::ATTR_OUT_IPOIB, flags.into())
+                Ok(give(uapi::ATTR_OUT_IPOIB, (Handle::default(), flags.0)))
             }
-            Request::Join(join) => return group::join(core, session, call, &join).map(|it| it.0),
-            Request::Resolve(resolve) => {
-                return resolution::resolve(core, session, &resolve).map(|it| it.0);
-            }
-            Request::Query => return query(core, call).map(|()| 0),
-            Request::Monitor => return done(core.monitors.add(session.token())),
-            Request::Leave => return done(session.with(|state| state.leave(&core.hcas, handle))),
-            Request::CloseRoute => return done(session.with(|state| state.close_route(handle))),
-            Request::Answer { exchange, answer } => {
-                return session
-                    .with(|state| state.answer(handle, exchange, &answer))
-                    .map(|()| 0);
-            }
-            Request::Listen {
-                backlog,
-                deadline_ms,
-            } => {
-                return done(endpoint::listen(
-                    core,
-                    session,
-                    handle,
-                    backlog,
-                    Millis(deadline_ms),
-                ));
-            }
-            Request::Destroy => return done(endpoint::destroy(core, session, handle)),
-            Request::Notify => return done(session.with(|state| state.notify(handle))),
-            Request::Close => return done(session.with(|state| state.close(handle))),
+            Request::Leave => done(session.with(|state| state.leave(&core.hcas, handle))),
+            Request::Resolve(resolve) => resolution::resolve(core, session, resolve),
+            Request::CloseRoute => done(session.with(|state| state.close_route(handle))),
         };
-        let _ = call.set_number(output, value);
-        Ok(made.0)
+        made.map(|it| it.0).map_err(abi::blame)
+    }
+
+    #[inline(never)]
+    fn join(&self, call: &Call<'_, User>, join: &Join) -> Result<Handle, abi::Error> {
+        let mut room = KBox::<abi::Sources>::zeroed(GFP_KERNEL).map_err(no_memory)?;
+        let sources = call.sources(join, &mut room)?;
+        group::join(&self.core, &self.session, join, sources).map_err(abi::blame)
     }
 
     /// Runs the calls of a batch up to the first that fails, and counts the others in `done`.
@@ -144,7 +138,7 @@ impl File {
                 Call::load(&User, batch.calls, index as usize).map_err(|Fault| EFAULT)?;
             let outcome = self.run(&mut call);
             let _ = call.finish(outcome);
-            outcome.map_err(|error| errno::of(error.cause))?;
+            outcome.map_err(|error| errno(error.cause))?;
             *done += 1;
         }
         Ok(())
@@ -160,10 +154,19 @@ impl File {
                 staging.buffer.resize(room, 0, GFP_KERNEL_ACCOUNT)?;
             }
             let buffer = staging.buffer.get_mut(..room).ok_or(ENOMEM)?;
-            let monitors = &self.core.monitors;
-            staging.undelivered = 0..self
+            let mut used = 0;
+            let mut sink = |event: &Event<'_>| {
+                let length = abi::encode_event(buffer.get_mut(used..).unwrap_or_default(), event);
+                length.map(|length| used += length).is_some()
+            };
+            if self
                 .session
-                .with(|state| state.take_events(monitors, buffer))?;
+                .with(|state| state.take_events(&self.core.monitors, &mut sink))
+                && used == 0
+            {
+                return Err(ENOSPC);
+            }
+            staging.undelivered = 0..used;
         }
 
         let events = staging
@@ -187,9 +190,21 @@ impl File {
     }
 }
 
-fn done(result: Result<(), Cause>) -> Result<u64, abi::Error> {
-    result?;
-    Ok(0)
+/// The outcome of a request that makes no object.
+fn done(result: Result<(), impl Into<api::Error>>) -> Result<Handle, api::Error> {
+    result.map(|()| Handle::default()).map_err(Into::into)
+}
+
+fn errno(cause: Cause) -> Error {
+    accord_abi::errno!(cause, kernel::error::code)
+}
+
+/// Fires the tracepoint of a change of state, which takes the ABI's structure.
+pub(crate) fn trace(info: &Info) {
+    kext::trace::state(zerocopy::transmute!(abi::encode_info(
+        info,
+        &Owner::default()
+    )));
 }
 
 /// The length of the events at the start of `stream` that fit in `room`.
@@ -212,8 +227,11 @@ impl Operations for File {
 
     fn release(&self) {
         self.core.monitors.remove(self.session.token());
-        for endpoint in self.session.with(|state| state.clear()) {
-            endpoint::release(&self.core, &endpoint);
+        self.session.with(|state| state.clear());
+        for slot in self.session.with(|state| state.endpoint_slots()) {
+            if let Some(key) = self.session.with(|state| state.discard_endpoint(slot)) {
+                self.core.ports.configure(&self.core.hcas).unbind(&key);
+            }
         }
         self.core.sessions.close(&self.session);
         self.core.users.close(&self.account);

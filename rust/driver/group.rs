@@ -17,7 +17,7 @@ pub(crate) use link::Link;
 pub(crate) use senders::Senders;
 
 use crate::{
-    abi::{uapi, Cause, Host},
+    api::{event::QpAttr, Cause, Counter, Host, IpoibFlags},
     claims::Claim,
     counters::{self, Counted},
     hca::Hcas,
@@ -38,7 +38,7 @@ struct Body {
     /// Of the last attempt.
     seat: Seat,
     /// Of the last attempt that succeeded, with the attributes that it gave.
-    joined: Option<(Seat, uapi::ib_accord_qp_attr)>,
+    joined: Option<(Seat, QpAttr)>,
     /// On InfiniBand, the attempt or what it gave.
     membership: Option<Membership>,
     /// On RoCE, what the attempt waits for.
@@ -58,7 +58,7 @@ struct Body {
 impl Body {
     /// Ends the attempt or the membership.
     fn leave(&mut self) {
-        let was_full = self.membership.take().is_some() && !self.target.has(uapi::JOIN_SEND_ONLY);
+        let was_full = self.membership.take().is_some() && !self.target.join.flags.send_only;
         if let (true, Some(site)) = (was_full, &self.seat.site) {
             CORE.with(|core| core.senders.note_leave(site, self.seat.mgid));
         }
@@ -76,11 +76,11 @@ pub(crate) struct Group {
     machine: Machine,
     body: Body,
     /// The local address and IPoIB's state, as in the last event that was read.
-    told: Option<(Host, u32)>,
+    told: Option<(Host, IpoibFlags)>,
     /// IPoIB's state, as of the last input.
-    ipoib: u32,
+    ipoib: IpoibFlags,
     standing: Standing,
-    _counted: Counted<{ uapi::COUNTER_GROUPS }>,
+    _counted: Counted<{ Counter::Groups as usize }>,
 }
 
 impl Group {
@@ -102,7 +102,7 @@ impl Group {
                 claim: None,
             },
             told: None,
-            ipoib: 0,
+            ipoib: IpoibFlags::default(),
             standing: Standing::new()?,
             _counted: Counted::new(),
         })
@@ -119,9 +119,9 @@ impl Group {
         f(&mut self.machine, &mut Link::new(now, hcas, &mut self.body));
         self.ipoib = self.ipoib_flags();
         match (before, self.machine.state()) {
-            (State::Rejoining, State::Member) => counters::count(uapi::COUNTER_REJOINS),
+            (State::Rejoining, State::Member) => counters::count(Counter::Rejoins),
             (State::Joining, State::Failed(_)) if now >= self.machine.deadline() => {
-                counters::count(uapi::COUNTER_TIMEOUTS);
+                counters::count(Counter::Timeouts);
             }
             _ => (),
         }
@@ -141,9 +141,12 @@ impl Group {
         self.machine.has_ended()
     }
 
-    /// An `enum ib_accord_ipoib_flags`.
-    pub(crate) fn ipoib_flags(&self) -> u32 {
-        self.body.claim.as_ref().map_or(0, Claim::flags)
+    pub(crate) fn ipoib_flags(&self) -> IpoibFlags {
+        self.body
+            .claim
+            .as_ref()
+            .map(Claim::flags)
+            .unwrap_or_default()
     }
 
     pub(crate) fn give_claim(&mut self, claim: Claim) {

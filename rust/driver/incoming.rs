@@ -5,7 +5,7 @@
 mod target;
 
 use crate::{
-    abi::Addr,
+    api::Addr,
     conn::{refuse, Arrival, Theirs},
     ports::Key,
     proto::{

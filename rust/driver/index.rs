@@ -2,7 +2,10 @@
 
 //! Sorted indexes of a file's objects, which never allocate once the object exists.
 
-use crate::{abi::Cause, errno::no_memory, slab::Handle};
+use crate::{
+    api::{Cause, Handle},
+    errno::no_memory,
+};
 use kernel::{
     prelude::*,
     rbtree::{self, RBTree, RBTreeNodeReservation},

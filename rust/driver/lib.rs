@@ -32,8 +32,10 @@ mod users;
 mod watch;
 
 pub(crate) use accord_abi as abi;
+pub(crate) use accord_api as api;
 pub(crate) use accord_proto as proto;
 
+use api::Info;
 use claims::Claims;
 use group::{Classes, Senders};
 use hca::Hcas;
@@ -80,6 +82,8 @@ struct Core {
     monitors: Monitors,
     #[pin]
     watch: Watch,
+    /// Fires the tracepoint of a change of state.
+    trace: fn(&Info),
 }
 
 /// For the callbacks of the RDMA core, the CM and timers.
@@ -105,6 +109,7 @@ impl kernel::Module for Accord {
             senders <- Senders::new(),
             monitors <- Monitors::new(),
             watch <- Watch::new(),
+            trace: file::trace,
         });
         let core = Arc::pin_init(core, GFP_KERNEL)?;
         let options = chardev::Options {

@@ -3,7 +3,10 @@
 //! Who may see which objects, and the files that follow their changes.
 
 use crate::{
-    abi::{event, uapi, Cause},
+    api::{
+        event::{Change, Details, Event, EventType, MAX_UNREAD},
+        Cause, Handle, Info, Owner,
+    },
     errno::no_memory,
     watch,
 };
@@ -21,6 +24,9 @@ use kext::{net::Namespace, Process};
 
 /// Each monitor costs every state change on the host a little.
 const MAX_MONITORS_PER_USER: usize = 32;
+
+/// Takes an event for the caller, and says whether there was room for it.
+pub(crate) type Sink<'a> = &'a mut dyn FnMut(&Event<'_>) -> bool;
 
 /// Somebody who looks at objects.
 pub(crate) struct Viewer {
@@ -44,38 +50,29 @@ impl Viewer {
     }
 }
 
-/// Adds the owner, as the calling task's namespaces number it.
-pub(crate) fn with_owner(info: uapi::ib_accord_info, owner: &Process) -> uapi::ib_accord_info {
-    let (uid, pid) = owner.ids();
-    uapi::ib_accord_info {
-        command: owner.command,
-        uid,
-        pid,
-        ..info
-    }
+/// A process, as the calling task's namespaces number it.
+pub(crate) fn as_owner(process: &Process) -> Owner {
+    let ((uid, pid), command) = (process.ids(), process.command);
+    Owner { uid, pid, command }
 }
 
-struct Change {
-    info: uapi::ib_accord_info,
-    owner: Arc<Process>,
-    time_ms: u64,
-    missed: u32,
-}
+/// With the owner of its object.
+type Unread = (Change, Arc<Process>);
 
 struct Monitor {
     /// Of its session.
     token: u32,
     viewer: Viewer,
     /// `MAX_UNREAD` places, of which `unread` from `first` on are filled.
-    ring: KVVec<Option<Change>>,
+    ring: KVVec<Option<Unread>>,
     first: usize,
     unread: usize,
 }
 
 impl Monitor {
-    fn take_oldest(&mut self) -> Option<Change> {
+    fn take_oldest(&mut self) -> Option<Unread> {
         let oldest = self.ring.get_mut(self.first)?.take()?;
-        (self.first, self.unread) = ((self.first + 1) % uapi::MAX_UNREAD, self.unread - 1);
+        (self.first, self.unread) = ((self.first + 1) % MAX_UNREAD, self.unread - 1);
         Some(oldest)
     }
 
@@ -84,42 +81,42 @@ impl Monitor {
         if let (Some(dropped), Some(Some(next))) =
             (self.take_oldest(), self.ring.get_mut(self.first))
         {
-            next.missed = dropped.missed.saturating_add(1);
+            next.0.missed = dropped.0.missed.saturating_add(1);
         }
     }
 
-    fn push(&mut self, info: uapi::ib_accord_info, owner: &Arc<Process>) {
-        if self.unread == uapi::MAX_UNREAD {
+    fn push(&mut self, info: Info, owner: &Arc<Process>) {
+        if self.unread == MAX_UNREAD {
             self.drop_oldest();
         }
-        let next = (self.first + self.unread) % uapi::MAX_UNREAD;
+        let next = (self.first + self.unread) % MAX_UNREAD;
         let Some(place) = self.ring.get_mut(next) else {
             return;
         };
-        *place = Some(Change {
+        let change = Change {
             info,
-            owner: owner.clone(),
             time_ms: kext::now_ms(),
             missed: 0,
-        });
+        };
+        *place = Some((change, owner.clone()));
         self.unread += 1;
         if self.unread == 1 {
             watch::glance_now();
         }
     }
 
-    fn pop(&mut self, out: &mut [u8]) -> Option<usize> {
-        type Event = uapi::ib_accord_state_event;
-        let change = self.ring.get(self.first)?.as_ref()?;
-        let fields = Event {
-            hdr: event::header::<Event>(uapi::OBJECT_MODULE, uapi::EVENT_STATE, 0),
-            time_ms: change.time_ms,
-            missed: change.missed,
-            reserved: 0,
-            info: with_owner(change.info, &change.owner),
+    /// Gives `sink` the oldest change, and says whether it has taken one.
+    fn pop(&mut self, sink: Sink<'_>) -> bool {
+        let Some(Some((change, owner))) = self.ring.get(self.first) else {
+            return false;
         };
-        let length = event::encode(out, &fields)?;
-        self.take_oldest().map(|_| length)
+        let event = Event {
+            type_: EventType::State,
+            handle: Handle::default(),
+            cause: None,
+            details: Details::Change(*change, as_owner(owner)),
+        };
+        sink(&event) && self.take_oldest().is_some()
     }
 }
 
@@ -140,9 +137,8 @@ impl Monitors {
 
     /// Makes a session a monitor for the calling task, unless it is one.
     pub(crate) fn add(&self, token: u32) -> Result<(), Cause> {
-        let mut ring =
-            KVVec::with_capacity(uapi::MAX_UNREAD, GFP_KERNEL_ACCOUNT).map_err(no_memory)?;
-        for _ in 0..uapi::MAX_UNREAD {
+        let mut ring = KVVec::with_capacity(MAX_UNREAD, GFP_KERNEL_ACCOUNT).map_err(no_memory)?;
+        for _ in 0..MAX_UNREAD {
             ring.push_within_capacity(None).map_err(no_memory)?;
         }
         let (viewer, mut all) = (Viewer::current()?, self.all.lock());
@@ -179,12 +175,7 @@ impl Monitors {
         self.any.load(Relaxed)
     }
 
-    pub(crate) fn publish(
-        &self,
-        info: uapi::ib_accord_info,
-        namespace: &Namespace,
-        owner: &Arc<Process>,
-    ) {
+    pub(crate) fn publish(&self, info: Info, namespace: &Namespace, owner: &Arc<Process>) {
         let mut all = self.all.lock();
         for monitor in all.iter_mut().filter(|it| it.viewer.sees(namespace, owner)) {
             monitor.push(info, owner);
@@ -200,15 +191,13 @@ impl Monitors {
                 .any(|it| it.token == token && it.unread > 0)
     }
 
-    /// Moves as many events as fit to `out`. Returns their length, and whether any are left.
-    pub(crate) fn take_events(&self, token: u32, out: &mut [u8]) -> (usize, bool) {
-        let (mut all, mut used) = (self.all.lock(), 0);
+    /// Gives `sink` as many events as it takes, and says whether any are left.
+    pub(crate) fn take_events(&self, token: u32, sink: Sink<'_>) -> bool {
+        let mut all = self.all.lock();
         let Some(monitor) = all.iter_mut().find(|it| it.token == token) else {
-            return (0, false);
+            return false;
         };
-        while let Some(length) = monitor.pop(out.get_mut(used..).unwrap_or_default()) {
-            used += length;
-        }
-        (used, monitor.unread > 0)
+        while monitor.pop(sink) {}
+        monitor.unread > 0
     }
 }

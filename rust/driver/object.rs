@@ -3,20 +3,11 @@
 //! What endpoints, connections, groups and routes have in common.
 
 use crate::{
-    abi::{uapi, Cause},
+    api::{self, event::Event, Cause, Description, Handle},
     index::Entry,
     proto::Instant,
-    slab::Handle,
 };
 use kext::net::Namespace;
-
-/// The types of object that a file can hold.
-pub(crate) const KINDS: [u16; 4] = [
-    uapi::OBJECT_ENDPOINT,
-    uapi::OBJECT_CONN,
-    uapi::OBJECT_GROUP,
-    uapi::OBJECT_ROUTE,
-];
 
 /// An object's events are made from its state when they are read, so there is no queue.
 pub(crate) trait Object {
@@ -27,16 +18,17 @@ pub(crate) trait Object {
     /// When it next has something to do.
     fn timeout(&self) -> Option<Instant>;
 
-    /// An `enum ib_accord_state`. It is freed when it has ended and has no event.
-    fn state(&self) -> u16;
+    /// It is freed when it has ended and has no event.
+    fn state(&self) -> api::State;
 
-    /// The fields that depend on its type.
-    fn describe(&self) -> uapi::ib_accord_info;
+    fn describe(&self) -> Description;
 
     fn has_event(&self) -> bool;
 
-    /// Moves the event that it has to the start of `out`, and returns its length, if it fits.
-    fn take_event(&mut self, handle: Handle, out: &mut [u8]) -> Option<usize>;
+    fn event(&self, handle: Handle) -> Option<Event<'_>>;
+
+    /// Notes that the caller has the event.
+    fn consume_event(&mut self);
 }
 
 /// What a session keeps of an object.
@@ -44,7 +36,7 @@ pub(crate) struct Standing {
     pub(crate) timeout: Entry<(Instant, Handle)>,
     pub(crate) ready: Entry<u64>,
     /// The last state that was traced, and given to monitors.
-    pub(crate) reported: Option<u16>,
+    pub(crate) reported: Option<api::State>,
 }
 
 impl Standing {
@@ -92,18 +84,5 @@ impl Notice {
 
     pub(crate) fn consume(&mut self) {
         (self.is_fault_told, self.change) = (self.fault.is_some(), None);
-    }
-}
-
-/// A cause, as the ABI has it.
-pub(crate) fn code(cause: Option<Cause>) -> u16 {
-    cause.map_or(uapi::CAUSE_NONE, |cause| cause as u16)
-}
-
-pub(crate) fn flag(flag: u32, is_set: bool) -> u32 {
-    if is_set {
-        flag
-    } else {
-        0
     }
 }

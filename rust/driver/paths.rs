@@ -3,7 +3,7 @@
 //! A device's InfiniBand paths. All connections to one service of a peer share one question to the SA.
 
 use crate::{
-    abi::uapi,
+    api::Counter,
     counters,
     proto::{Instant, Millis},
 };
@@ -62,7 +62,7 @@ impl Entry {
         if now >= self.until {
             match PathQuery::send(source, key.to, key.pkey, key.class, QUERY_TIMEOUT_MS) {
                 Ok(query) => {
-                    counters::count(uapi::COUNTER_PATH_QUERIES);
+                    counters::count(Counter::PathQueries);
                     (self.state, self.until) = (State::Asking(query), now.after(LIFETIME));
                 }
                 Err(_) => self.refused(now),

@@ -6,12 +6,11 @@
 //! endpoints share listeners, and a request finds its endpoint in the table here.
 
 use crate::{
-    abi::{Addr, Cause, Host},
+    api::{Addr, Cause, Handle, Host},
     errno::no_memory,
     hca::Hcas,
     proto::wire::Format,
     shards::Shards,
-    slab::Handle,
     source::{may_carry, zone_of, Place, Site},
 };
 use kernel::{

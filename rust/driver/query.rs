@@ -3,12 +3,12 @@
 //! `MODULE_QUERY`.
 
 use crate::{
-    abi::{uapi, Call, Cause, Error, Memory},
+    abi::{self, uapi, Call, Memory},
+    api::{Cause, Kind},
     counters,
     errno::no_memory,
     hca::Hcas,
     monitor::Viewer,
-    object::KINDS,
     Core,
 };
 use kernel::prelude::{IntoBytes, KVVec, GFP_KERNEL, GFP_KERNEL_ACCOUNT};
@@ -16,7 +16,7 @@ use kext::net::Namespace;
 use rdma::{Mtu, Port};
 
 #[inline(never)]
-pub(crate) fn query(core: &Core, call: &Call<'_, impl Memory>) -> Result<(), Error> {
+pub(crate) fn query(core: &Core, call: &Call<'_, impl Memory>) -> Result<(), abi::Error> {
     call.set_number(uapi::ATTR_OUT_VERSION, uapi::ABI_VERSION.into())?;
     if let Some(room) = call.room(uapi::ATTR_OUT_COUNTERS) {
         let counters = counters::read();
@@ -38,9 +38,11 @@ pub(crate) fn query(core: &Core, call: &Call<'_, impl Memory>) -> Result<(), Err
 fn objects(core: &Core) -> Result<KVVec<uapi::ib_accord_info>, Cause> {
     let (viewer, mut objects, mut outcome) = (Viewer::current()?, KVVec::new(), Ok(()));
     for session in core.sessions.iter() {
-        session.each(&KINDS, |state, handle| {
-            if let Some(info) = state.describe(handle, &viewer) {
-                outcome = outcome.and_then(|()| objects.push(info, GFP_KERNEL_ACCOUNT));
+        session.each(Kind::ALL, |state, handle| {
+            if let Some((info, owner)) = state.describe(handle, &viewer) {
+                outcome = outcome.and_then(|()| {
+                    objects.push(abi::encode_info(&info, &owner), GFP_KERNEL_ACCOUNT)
+                });
             }
         });
     }

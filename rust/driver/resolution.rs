@@ -1,18 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The ABI's routes: a search for the way to a peer, and then a watch over what it found.
+//! A caller's route: a search for the way to a peer, and then a watch over what it found.
 
 mod event;
 
 use crate::{
-    abi::{request::Resolve, uapi, Cause, Error, Host},
+    api::{request::Resolve, Arg, Cause, Counter, Error, Handle, Host},
     counters::{self, Counted},
     hca::Hcas,
     object::Standing,
     proto::{Instant, Millis},
     route::{lookup, mac, outlast_failover, Ends, Route, Stall, Trail},
     session::Session,
-    slab::Handle,
     source::wild,
     watch, Core,
 };
@@ -71,7 +70,7 @@ pub(crate) struct Resolution {
     /// How many of its events have been read.
     told: u8,
     standing: Standing,
-    _counted: Counted<{ uapi::COUNTER_ROUTES }>,
+    _counted: Counted<{ Counter::Routes as usize }>,
 }
 
 /// What a route gives to a connect or a join.
@@ -88,7 +87,7 @@ pub(crate) fn resolve(core: &Core, session: &Session, resolve: &Resolve) -> Resu
     let namespace = Namespace::current().ok_or(Cause::NotLocal)?;
     let mut trail = Trail::default();
     let mut ends = Ends {
-        local: resolve.local.map_or(Host::Any, |local| wild(local.host)),
+        local: wild(resolve.local),
         peer: resolve.peer,
         version: match (resolve.roce_v1, resolve.roce_v2) {
             (true, _) => Some(RoceVersion::V1),
@@ -104,7 +103,7 @@ pub(crate) fn resolve(core: &Core, session: &Session, resolve: &Resolve) -> Resu
     });
     let (state, origin) = match found {
         Err(Cause::NoMemory) => return Err(Cause::NoMemory.into()),
-        Err(Cause::BadValue) => return Err(Cause::BadValue.at(uapi::ATTR_PEER)),
+        Err(Cause::BadValue) => return Err(Cause::BadValue.at(Arg::Peer)),
         Err(cause) => (State::Ended(cause), None),
         Ok(route) => {
             ends.version = route.source.entry.roce_version();
@@ -207,7 +206,7 @@ impl Resolution {
             }
             Err(Stall::Failed(cause)) => self.end(cause),
             Err(Stall::Pending(cause)) if now >= *deadline => {
-                counters::count(uapi::COUNTER_TIMEOUTS);
+                counters::count(Counter::Timeouts);
                 self.end(cause);
             }
             Err(Stall::Pending(_)) => {

@@ -10,7 +10,7 @@ pub(crate) use failover::outlast_failover;
 pub(crate) use way::{lookup, mac, Leg};
 
 use crate::{
-    abi::{Cause, Host},
+    api::{Cause, Host, PortId},
     hca::Hcas,
     paths::{self, Lookup},
     proto::Instant,
@@ -69,8 +69,7 @@ pub(crate) struct Route {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Trail {
     pub(crate) leg: Option<Leg>,
-    /// The device's index and the port's number.
-    pub(crate) port: Option<(u32, u32)>,
+    pub(crate) port: Option<PortId>,
     pub(crate) site: Option<Site>,
 }
 
@@ -84,10 +83,13 @@ pub(crate) struct Ends {
     pub(crate) version: Option<RoceVersion>,
 }
 
-fn port_under(hcas: &Hcas, namespace: &Namespace, interface: &NetDevice) -> Option<(u32, u32)> {
+fn port_under(hcas: &Hcas, namespace: &Namespace, interface: &NetDevice) -> Option<PortId> {
     hcas.visible_in(namespace).find_map(|hca| {
         let port = hca.device.ports().find(|&port| carries(port, interface))?;
-        Some((hca.device.index(), port.number()))
+        Some(PortId {
+            device: hca.device.index(),
+            num: port.number(),
+        })
     })
 }
 
@@ -166,7 +168,7 @@ impl Route {
             }
             _ => return Err(Cause::BadValue),
         };
-        trail.port = Some((source.site.device, source.site.port));
+        trail.port = Some(source.site.port_id());
         trail.site = Some(source.site);
         // RoCE v1 has no IP header to be routed by.
         let has_gateway = matches!((trail.leg, peer), (Some(leg), Peer::Ip { to, .. })

@@ -14,7 +14,14 @@ mod state;
 pub(crate) use connections::Recent;
 pub(crate) use state::State;
 
-use crate::{index, proto::Instant, shards::Shards, slab::Handle, users::Account, CORE};
+use crate::{
+    api::{Handle, Kind},
+    index,
+    proto::Instant,
+    shards::Shards,
+    users::Account,
+    CORE,
+};
 use kernel::{
     new_mutex, new_spinlock,
     prelude::*,
@@ -100,9 +107,9 @@ impl Session {
     }
 
     /// Calls `f` for each object of these types, letting go of the lock now and then.
-    pub(crate) fn each(&self, kinds: &[u16], mut f: impl FnMut(&mut State, Handle)) {
+    pub(crate) fn each(&self, kinds: &[Kind], mut f: impl FnMut(&mut State, Handle)) {
         for &kind in kinds {
-            let mut slots = 0..self.state.lock().objects.slots(kind);
+            let mut slots = self.state.lock().objects.slots(kind);
             while !slots.is_empty() {
                 self.with(|state| {
                     for slot in slots.by_ref().take(OBJECTS_PER_TURN) {

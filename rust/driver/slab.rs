@@ -2,27 +2,11 @@
 
 //! A file's objects of one type, by handle.
 
-use crate::{abi::Cause, errno::no_memory, users::Account};
-use kernel::{prelude::*, sync::Arc};
-
-const SLOT_BITS: u32 = 24;
-
-static_assert!(crate::abi::uapi::MAX_OBJECTS <= 1 << SLOT_BITS);
-
-/// A generation, an object type and a slot, from the high bits to the low.
-#[derive(Clone, Copy, Default, Eq, Ord, PartialEq, PartialOrd)]
-pub(crate) struct Handle(pub(crate) u64);
-
-impl Handle {
-    /// Its `enum ib_accord_object`.
-    pub(crate) fn object(self) -> u16 {
-        (self.0 as u32 >> SLOT_BITS) as u16
-    }
-
-    pub(crate) fn slot(self) -> u32 {
-        self.0 as u32 & ((1 << SLOT_BITS) - 1)
-    }
-}
+use crate::{
+    api::{Cause, Handle, Kind},
+    errno::no_memory,
+};
+use kernel::prelude::*;
 
 struct Slot<T> {
     generation: u32,
@@ -30,27 +14,21 @@ struct Slot<T> {
     value: Option<KBox<T>>,
 }
 
-/// `OBJECT` is an `enum ib_accord_object`. The owner applies the file's limit.
-pub(crate) struct Slab<T, const OBJECT: u16> {
+/// Its owner applies the limits.
+pub(crate) struct Slab<T> {
     slots: KVVec<Slot<T>>,
     /// `slots.len()` if none is free.
     first_free: u32,
-    len: usize,
-    account: Arc<Account>,
+    kind: Kind,
 }
 
-impl<T, const OBJECT: u16> Slab<T, OBJECT> {
-    pub(crate) fn new(account: &Arc<Account>) -> Self {
+impl<T> Slab<T> {
+    pub(crate) fn new(kind: Kind) -> Self {
         Self {
             slots: KVVec::new(),
             first_free: 0,
-            len: 0,
-            account: account.clone(),
+            kind,
         }
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.len
     }
 
     /// Every slot that may be in use.
@@ -58,19 +36,15 @@ impl<T, const OBJECT: u16> Slab<T, OBJECT> {
         0..self.slots.len() as u32
     }
 
-    fn handle(slot: u32, generation: u32) -> Handle {
-        Handle(u64::from(generation) << 32 | u64::from(OBJECT) << SLOT_BITS | u64::from(slot))
-    }
-
     /// The handle of what is in `slot`.
     pub(crate) fn handle_at(&self, slot: u32) -> Option<Handle> {
         let entry = self.slots.get(slot as usize)?;
-        (entry.value.is_some()).then(|| Self::handle(slot, entry.generation))
+        (entry.value.is_some()).then(|| Handle::new(self.kind, slot, entry.generation))
     }
 
     pub(crate) fn get(&self, handle: Handle) -> Option<&T> {
         let slot = self.slots.get(handle.slot() as usize)?;
-        let current = Self::handle(handle.slot(), slot.generation) == handle;
+        let current = Handle::new(self.kind, handle.slot(), slot.generation) == handle;
         slot.value.as_deref().filter(|_| current)
     }
 
@@ -97,11 +71,9 @@ impl<T, const OBJECT: u16> Slab<T, OBJECT> {
                 .map_err(no_memory)?;
         }
         let slot = self.slots.get_mut(index as usize).ok_or(Cause::NoMemory)?;
-        self.account.take()?;
-        let handle = Self::handle(index, slot.generation);
+        let handle = Handle::new(self.kind, index, slot.generation);
         slot.value = Some(space.write(make(handle)));
         self.first_free = slot.next_free;
-        self.len += 1;
         Ok(handle)
     }
 
@@ -110,14 +82,6 @@ impl<T, const OBJECT: u16> Slab<T, OBJECT> {
         let slot = self.slots.get_mut(handle.slot() as usize)?;
         slot.generation = slot.generation.wrapping_add(1);
         slot.next_free = core::mem::replace(&mut self.first_free, handle.slot());
-        self.len -= 1;
-        self.account.give_back(1);
         slot.value.take()
-    }
-}
-
-impl<T, const OBJECT: u16> Drop for Slab<T, OBJECT> {
-    fn drop(&mut self) {
-        self.account.give_back(self.len);
     }
 }

@@ -8,7 +8,7 @@ mod review;
 pub(crate) use ipoib::{address_with, home};
 
 use crate::{
-    abi::{uapi::ib_accord_qp_attr, Cause, Host},
+    api::{event::QpAttr, Cause, Host, PortId},
     hca::{Hca, Hcas},
     proto::Instant,
 };
@@ -65,16 +65,23 @@ impl Site {
         })
     }
 
+    pub(crate) fn port_id(&self) -> PortId {
+        PortId {
+            device: self.device,
+            num: self.port,
+        }
+    }
+
     /// The attributes for sending from here to `to`.
-    pub(crate) fn address_attr(&self, to: Gid, address: &Address) -> ib_accord_qp_attr {
-        ib_accord_qp_attr {
+    pub(crate) fn address_attr(&self, to: Gid, address: &Address) -> QpAttr {
+        QpAttr {
             sgid: self.place.gid.0,
             dgid: to.0,
             flow_label: address.flow_label,
             pkey_index: self.pkey_index,
             dlid: address.dlid,
             sgid_index: self.gid_index,
-            is_global: address.is_global.into(),
+            is_global: address.is_global,
             hop_limit: address.hop_limit,
             traffic_class: address.traffic_class,
             sl: address.sl,

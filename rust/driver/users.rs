@@ -2,7 +2,7 @@
 
 //! How many objects each user has, over all files.
 
-use crate::{abi::Cause, module_parameters};
+use crate::{api::Cause, module_parameters};
 use kernel::{
     new_mutex,
     prelude::*,
@@ -24,14 +24,14 @@ impl Account {
     pub(crate) fn take(&self) -> Result<(), Cause> {
         let limit = module_parameters::max_objects_per_user.value() as usize;
         if self.objects.fetch_add(1, Relaxed) >= limit {
-            self.give_back(1);
+            self.give_back();
             return Err(Cause::UserLimit);
         }
         Ok(())
     }
 
-    pub(crate) fn give_back(&self, objects: usize) {
-        self.objects.fetch_sub(objects, Relaxed);
+    pub(crate) fn give_back(&self) {
+        self.objects.fetch_sub(1, Relaxed);
     }
 }
 

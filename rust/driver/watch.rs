@@ -5,7 +5,7 @@
 //! News says only that something has happened. Each object then compares what it holds with what
 //! is there now, so nothing depends on the order of notifications, or on how many were merged.
 
-use crate::{abi::uapi, object::KINDS, CORE};
+use crate::{api::Kind, CORE};
 use kernel::{
     prelude::*,
     sync::atomic::{Atomic, Relaxed},
@@ -37,7 +37,9 @@ impl Job for Survey {
             core.ports.configure(&core.hcas).follow_addresses();
             let mut sound = None;
             for session in core.sessions.iter() {
-                session.each(&KINDS, |state, it| state.review(&core.hcas, it, &mut sound));
+                session.each(Kind::ALL, |state, it| {
+                    state.review(&core.hcas, it, &mut sound)
+                });
             }
             let end = kext::now_ms();
             self.not_before
@@ -56,10 +58,9 @@ impl Job for Glance {
                 if core.monitors.has_unread(session.token()) {
                     session.with(|state| state.wake_monitor(&core.monitors));
                 }
-                session.each(
-                    &[uapi::OBJECT_GROUP, uapi::OBJECT_ROUTE],
-                    |state, handle| state.glance(&core.hcas, handle),
-                );
+                session.each(&[Kind::Group, Kind::Route], |state, handle| {
+                    state.glance(&core.hcas, handle)
+                });
             }
         });
     }

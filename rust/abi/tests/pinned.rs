@@ -3,7 +3,11 @@
 //! Numbers and layouts that compiled programs rely on. Lines here may be added, never changed.
 
 use accord_abi::{uapi::*, Cause};
-use std::mem::offset_of;
+use accord_api::{
+    event::{EventType, GidType},
+    Counter, IpoibFlag, Kind, State,
+};
+use std::{collections::BTreeMap, mem::offset_of};
 
 macro_rules! numbers {
     ($($name:ident = $value:literal)*) => {
@@ -196,4 +200,31 @@ fn every_cause_has_a_variant() {
         (Cause::from_raw(0), Cause::from_raw(u16::MAX)),
         (None, None)
     );
+}
+
+/// The core's enums are cast to the header's numbers, so each must have all and only those.
+#[test]
+fn the_core_has_the_headers_numbers() {
+    let header = |prefix: &str| {
+        let constant = |line: &str| {
+            let (name, rest) = line.strip_prefix("pub const ")?.split_once(':')?;
+            let name = name.strip_prefix(prefix)?.replace('_', "");
+            let number = rest.split_once("= ")?.1.trim_end_matches(';');
+            Some((name, number.parse::<u16>().unwrap()))
+        };
+        let all = include_str!("../uapi.rs").lines().filter_map(constant);
+        all.filter(|(name, _)| name != "NONE" && name != "MODULE")
+            .collect::<BTreeMap<_, _>>()
+    };
+    macro_rules! compare {
+        ($($type:ident = $prefix:literal)*) => {$(
+            let name = |it: &$type| format!("{it:?}").replace("ToSelf", "Self").to_uppercase();
+            let ours = $type::ALL.iter().map(|it| (name(it), *it as u16));
+            assert_eq!(ours.collect::<BTreeMap<_, _>>(), header($prefix));
+        )*};
+    }
+    compare! {
+        Cause = "CAUSE_"  Counter = "COUNTER_"  EventType = "EVENT_"  GidType = "GID_TYPE_"
+        IpoibFlag = "IPOIB_"  Kind = "OBJECT_"  State = "STATE_"
+    }
 }

@@ -3,9 +3,8 @@
 //! The claims on one interface, beside what its IP stack holds.
 
 use crate::{
-    abi::{uapi::*, Cause},
+    api::{Cause, IpoibFlag, IpoibFlags},
     errno::no_memory,
-    object::flag,
     proto::{leaves::Owed, mgid, Instant, Tally, Terms},
     watch,
 };
@@ -57,8 +56,8 @@ pub(super) struct Status {
 }
 
 impl Status {
-    pub(super) fn flags(&self) -> u32 {
-        self.flags.load(Relaxed)
+    pub(super) fn flags(&self) -> IpoibFlags {
+        IpoibFlags(self.flags.load(Relaxed))
     }
 
     pub(super) fn is_void(&self) -> bool {
@@ -97,16 +96,17 @@ impl Entry {
         is_announced && !self.tally.is_empty() && !self.tally.attaches(false)
     }
 
-    fn flags(&self, is_usable: bool) -> u32 {
+    fn flags(&self, is_usable: bool) -> IpoibFlags {
         let own = self.seen.is_some_and(|group| group.is_loaded);
-        flag(IPOIB_ATTACHED, is_usable && self.references > 0)
-            | flag(IPOIB_SHARED, self.tally.has(Terms::Share))
-            | flag(IPOIB_EXCLUDED, self.tally.has(Terms::Exclusive))
-            | flag(
-                IPOIB_SOCKET,
+        IpoibFlags::default()
+            .with(IpoibFlag::Attached, is_usable && self.references > 0)
+            .with(IpoibFlag::Shared, self.tally.has(Terms::Share))
+            .with(IpoibFlag::Excluded, self.tally.has(Terms::Exclusive))
+            .with(
+                IpoibFlag::Socket,
                 self.seen.is_some_and(|group| self.has_socket(group)),
             )
-            | flag(IPOIB_ALIAS, self.references > own.into())
+            .with(IpoibFlag::Alias, self.references > own.into())
     }
 }
 
@@ -282,7 +282,7 @@ impl Interface {
     /// An entry without claims goes only when its group is as the stack would have it.
     pub(super) fn publish(&mut self, device: &NetDevice, only: Option<Key>) -> bool {
         let (is_ipoib, is_usable) = (device.is_infiniband(), device.is_usable());
-        let (umcast, mut is_news) = (flag(IPOIB_UMCAST, self.has_umcast), false);
+        let (umcast, mut is_news) = (self.has_umcast, false);
         self.retain(only, |entry| {
             if entry.tally.is_empty() {
                 return entry.is_amiss();
@@ -290,7 +290,7 @@ impl Interface {
             // The stack forgets a family's groups when the MTU gets too low for it.
             let is_void = is_ipoib && entry.sockets > 0 && entry.seen.is_none();
             let flags = if is_ipoib {
-                entry.flags(is_usable) | umcast
+                entry.flags(is_usable).with(IpoibFlag::Umcast, umcast).0
             } else {
                 0
             };

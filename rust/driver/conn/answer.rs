@@ -4,16 +4,11 @@
 
 use super::{lowest, Connection, Env};
 use crate::{
-    abi::{
-        request::Answer,
-        uapi::{ATTR_DATA, ATTR_EXCHANGE, ATTR_QKEY, ATTR_QPNS},
-        Cause, Error,
-    },
+    api::{request::Answer, Arg, Cause, Error},
     proto::{
         self,
         cm::Invalid,
         conn::{self, BadAnswer},
-        Qpn,
     },
 };
 
@@ -27,29 +22,16 @@ impl Connection {
     ) -> Result<(), Error> {
         let (kind, qps, data, accept) = match answer {
             Answer::Offer(qps) => (conn::Answer::Offer, Some(qps), &None, None),
-            Answer::Accept {
-                qps,
-                data,
-                resources,
-                qkey,
-            } => (
-                conn::Answer::Accept,
-                Some(qps),
-                data,
-                Some((resources, qkey)),
-            ),
+            Answer::Accept(it) => (conn::Answer::Accept, Some(&it.qps), &it.data, Some(it)),
             Answer::Ready => (conn::Answer::Ready, None, &None, None),
             Answer::Reject(data) => (conn::Answer::Reject, None, data, None),
         };
         let answer = proto::cm::Answer {
             kind,
             exchange,
-            qpns: qps
-                .iter()
-                .flat_map(|it| it.qpns.iter().copied().map(Qpn::new))
-                .collect(),
+            qpns: qps.map(|it| it.qpns).unwrap_or_default(),
             data: data.as_deref(),
-            qkey: accept.and_then(|it| *it.1),
+            qkey: accept.and_then(|it| it.qkey),
         };
         let (conn, mut cm) = self.parts(env);
         let taken = cm.answer(conn, env.now, &answer, |link| {
@@ -58,20 +40,20 @@ impl Connection {
                 (ours.ece.vendor, ours.ece.options) = (qps.ece_vendor, qps.ece_options);
                 ours.srq = qps.srq;
             }
-            if let Some((asked, _)) = accept {
+            if let Some(asked) = accept.map(|it| it.resources) {
                 qp.max_dest_rd_atomic = lowest(qp.max_dest_rd_atomic, asked.responder_resources);
                 qp.max_rd_atomic = lowest(qp.max_rd_atomic, asked.initiator_depth);
                 link.rnr_retry_count = asked.rnr_retry_count;
             }
         });
         taken.map_err(|invalid| match invalid {
-            Invalid::Prompt(BadAnswer::Superseded) => Cause::Superseded.at(ATTR_EXCHANGE),
+            Invalid::Prompt(BadAnswer::Superseded) => Cause::Superseded.at(Arg::Exchange),
             Invalid::Prompt(BadAnswer::WrongState) => Cause::WrongState.into(),
-            Invalid::DataTooLong => Cause::DataTooLong.at(ATTR_DATA),
-            Invalid::LacksQkey => Cause::MissingAttr.at(ATTR_QKEY),
-            Invalid::HasQkey => Cause::NotInProfile.at(ATTR_QKEY),
-            Invalid::Lanes => Cause::BadLength.at(ATTR_QPNS),
-            Invalid::QpnSpent => Cause::QpnSpent.at(ATTR_QPNS),
+            Invalid::DataTooLong => Cause::DataTooLong.at(Arg::Data),
+            Invalid::LacksQkey => Cause::MissingAttr.at(Arg::Qkey),
+            Invalid::HasQkey => Cause::NotInProfile.at(Arg::Qkey),
+            Invalid::Lanes => Cause::BadLength.at(Arg::Qpns),
+            Invalid::QpnSpent => Cause::QpnSpent.at(Arg::Qpns),
         })
     }
 }

@@ -7,12 +7,11 @@ use super::{
     sides::Theirs,
 };
 use crate::{
-    abi::Addr,
+    api::{Addr, Handle},
     proto::{
         cm::Req,
         wire::{Format, Reason, Sender, SidrStatus},
     },
-    slab::Handle,
     source::Site,
 };
 use rdma::{cm, Gid};

@@ -4,18 +4,16 @@
 
 use super::{Body, Connection};
 use crate::{
-    abi::{
-        event::encode_conn,
-        uapi::{self, ib_accord_conn_event, ib_accord_event, ib_accord_info, ib_accord_qp_attr},
-        Cause,
+    api::{
+        self,
+        event::{ConnDetails, Details, EventType, QpAttr},
+        Cause, ConnFlags, Description, Handle, Specifics,
     },
-    endpoint::profile_of,
-    object::{code, flag, Object, Standing},
+    object::{Object, Standing},
     proto::{
         conn::{End, Event, Refuser, State, Why},
         Instant, Millis, Qpn,
     },
-    slab::Handle,
 };
 use kext::net::Namespace;
 
@@ -39,42 +37,42 @@ impl Object for Connection {
         self.machine.timeout()
     }
 
-    fn state(&self) -> u16 {
+    fn state(&self) -> api::State {
         match self.machine.state() {
-            State::Resolving { .. } => uapi::STATE_RESOLVING,
-            State::AwaitingQp => uapi::STATE_AWAITING_QP,
-            State::Requesting => uapi::STATE_REQUESTING,
-            State::Refused { .. } => uapi::STATE_REFUSED,
-            State::Replied => uapi::STATE_REPLIED,
-            State::Requested => uapi::STATE_REQUESTED,
-            State::Accepted => uapi::STATE_ACCEPTED,
-            State::Up => uapi::STATE_UP,
-            State::Closing => uapi::STATE_CLOSING,
-            State::Ended(_) => uapi::STATE_ENDED,
+            State::Resolving { .. } => api::State::Resolving,
+            State::AwaitingQp => api::State::AwaitingQp,
+            State::Requesting => api::State::Requesting,
+            State::Refused { .. } => api::State::Refused,
+            State::Replied => api::State::Replied,
+            State::Requested => api::State::Requested,
+            State::Accepted => api::State::Accepted,
+            State::Up => api::State::Up,
+            State::Closing => api::State::Closing,
+            State::Ended(_) => api::State::Ended,
         }
     }
 
-    fn describe(&self) -> ib_accord_info {
+    fn describe(&self) -> Description {
         let body = &self.body;
         let cause = match self.machine.state() {
             State::Ended(end) => body.describe(Event::End(end)).1,
             State::Up => self.notice.fault(),
             _ => None,
         };
-        ib_accord_info {
-            key: body.key,
-            local: body.local.into(),
-            peer: body.peer.into(),
+        let exchange = &self.exchange;
+        Description {
+            cause,
+            local: body.local,
+            peer: body.peer,
             dgid: body.peer_gid.unwrap_or_default().0,
-            device: body.site.device,
-            port_num: body.site.port,
-            local_qpn: self.exchange.qpns()[0].primary().get(),
-            peer_qpn: self.exchange.remote.qpn.get(),
-            flags: self.flags(),
-            cause: code(cause),
-            profile: profile_of(self.exchange.format),
-            lanes: self.exchange.lanes,
-            ..Default::default()
+            port: body.site.port_id(),
+            specifics: Specifics::Conn {
+                format: exchange.format,
+                key: body.key,
+                lanes: exchange.lanes,
+                qpns: [exchange.qpns()[0].primary(), exchange.remote.qpn].map(Qpn::get),
+                flags: self.flags(),
+            },
         }
     }
 
@@ -83,14 +81,52 @@ impl Object for Connection {
             || (self.machine.state() == State::Up && self.notice.is_unread())
     }
 
-    fn take_event(&mut self, _: Handle, out: &mut [u8]) -> Option<usize> {
-        let Some(event) = self.machine.event() else {
-            let what = (uapi::EVENT_CHANGED, self.notice.cause());
-            return self
-                .encode(None, what, out)
-                .inspect(|_| self.notice.consume());
+    fn event(&self, handle: Handle) -> Option<api::event::Event<'_>> {
+        let (body, exchange, event) = (&self.body, &self.exchange, self.machine.event());
+        let (type_, cause) = match event {
+            Some(event) => body.describe(event),
+            None if self.has_event() => (EventType::Changed, self.notice.cause()),
+            None => return None,
         };
-        let length = self.encode(Some(event), self.body.describe(event), out)?;
+        let details = Details::Conn(ConnDetails {
+            endpoint: body.identity.endpoint,
+            key: body.key,
+            other: body.other,
+            local_guid: body.site.guid,
+            peer_guid: exchange.remote.guid,
+            local: body.local,
+            peer: body.peer,
+            qp: body.qp_attr(exchange.remote.qkey),
+            exchange: self.machine.exchange(),
+            flags: self.flags(),
+            port: body.site.port_id(),
+            linger_ms: match event {
+                Some(Event::Up | Event::End(_)) => body.linger_ms(),
+                _ => 0,
+            },
+            ece_vendor: body.theirs.ece.vendor,
+            ece_options: body.theirs.ece.options,
+            peer_recv_mtu: exchange.remote.recv_mtu,
+            reason: cause.map_or(0, |_| exchange.reason),
+            lanes: exchange.lanes,
+            qpns: exchange.qpns(),
+            data: match event {
+                None | Some(Event::End(End::Failed(_) | End::Down(_))) => &[],
+                _ => exchange.data(),
+            },
+        });
+        Some(api::event::Event {
+            type_,
+            handle,
+            cause,
+            details,
+        })
+    }
+
+    fn consume_event(&mut self) {
+        let Some(event) = self.machine.event() else {
+            return self.notice.consume();
+        };
         self.machine.consume_event();
         if event == Event::Up {
             self.entries.standing.timeout.retire();
@@ -98,93 +134,37 @@ impl Object for Connection {
                 .handshake
                 .take_if(|_| self.exchange.lanes == 1);
         }
-        Some(length)
     }
 }
 
 impl Connection {
-    fn flags(&self) -> u32 {
-        flag(uapi::CONN_F_ACTIVE, self.machine.is_active())
-            | flag(uapi::CONN_F_CROSSED, self.machine.has_crossed())
-            | flag(uapi::CONN_F_PEER_SRQ, self.body.theirs.srq)
-            | flag(uapi::CONN_F_PEER_MRA, self.exchange.remote.has_sent_mra)
-    }
-
-    /// `event` is `None` for `CHANGED`, which is not the machine's.
-    fn encode(
-        &self,
-        event: Option<Event>,
-        (type_, cause): (u16, Option<Cause>),
-        out: &mut [u8],
-    ) -> Option<usize> {
-        let body = &self.body;
-        let fields = ib_accord_conn_event {
-            hdr: ib_accord_event {
-                type_,
-                handle: body.identity.handle.0,
-                ..Default::default()
-            },
-            endpoint: body.identity.endpoint.0,
-            key: body.key,
-            other: body.other.0,
-            local_guid: body.site.guid,
-            peer_guid: self.exchange.remote.guid,
-            local: body.local.into(),
-            peer: body.peer.into(),
-            qp: body.qp_attr(self.exchange.remote.qkey),
-            exchange: self.machine.exchange(),
-            flags: self.flags(),
-            device: body.site.device,
-            port_num: body.site.port,
-            linger_ms: match event {
-                Some(Event::Up | Event::End(_)) => body.linger_ms(),
-                _ => 0,
-            },
-            ece_vendor: body.theirs.ece.vendor,
-            ece_options: body.theirs.ece.options,
-            peer_recv_mtu: self.exchange.remote.recv_mtu,
-            cause: code(cause),
-            reason: if cause.is_some() {
-                self.exchange.reason
-            } else {
-                0
-            },
-            lanes: self.exchange.lanes.into(),
-            ..Default::default()
-        };
-        let [ours, theirs] = self.exchange.qpns();
-        let data = match event {
-            None | Some(Event::End(End::Failed(_) | End::Down(_))) => &[],
-            _ => self.exchange.data(),
-        };
-        let number = |qpn: &Qpn| qpn.get();
-        encode_conn(
-            out,
-            fields,
-            ours.iter().map(number),
-            theirs.iter().map(number),
-            data,
-        )
+    fn flags(&self) -> ConnFlags {
+        ConnFlags {
+            is_active: self.machine.is_active(),
+            has_crossed: self.machine.has_crossed(),
+            peer_srq: self.body.theirs.srq,
+            peer_mra: self.exchange.remote.has_sent_mra,
+        }
     }
 }
 
 impl Body {
-    fn describe(&self, event: Event) -> (u16, Option<Cause>) {
+    fn describe(&self, event: Event) -> (EventType, Option<Cause>) {
         match event {
-            Event::NeedQp => (uapi::EVENT_NEED_QP, None),
-            Event::Replied => (uapi::EVENT_REPLIED, None),
-            Event::Called => (uapi::EVENT_CALLED, None),
-            Event::Request => (uapi::EVENT_REQUEST, None),
-            Event::Up => (uapi::EVENT_UP, None),
-            Event::End(End::Merged) => (uapi::EVENT_MERGED, None),
-            Event::End(End::Found) => (uapi::EVENT_FOUND, None),
-            Event::End(End::Failed(why)) => (uapi::EVENT_FAILED, Some(self.cause(why))),
-            Event::End(End::Down(why)) => (uapi::EVENT_DOWN, Some(self.cause(why))),
+            Event::NeedQp => (EventType::NeedQp, None),
+            Event::Replied => (EventType::Replied, None),
+            Event::Called => (EventType::Called, None),
+            Event::Request => (EventType::Request, None),
+            Event::Up => (EventType::Up, None),
+            Event::End(End::Merged) => (EventType::Merged, None),
+            Event::End(End::Found) => (EventType::Found, None),
+            Event::End(End::Failed(why)) => (EventType::Failed, Some(self.cause(why))),
+            Event::End(End::Down(why)) => (EventType::Down, Some(self.cause(why))),
             Event::End(End::Rejected(Refuser::Application)) => {
-                (uapi::EVENT_REJECTED, Some(Cause::PeerApplication))
+                (EventType::Rejected, Some(Cause::PeerApplication))
             }
             Event::End(End::Rejected(Refuser::Stack)) => {
-                (uapi::EVENT_REJECTED, Some(Cause::PeerStack))
+                (EventType::Rejected, Some(Cause::PeerStack))
             }
         }
     }
@@ -211,9 +191,9 @@ impl Body {
         MAX_LINGER_MS.min(round_trip.0.saturating_mul(2).saturating_add(QUEUED_MS))
     }
 
-    fn qp_attr(&self, qkey: u32) -> ib_accord_qp_attr {
+    fn qp_attr(&self, qkey: u32) -> QpAttr {
         let qp = &self.theirs.qp;
-        ib_accord_qp_attr {
+        QpAttr {
             rq_psn: self.ours.psn,
             sq_psn: qp.sq_psn,
             qkey,

@@ -4,7 +4,7 @@
 
 use super::{lowest, Body, Env, Incoming, Outgoing, Theirs};
 use crate::{
-    abi::{uapi, Cause},
+    api::{Cause, Counter, Handle},
     counters,
     proto::{
         self,
@@ -14,7 +14,6 @@ use crate::{
         Millis, Qpn,
     },
     route::Stall,
-    slab::Handle,
     watch,
 };
 use kernel::prelude::*;
@@ -93,7 +92,7 @@ impl Link<'_> {
 
         let outgoing = self.body.outgoing.as_deref_mut().ok_or(EINVAL)?;
         if core::mem::replace(&mut outgoing.has_requested, true) {
-            counters::count(uapi::COUNTER_RETRIES);
+            counters::count(Counter::Retries);
         }
         let label = flow_label(outgoing, self.format.rules(), terms.qpn);
         let path = outgoing.path.as_mut().ok_or(EINVAL)?;

@@ -2,7 +2,12 @@
 
 //! What there is at most one connection for, and how a connect or a request finds that one.
 
-use crate::{abi::Host, index::Index, proto::wire::Digest, slab::Handle, source::Place};
+use crate::{
+    api::{Handle, Host},
+    index::Index,
+    proto::wire::Digest,
+    source::Place,
+};
 use rdma::Gid;
 
 /// The addresses at the two ends, as far as their GIDs do not show them.

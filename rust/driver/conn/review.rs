@@ -4,7 +4,7 @@
 
 use super::Connection;
 use crate::{
-    abi::{Cause, Host},
+    api::{Cause, Host},
     hca::Hcas,
     proto::conn::State,
     route::{lookup, mac},

@@ -4,14 +4,13 @@
 
 use super::{Addresses, Pair};
 use crate::{
-    abi::{
+    api::{
         request::{Connect, Options, Resources},
-        Addr, Cause,
+        Addr, Cause, Handle,
     },
     errno::no_memory,
     proto::{conn::Call, Instant, Millis},
     route::Route,
-    slab::Handle,
 };
 use kernel::prelude::*;
 use rdma::{cm, Gid, Mtu, Path, PathClass};

@@ -4,20 +4,16 @@
 
 use super::check_addr;
 use crate::{
-    abi::{
-        request::Connect,
-        uapi::{ATTR_DATA, *},
-        Cause, Error, Host,
-    },
+    api::{request::Connect, Arg, Cause, Error, Handle, Host},
     conn::Outgoing,
     errno::no_memory,
     proto::{
+        conn::Rules,
         wire::{Format, Kind},
         Instant,
     },
     route::{outlast_failover, Ends, Route, Trail},
     session::{Recent, Session},
-    slab::Handle,
     source::{home, wild},
     Core,
 };
@@ -32,16 +28,16 @@ fn is_home(route: &Route, namespace: &Namespace) -> bool {
 }
 
 fn check_connect(format: Format, connect: &Connect) -> Result<(), Error> {
-    check_addr(format, connect.peer, 1).map_err(|cause| cause.at(ATTR_PEER))?;
-    if format != Format::Native && connect.key != 0 {
-        return Err(Cause::NotInProfile.at(ATTR_KEY));
+    check_addr(format, connect.peer, 1).map_err(|cause| cause.at(Arg::Peer))?;
+    if format.rules() != Rules::Paired && connect.key != 0 {
+        return Err(Cause::NotInProfile.at(Arg::Key));
     }
-    if format != Format::Native && connect.lanes != 1 {
-        return Err(Cause::NotInProfile.at(ATTR_LANES));
+    if format.rules() != Rules::Paired && connect.lanes != 1 {
+        return Err(Cause::NotInProfile.at(Arg::Lanes));
     }
     let room = format.room(Kind::Request, connect.lanes.into());
     if connect.data.is_some_and(|data| data.len() > room) {
-        return Err(Cause::DataTooLong.at(ATTR_DATA));
+        return Err(Cause::DataTooLong.at(Arg::Data));
     }
     Ok(())
 }
@@ -60,13 +56,13 @@ pub(crate) fn connect(
         let namespace = it.namespace.clone();
         Ok::<_, Cause>((namespace, it.format, it.host, it.sender.port, recent))
     })?;
-    let mut asked = connect.local.map_or(Host::Any, |local| wild(local.host));
-    let (mut version, mut blamed) = (None, ATTR_LOCAL);
+    let mut asked = wild(connect.local);
+    let (mut version, mut blamed) = (None, Arg::Local);
     if let Some(route) = connect.route {
-        let found = session.with(|state| state.resolved(Handle(route), &namespace));
-        let found = found.map_err(|cause| cause.at(ATTR_ROUTE))?;
+        let found = session.with(|state| state.resolved(route, &namespace));
+        let found = found.map_err(|cause| cause.at(Arg::Route))?;
         (asked, connect.peer.host) = (found.ends.local, found.ends.peer);
-        (version, blamed) = (found.ends.version, ATTR_ROUTE);
+        (version, blamed) = (found.ends.version, Arg::Route);
         connect.options.tos = connect.options.tos.or(found.tos);
     }
     check_connect(format, connect)?;
@@ -112,7 +108,7 @@ pub(crate) fn connect(
     let mut route = route.map_err(|cause| match cause {
         Cause::NoMemory => cause.into(),
         Cause::NotLocal if asked != Host::Any => cause.at(blamed),
-        _ => cause.at(ATTR_PEER),
+        _ => cause.at(Arg::Peer),
     })?;
     let peer_gid = route.peer_gid().ok();
     let is_ours = match (bound, peer) {
@@ -121,7 +117,7 @@ pub(crate) fn connect(
         _ => peer_gid == Some(route.source.site.place.gid),
     };
     if route.is_local && is_ours && connect.peer.port == port {
-        return Err(Cause::ToSelf.at(ATTR_PEER));
+        return Err(Cause::ToSelf.at(Arg::Peer));
     }
     let now = Instant(kext::now_ms());
     route.prepare(now, class);

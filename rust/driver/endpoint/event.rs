@@ -4,23 +4,16 @@
 
 use super::Endpoint;
 use crate::{
-    abi::{event, uapi, Addr, Cause},
+    api::{
+        self,
+        event::{Details, Event, EventType},
+        Addr, Cause, Description, Handle, Specifics,
+    },
     hca::Hcas,
-    object::{code, flag, Object, Standing},
-    proto::{wire::Format, Instant},
-    slab::Handle,
+    object::{Object, Standing},
+    proto::Instant,
 };
 use kext::net::Namespace;
-
-/// An `enum ib_accord_profile`.
-pub(crate) fn profile_of(format: Format) -> u8 {
-    (match format {
-        Format::Native | Format::NativeLookup => uapi::PROFILE_NATIVE,
-        Format::RdmaCm | Format::RdmaCmLookup => uapi::PROFILE_RDMA_CM,
-        Format::Rfc4755 => uapi::PROFILE_RFC4755,
-        Format::Rfc4755Linux => uapi::PROFILE_RFC4755_LINUX,
-    }) as u8
-}
 
 impl Endpoint {
     /// Notes what has changed.
@@ -45,9 +38,9 @@ impl Endpoint {
         }
     }
 
-    fn local(&self) -> uapi::ib_accord_addr {
+    fn local(&self) -> Addr {
         let (host, port) = (self.host, self.sender.port);
-        Addr { host, port }.into()
+        Addr { host, port }
     }
 }
 
@@ -64,23 +57,24 @@ impl Object for Endpoint {
         None
     }
 
-    fn state(&self) -> u16 {
+    fn state(&self) -> api::State {
         match self.backlog {
-            0 => uapi::STATE_BOUND,
-            _ => uapi::STATE_LISTENING,
+            0 => api::State::Bound,
+            _ => api::State::Listening,
         }
     }
 
-    fn describe(&self) -> uapi::ib_accord_info {
-        uapi::ib_accord_info {
+    fn describe(&self) -> Description {
+        Description {
+            cause: self.notice.fault(),
             local: self.local(),
-            device: self.site.map_or(0, |site| site.device),
-            port_num: self.site.map_or(0, |site| site.port),
-            flags: flag(uapi::BIND_DATAGRAM, self.format.is_lookup()),
-            backlog: self.backlog,
-            cause: code(self.notice.fault()),
-            profile: profile_of(self.format),
-            ..Default::default()
+            peer: Addr::default(),
+            dgid: [0; 16],
+            port: self.site.map(|it| it.port_id()).unwrap_or_default(),
+            specifics: Specifics::Endpoint {
+                format: self.format,
+                backlog: self.backlog,
+            },
         }
     }
 
@@ -88,14 +82,18 @@ impl Object for Endpoint {
         self.notice.is_unread()
     }
 
-    fn take_event(&mut self, handle: Handle, out: &mut [u8]) -> Option<usize> {
-        type Event = uapi::ib_accord_endpoint_event;
-        let fields = Event {
-            hdr: event::header::<Event>(uapi::OBJECT_ENDPOINT, uapi::EVENT_CHANGED, handle.0),
-            local: self.local(),
-            cause: code(self.notice.cause()),
-            ..Default::default()
-        };
-        event::encode(out, &fields).inspect(|_| self.notice.consume())
+    fn event(&self, handle: Handle) -> Option<Event<'_>> {
+        self.has_event().then(|| Event {
+            type_: EventType::Changed,
+            handle,
+            cause: self.notice.cause(),
+            details: Details::Endpoint {
+                local: self.local(),
+            },
+        })
+    }
+
+    fn consume_event(&mut self) {
+        self.notice.consume();
     }
 }

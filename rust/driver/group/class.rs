@@ -5,7 +5,7 @@
 //! They cannot be read under a session's lock. `GROUP_JOIN` reads them before it takes that. A
 //! group that gets its port later, or moves to another, has a worker read them.
 
-use crate::{abi::Cause, errno::no_memory, proto::Instant, source::Source, watch, CORE};
+use crate::{api::Cause, errno::no_memory, proto::Instant, source::Source, watch, CORE};
 use kernel::{
     new_mutex,
     prelude::*,

@@ -4,47 +4,44 @@
 
 use super::{Group, Seat};
 use crate::{
-    abi::{event, request::Terms, uapi, Addr, Cause, Host},
-    object::{code, Object, Standing},
+    api::{
+        self,
+        event::{Details, EventType, GroupDetails, QpAttr},
+        Cause, Description, Handle, Host, Specifics,
+    },
+    object::{Object, Standing},
     proto::{
         group::{Event, State},
         Instant,
     },
-    slab::Handle,
 };
 use kext::net::Namespace;
 use rdma::Address;
 
-type Fields = uapi::ib_accord_group_event;
-
-fn raw(host: Host) -> uapi::ib_accord_addr {
-    Addr { host, port: 0 }.into()
-}
-
 impl Group {
     /// Those of the last membership, or else as much as is known.
-    fn attributes(&self) -> (Seat, uapi::ib_accord_qp_attr) {
+    fn attributes(&self) -> (Seat, QpAttr) {
         let seat = self.body.seat;
         let unjoined = || (seat, seat.address_attr(&Address::default()));
         self.body.joined.unwrap_or_else(unjoined)
     }
 
     /// The type of the next event, and its cause.
-    fn event(&self) -> Option<(u16, Option<Cause>)> {
+    fn next_event(&self) -> Option<(EventType, Option<Cause>)> {
         if let Some(event) = self.machine.event() {
             return Some(match event {
-                Event::Joined => (uapi::EVENT_JOINED, None),
-                Event::Lost(cause) => (uapi::EVENT_LOST, Some(cause)),
-                Event::Rejoined => (uapi::EVENT_REJOINED, None),
-                Event::Failed(cause) => (uapi::EVENT_FAILED, Some(cause)),
-                Event::Down(cause) => (uapi::EVENT_DOWN, Some(cause)),
+                Event::Joined => (EventType::Joined, None),
+                Event::Lost(cause) => (EventType::Lost, Some(cause)),
+                Event::Rejoined => (EventType::Rejoined, None),
+                Event::Failed(cause) => (EventType::Failed, Some(cause)),
+                Event::Down(cause) => (EventType::Down, Some(cause)),
             });
         }
         let (local, ipoib) = self.told.filter(|_| !self.machine.has_ended())?;
         match self.body.joined?.0.local {
-            now if now == local => (self.ipoib != ipoib).then_some((uapi::EVENT_IPOIB, None)),
-            Host::Any => Some((uapi::EVENT_CHANGED, Some(Cause::NotLocal))),
-            _ => Some((uapi::EVENT_CHANGED, Some(Cause::RouteChanged))),
+            now if now == local => (self.ipoib != ipoib).then_some((EventType::Ipoib, None)),
+            Host::Any => Some((EventType::Changed, Some(Cause::NotLocal))),
+            _ => Some((EventType::Changed, Some(Cause::RouteChanged))),
         }
     }
 }
@@ -62,63 +59,58 @@ impl Object for Group {
         self.machine.timeout()
     }
 
-    fn state(&self) -> u16 {
+    fn state(&self) -> api::State {
         match self.machine.state() {
-            State::Joining => uapi::STATE_JOINING,
-            State::Member => uapi::STATE_JOINED,
-            State::Rejoining => uapi::STATE_REJOINING,
-            State::Failed(_) | State::Down(_) => uapi::STATE_ENDED,
+            State::Joining => api::State::Joining,
+            State::Member => api::State::Joined,
+            State::Rejoining => api::State::Rejoining,
+            State::Failed(_) | State::Down(_) => api::State::Ended,
         }
     }
 
-    fn describe(&self) -> uapi::ib_accord_info {
+    fn describe(&self) -> Description {
         let ((seat, attr), target) = (self.attributes(), &self.body.target);
-        uapi::ib_accord_info {
-            local: raw(seat.local),
-            peer: raw(target.join.group),
+        Description {
+            cause: self.machine.trouble(),
+            local: seat.local.into(),
+            peer: target.join.group.into(),
             dgid: attr.dgid,
-            device: seat.device().unwrap_or(0),
-            port_num: seat.site.map_or(0, |site| site.port),
-            ifindex: target.ifindex,
-            flags: target.join.flags,
-            ipoib: self.ipoib_flags(),
-            cause: code(self.machine.trouble()),
-            mlid: attr.dlid,
-            terms: match target.join.terms {
-                Terms::Bypass => uapi::TERMS_BYPASS,
-                Terms::Share => uapi::TERMS_SHARE,
-                Terms::Exclusive => uapi::TERMS_EXCLUSIVE,
+            port: seat.port_id(),
+            specifics: Specifics::Group {
+                ifindex: target.ifindex,
+                flags: target.join.flags,
+                terms: target.join.terms,
+                ipoib: self.ipoib_flags(),
+                mlid: attr.dlid,
             },
-            ..Default::default()
         }
     }
 
     fn has_event(&self) -> bool {
-        self.event().is_some()
+        self.next_event().is_some()
     }
 
-    fn take_event(&mut self, handle: Handle, out: &mut [u8]) -> Option<usize> {
-        let ((type_, cause), (seat, qp)) = (self.event()?, self.attributes());
-        let fields = Fields {
-            hdr: event::header::<Fields>(uapi::OBJECT_GROUP, type_, handle.0),
-            group: raw(self.body.target.join.group),
-            local: raw(seat.local),
+    fn event(&self, handle: Handle) -> Option<api::event::Event<'_>> {
+        let ((type_, cause), (seat, qp)) = (self.next_event()?, self.attributes());
+        let details = Details::Group(GroupDetails {
+            group: self.body.target.join.group,
+            local: seat.local,
             qp,
-            device: seat.device().unwrap_or(0),
-            port_num: seat.site.map_or(0, |site| site.port),
+            port: seat.port_id(),
             ifindex: self.body.target.ifindex,
             ipoib: self.ipoib,
-            cause: code(cause),
-            link: if seat.is_roce {
-                uapi::LINK_ETHERNET
-            } else {
-                uapi::LINK_INFINIBAND
-            },
-            ..Default::default()
-        };
-        let length = event::encode(out, &fields)?;
+            is_roce: seat.is_roce,
+        });
+        Some(api::event::Event {
+            type_,
+            handle,
+            cause,
+            details,
+        })
+    }
+
+    fn consume_event(&mut self) {
         self.machine.consume_event();
-        self.told = Some((seat.local, self.ipoib));
-        Some(length)
+        self.told = Some((self.attributes().0.local, self.ipoib));
     }
 }

@@ -4,35 +4,28 @@
 
 use super::{Group, Target};
 use crate::{
-    abi::{
-        request::{self, Join, Sources},
-        uapi::*,
-        Call, Cause, Error, Host, Memory,
-    },
+    api::{request::Join, Arg, Cause, Error, Handle, Host},
     claims::Wish,
-    errno::no_memory,
     proto::{mgid, Terms},
     route::lookup,
     session::Session,
-    slab::Handle,
     Core,
 };
 use core::net::IpAddr;
-use kernel::prelude::{KBox, GFP_KERNEL};
 use kext::net::Namespace;
 
 fn find_interface(session: &Session, namespace: &Namespace, join: &Join) -> Result<u32, Error> {
     match (join.route, join.ifindex, join.group) {
-        (Some(route), ..) => match session.with(|state| state.resolved(Handle(route), namespace)) {
+        (Some(route), ..) => match session.with(|state| state.resolved(route, namespace)) {
             Ok(route) if route.interface != 0 => Ok(route.interface),
-            found => Err(found.err().unwrap_or(Cause::NoInterface).at(ATTR_ROUTE)),
+            found => Err(found.err().unwrap_or(Cause::NoInterface).at(Arg::Route)),
         },
         (None, 0, Host::Ip { addr, .. }) => {
             let route = lookup(namespace, addr, None, 0);
             let interface = route.and_then(|route| route.device().ok_or(Cause::NoRoute));
-            Ok(interface.map_err(|cause| cause.at(ATTR_GROUP))?.index())
+            Ok(interface.map_err(|cause| cause.at(Arg::Group))?.index())
         }
-        (None, 0, _) => Err(Cause::MissingAttr.at(ATTR_IFINDEX)),
+        (None, 0, _) => Err(Cause::MissingAttr.at(Arg::Interface)),
         (None, ifindex, _) => Ok(ifindex),
     }
 }
@@ -40,7 +33,7 @@ fn find_interface(session: &Session, namespace: &Namespace, join: &Join) -> Resu
 /// The group as the IP stack knows it, if the join is a member of that one.
 fn ip_group(target: &Target, is_roce: bool) -> Option<IpAddr> {
     match target.join.group {
-        Host::Ip { addr, .. } if is_roce || !target.has(JOIN_RDMA_UDP) => Some(addr),
+        Host::Ip { addr, .. } if is_roce || !target.join.flags.rdma_udp => Some(addr),
         _ => None,
     }
 }
@@ -49,11 +42,9 @@ fn ip_group(target: &Target, is_roce: bool) -> Option<IpAddr> {
 pub(crate) fn join(
     core: &Core,
     session: &Session,
-    call: &Call<'_, impl Memory>,
     join: &Join,
+    sources: impl Iterator<Item = IpAddr> + Clone,
 ) -> Result<Handle, Error> {
-    let mut room = KBox::<Sources>::zeroed(GFP_KERNEL).map_err(no_memory)?;
-    let sources = join.sources(call, &mut room)?;
     let namespace = Namespace::current().ok_or(Cause::NotLocal)?;
     let mut target = Target {
         ifindex: find_interface(session, &namespace, join)?,
@@ -61,13 +52,15 @@ pub(crate) fn join(
         join: *join,
         class: None,
     };
-    let interface = target.interface().map_err(|cause| cause.at(ATTR_IFINDEX))?;
+    let interface = target
+        .interface()
+        .map_err(|cause| cause.at(Arg::Interface))?;
     let seat = target
         .first_seat(&core.hcas, &interface, session.opened())
         .map_err(|cause| match cause {
-            Cause::BadValue => cause.at(ATTR_GROUP),
+            Cause::BadValue => cause.at(Arg::Group),
             Cause::NoMemory => cause.into(),
-            _ => cause.at(ATTR_IFINDEX),
+            _ => cause.at(Arg::Interface),
         })?;
     drop(interface);
 
@@ -75,19 +68,19 @@ pub(crate) fn join(
     // The rule is the same on RoCE, so that a program behaves alike on both.
     let judged = group.map_or(seat.mgid.0, |group| mgid::of_ip(group, [0; 16]));
     if mgid::is_needed_by_host(judged) {
-        return Err(Cause::HostGroup.at(ATTR_GROUP));
+        return Err(Cause::HostGroup.at(Arg::Group));
     }
-    let receives = group.is_some() && !target.has(JOIN_SEND_ONLY);
-    let announces = receives && !target.has(JOIN_NO_ANNOUNCE);
+    let receives = group.is_some() && !target.join.flags.send_only;
+    let announces = receives && !target.join.flags.no_announce;
     let terms = match join.terms {
-        request::Terms::Bypass => Terms::Bypass,
-        request::Terms::Share if announces => Terms::Share,
-        request::Terms::Exclusive if receives && namespace.may_administer(true) => Terms::Exclusive,
-        request::Terms::Exclusive if receives => return Err(Cause::NeedsAdmin.at(ATTR_TERMS)),
-        _ => return Err(Cause::BadValue.at(ATTR_TERMS)),
+        Terms::Bypass => Terms::Bypass,
+        Terms::Share if announces => Terms::Share,
+        Terms::Exclusive if receives && namespace.may_administer(true) => Terms::Exclusive,
+        Terms::Exclusive if receives => return Err(Cause::NeedsAdmin.at(Arg::Terms)),
+        _ => return Err(Cause::BadValue.at(Arg::Terms)),
     };
     if !announces && sources.clone().next().is_some() {
-        return Err(Cause::BadValue.at(ATTR_SOURCES));
+        return Err(Cause::BadValue.at(Arg::Sources));
     }
 
     let wish = Wish {
@@ -101,9 +94,9 @@ pub(crate) fn join(
         .claims
         .claim(&namespace, wish, announces.then_some(sources));
     let claim = claim.map_err(|cause| match cause {
-        Cause::TooManySources => cause.at(ATTR_SOURCES),
+        Cause::TooManySources => cause.at(Arg::Sources),
         Cause::NoMemory | Cause::TooManyObjects => cause.into(),
-        _ => cause.at(ATTR_IFINDEX),
+        _ => cause.at(Arg::Interface),
     })?;
     Ok(session.with(|state| state.join(&core.hcas, made, claim))?)
 }

@@ -4,7 +4,7 @@
 
 use super::{Body, Machine, Seat};
 use crate::{
-    abi::{uapi, Cause},
+    api::{event::QpAttr, Cause},
     hca::Hcas,
     proto::{
         self,
@@ -48,7 +48,7 @@ impl<'a> Link<'a> {
 
     fn succeed(&mut self, address: &Address, path_mtu: u8, qkey: u32) {
         let seat = self.body.seat;
-        let attr = uapi::ib_accord_qp_attr {
+        let attr = QpAttr {
             qkey,
             path_mtu,
             ..seat.address_attr(address)
@@ -61,7 +61,7 @@ impl<'a> Link<'a> {
         let (interface, source, seat) = self.locate()?;
         let body = &mut *self.body;
         body.seat = seat;
-        let is_udp = seat.is_roce || body.target.has(uapi::JOIN_RDMA_UDP);
+        let is_udp = seat.is_roce || body.target.join.flags.rdma_udp;
         let qkey = body.target.join.qkey.or(is_udp.then_some(RDMA_UDP_QKEY));
         if seat.is_roce {
             let Some(class) = body.target.class.filter(|class| class.is_for(&source)) else {
@@ -93,7 +93,7 @@ impl<'a> Link<'a> {
             source: &source.entry,
             mgid: seat.mgid,
             pkey: source.pkey,
-            state: match body.target.has(uapi::JOIN_SEND_ONLY) {
+            state: match body.target.join.flags.send_only {
                 true => JoinState::SendOnly,
                 false => JoinState::Full,
             },
@@ -191,7 +191,7 @@ impl<'a> Link<'a> {
                 address.traffic_class = self.body.target.join.tos.unwrap_or(address.traffic_class);
                 self.succeed(&address, record.mtu_code(), record.qkey());
                 let Seat { site, mgid, .. } = self.body.seat;
-                if let (true, Some(site)) = (self.body.target.has(uapi::JOIN_SEND_ONLY), site) {
+                if let (true, Some(site)) = (self.body.target.join.flags.send_only, site) {
                     CORE.with(|core| core.senders.note_sender(self.hcas, &site, mgid));
                 }
                 Ok(())

@@ -4,7 +4,7 @@
 
 use super::class::Class;
 use crate::{
-    abi::{request::Join, uapi, Cause, Host},
+    api::{event::QpAttr, request::Join, Cause, Host, PortId},
     hca::Hcas,
     proto::{mgid, Instant},
     source::{carries, ip_host, Site, Source},
@@ -39,6 +39,10 @@ impl Seat {
         self.site.map(|site| site.device)
     }
 
+    pub(super) fn port_id(&self) -> PortId {
+        self.site.map(|site| site.port_id()).unwrap_or_default()
+    }
+
     /// Whether a membership at one holds at the other.
     pub(super) fn is_like(&self, other: &Self) -> bool {
         let sites = self.site.zip(other.site);
@@ -46,10 +50,10 @@ impl Seat {
     }
 
     /// The attributes for sending to the group.
-    pub(super) fn address_attr(&self, address: &Address) -> uapi::ib_accord_qp_attr {
+    pub(super) fn address_attr(&self, address: &Address) -> QpAttr {
         match self.site {
             Some(site) => site.address_attr(self.mgid, address),
-            None => uapi::ib_accord_qp_attr {
+            None => QpAttr {
                 dgid: self.mgid.0,
                 ..Default::default()
             },
@@ -58,10 +62,6 @@ impl Seat {
 }
 
 impl Target {
-    pub(super) fn has(&self, flag: u32) -> bool {
-        self.join.flags & flag != 0
-    }
-
     pub(super) fn is_roce_v1(&self) -> bool {
         self.version() == Some(RoceVersion::V1)
     }
@@ -88,7 +88,7 @@ impl Target {
         let broadcast = Gid::of_ipoib(&interface.broadcast()).0;
         let (mgid, address) = match self.join.group {
             Host::Ip { addr, .. } => {
-                let mgid = match (is_roce, self.has(uapi::JOIN_RDMA_UDP)) {
+                let mgid = match (is_roce, self.join.flags.rdma_udp) {
                     (true, _) => Gid(mgid::of_roce(addr, self.is_roce_v1())),
                     (false, true) => Gid(mgid::of_rdma_udp(addr, broadcast)),
                     (false, false) => Gid(mgid::of_ip(addr, broadcast)),

@@ -3,7 +3,7 @@
 //! Which namespace and address a request is for, and whom it is from.
 
 use crate::{
-    abi::Host,
+    api::Host,
     conn::Addresses,
     proto::{
         conn::Rules,

@@ -3,7 +3,7 @@
 //! When an Ethernet bond fails over, the core removes its GIDs, and a worker adds them again.
 
 use super::way::Way;
-use crate::abi::{Cause, Host};
+use crate::api::{Cause, Host};
 use kernel::time::{delay::fsleep, Delta};
 use kext::net::Namespace;
 

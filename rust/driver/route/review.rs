@@ -3,7 +3,7 @@
 //! Keeps a connect's route up with a failover, at either end.
 
 use super::{lookup, mac, Peer, Route};
-use crate::{abi::Host, hca::Hcas};
+use crate::{api::Host, hca::Hcas};
 use kext::net::Neighbour;
 use rdma::Gid;
 

@@ -3,7 +3,7 @@
 //! The first stage of a route: what the IP stack's tables say.
 
 use crate::{
-    abi::{Cause, Host},
+    api::{Cause, Host},
     source::is_link_local,
 };
 use core::net::IpAddr;

@@ -3,10 +3,10 @@
 //! Which of a session's objects have an event, and which a timeout.
 
 use crate::{
+    api::Handle,
     index::Index,
     object::{Object, Standing},
     proto::{Instant, Millis},
-    slab::Handle,
 };
 
 pub(super) struct Agenda {
@@ -49,6 +49,12 @@ impl Agenda {
     /// Takes away an object's turn at being read.
     pub(super) fn withdraw(&mut self, handle: Handle, standing: &mut Standing) {
         self.ready.set(&mut standing.ready, None, handle);
+    }
+
+    /// Takes an object out of both indexes.
+    pub(super) fn forget(&mut self, handle: Handle, standing: &mut Standing) {
+        self.timeouts.set(&mut standing.timeout, None, handle);
+        self.withdraw(handle, standing);
     }
 
     pub(super) fn first_ready(&self) -> Option<Handle> {

@@ -4,12 +4,11 @@
 
 use super::State;
 use crate::{
-    abi::{request::Answer, Cause, Error},
+    api::{request::Answer, Cause, Error, Handle},
     conn::{Cm, Connection, Env, Identity, Outgoing, Pair, Parts},
     object::Object,
     proto::{wire::Digest, Conn, Instant, Millis},
     route::{Ends, Route},
-    slab::Handle,
 };
 use kernel::prelude::KBox;
 use rdma::{cm, Gid, PathClass};
@@ -43,24 +42,25 @@ impl State {
         endpoint: Handle,
         make: impl FnOnce(Identity, Parts) -> Connection,
     ) -> Result<Handle, Cause> {
-        self.objects.check_room()?;
-        let owner = self
-            .objects
-            .endpoints
-            .get_mut(endpoint)
-            .ok_or(Cause::BadHandle)?;
-        let parts = Parts::new(owner.format, owner.sender)?;
-        let handle = self.objects.conns.insert(|handle| {
-            let identity = Identity {
-                handle,
-                session: self.reporter.token,
-                endpoint,
-                namespace: owner.namespace().into(),
-            };
-            make(identity, parts)
-        })?;
-        owner.conns += 1;
-        Ok(handle)
+        let session = self.reporter.token;
+        self.objects.add(|all| {
+            let owner = all.endpoints.get_mut(endpoint).ok_or(Cause::BadHandle)?;
+            let (parts, namespace) = (
+                Parts::new(owner.format, owner.sender)?,
+                owner.namespace().into(),
+            );
+            let handle = all.conns.insert(|handle| {
+                let identity = Identity {
+                    handle,
+                    session,
+                    endpoint,
+                    namespace,
+                };
+                make(identity, parts)
+            })?;
+            owner.conns += 1;
+            Ok(handle)
+        })
     }
 
     /// The connection that has `pair`, or else the first of its kin that `also` takes.

@@ -4,11 +4,10 @@
 
 use super::State;
 use crate::{
-    abi::Cause,
+    api::{Cause, Handle, IpoibFlags},
     claims::Claim,
     group::{Group, Link, Machine},
     hca::Hcas,
-    slab::Handle,
 };
 
 impl State {
@@ -19,8 +18,7 @@ impl State {
         group: Group,
         claim: Claim,
     ) -> Result<Handle, Cause> {
-        let room = self.objects.check_room();
-        let added = room.and_then(|()| self.objects.groups.insert(|_| group));
+        let added = self.objects.add(|all| all.groups.insert(|_| group));
         match added
             .ok()
             .and_then(|handle| self.objects.groups.get_mut(handle))
@@ -39,7 +37,7 @@ impl State {
         Ok(())
     }
 
-    pub(crate) fn ipoib_flags(&self, handle: Handle) -> Result<u32, Cause> {
+    pub(crate) fn ipoib_flags(&self, handle: Handle) -> Result<IpoibFlags, Cause> {
         let group = self.objects.groups.get(handle).ok_or(Cause::BadHandle)?;
         Ok(group.ipoib_flags())
     }

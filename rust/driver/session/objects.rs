@@ -1,49 +1,41 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A session's objects of all types.
+//! A session's objects of all types, within its limit and its user's.
 
 use crate::{
-    abi::{uapi::*, Cause},
+    api::{Cause, Handle, Kind, MAX_OBJECTS},
     conn::Connection,
     endpoint::Endpoint,
     group::Group,
     object::Object,
     resolution::Resolution,
-    slab::{Handle, Slab},
+    slab::Slab,
     users::Account,
 };
 use kernel::sync::Arc;
 
 pub(super) struct Objects {
-    pub(super) endpoints: Slab<Endpoint, OBJECT_ENDPOINT>,
-    pub(super) conns: Slab<Connection, OBJECT_CONN>,
-    pub(super) groups: Slab<Group, OBJECT_GROUP>,
-    pub(super) routes: Slab<Resolution, OBJECT_ROUTE>,
+    pub(super) endpoints: Slab<Endpoint>,
+    pub(super) conns: Slab<Connection>,
+    pub(super) groups: Slab<Group>,
+    pub(super) routes: Slab<Resolution>,
+    len: usize,
+    account: Arc<Account>,
 }
 
 /// Evaluates `$body` with `$slab` bound to the slab of the type `$kind`.
 macro_rules! by_kind {
     ($objects:ident, $kind:expr, $slab:ident => $body:expr) => {
-        match $kind {
-            OBJECT_ENDPOINT => {
-                let Self {
+        match ($kind, $objects) {
+            (
+                Kind::Endpoint,
+                Self {
                     endpoints: $slab, ..
-                } = $objects;
-                $body
-            }
-            OBJECT_CONN => {
-                let Self { conns: $slab, .. } = $objects;
-                $body
-            }
-            OBJECT_GROUP => {
-                let Self { groups: $slab, .. } = $objects;
-                $body
-            }
-            // A slab refuses a handle of another type.
-            _ => {
-                let Self { routes: $slab, .. } = $objects;
-                $body
-            }
+                },
+            ) => $body,
+            (Kind::Conn, Self { conns: $slab, .. }) => $body,
+            (Kind::Group, Self { groups: $slab, .. }) => $body,
+            (Kind::Route, Self { routes: $slab, .. }) => $body,
         }
     };
 }
@@ -51,35 +43,47 @@ macro_rules! by_kind {
 impl Objects {
     pub(super) fn new(account: &Arc<Account>) -> Self {
         Self {
-            endpoints: Slab::new(account),
-            conns: Slab::new(account),
-            groups: Slab::new(account),
-            routes: Slab::new(account),
+            endpoints: Slab::new(Kind::Endpoint),
+            conns: Slab::new(Kind::Conn),
+            groups: Slab::new(Kind::Group),
+            routes: Slab::new(Kind::Route),
+            len: 0,
+            account: account.clone(),
         }
     }
 
-    pub(super) fn check_room(&self) -> Result<(), Cause> {
-        let all = self.endpoints.len() + self.conns.len() + self.groups.len() + self.routes.len();
-        if all >= MAX_OBJECTS {
+    /// Has `insert` put one more object in a slab, if the limits allow it.
+    pub(super) fn add(
+        &mut self,
+        insert: impl FnOnce(&mut Self) -> Result<Handle, Cause>,
+    ) -> Result<Handle, Cause> {
+        if self.len >= MAX_OBJECTS {
             return Err(Cause::TooManyObjects);
         }
-        Ok(())
+        self.account.take()?;
+        let handle = insert(self).inspect_err(|_| self.account.give_back())?;
+        self.len += 1;
+        Ok(handle)
     }
 
-    /// The number of slots that may be in use.
-    pub(super) fn slots(&self, kind: u16) -> u32 {
-        by_kind!(self, kind, slab => slab.slots().end)
+    /// The slots that may be in use.
+    pub(super) fn slots(&self, kind: Kind) -> core::ops::Range<u32> {
+        by_kind!(self, kind, slab => slab.slots())
     }
 
-    pub(super) fn handle_at(&self, kind: u16, slot: u32) -> Option<Handle> {
+    pub(super) fn handle_at(&self, kind: Kind, slot: u32) -> Option<Handle> {
         by_kind!(self, kind, slab => slab.handle_at(slot))
     }
 
     pub(super) fn get_mut(&mut self, handle: Handle) -> Option<&mut dyn Object> {
-        by_kind!(self, handle.object(), slab => Some(slab.get_mut(handle)?))
+        by_kind!(self, handle.kind()?, slab => Some(slab.get_mut(handle)?))
     }
 
-    pub(super) fn remove(&mut self, handle: Handle) {
-        by_kind!(self, handle.object(), slab => drop(slab.remove(handle)))
+    pub(super) fn remove(&mut self, handle: Handle) -> Option<()> {
+        let this = &mut *self;
+        by_kind!(this, handle.kind()?, slab => drop(slab.remove(handle)?));
+        self.len -= 1;
+        self.account.give_back();
+        Some(())
     }
 }

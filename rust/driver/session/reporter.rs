@@ -3,16 +3,14 @@
 //! Tells tracers, monitors and `QUERY` of a session's objects.
 
 use crate::{
-    abi::{uapi, Cause},
-    monitor::{with_owner, Viewer},
+    api::{self, Cause, Handle, Info, Owner},
+    monitor::{as_owner, Viewer},
     object::Object,
-    slab::Handle,
     CORE,
 };
 use kernel::sync::Arc;
 use kext::{trace, Process};
 
-#[derive(Clone)]
 pub(super) struct Reporter {
     pub(super) token: u32,
     /// Who opened the file.
@@ -20,13 +18,12 @@ pub(super) struct Reporter {
 }
 
 impl Reporter {
-    fn info(&self, handle: Handle, object: &dyn Object) -> uapi::ib_accord_info {
-        uapi::ib_accord_info {
-            handle: handle.0,
-            file: self.token,
-            object: handle.object(),
+    fn info(&self, handle: Handle, object: &dyn Object) -> Info {
+        Info {
+            context: self.token,
+            handle,
             state: object.state(),
-            ..object.describe()
+            description: object.describe(),
         }
     }
 
@@ -36,9 +33,9 @@ impl Reporter {
         handle: Handle,
         object: &dyn Object,
         viewer: &Viewer,
-    ) -> Option<uapi::ib_accord_info> {
+    ) -> Option<(Info, Owner)> {
         let is_seen = viewer.sees(object.namespace(), &self.owner);
-        is_seen.then(|| with_owner(self.info(handle, object), &self.owner))
+        is_seen.then(|| (self.info(handle, object), as_owner(&self.owner)))
     }
 
     /// Reports an object's state, if that is new.
@@ -48,26 +45,26 @@ impl Reporter {
 
     /// Reports the end of an object that is dropped in whatever state it has.
     pub(super) fn note_dropped(&self, handle: Handle, object: &mut dyn Object) {
-        self.report(uapi::STATE_ENDED, object, |object| uapi::ib_accord_info {
-            state: uapi::STATE_ENDED,
-            cause: Cause::Closed as u16,
-            ..self.info(handle, object)
+        self.report(api::State::Ended, object, |object| {
+            let mut info = self.info(handle, object);
+            (info.state, info.description.cause) = (api::State::Ended, Some(Cause::Closed));
+            info
         });
     }
 
     fn report(
         &self,
-        state: u16,
+        state: api::State,
         object: &mut dyn Object,
-        info: impl Fn(&dyn Object) -> uapi::ib_accord_info,
+        info: impl Fn(&dyn Object) -> Info,
     ) {
         if object.standing().reported.replace(state) == Some(state) {
             return;
         }
-        if trace::is_enabled() {
-            trace::state(zerocopy::transmute!(info(object)));
-        }
         CORE.with(|core| {
+            if trace::is_enabled() {
+                (core.trace)(&info(object));
+            }
             if core.monitors.any() {
                 core.monitors
                     .publish(info(object), object.namespace(), &self.owner);

@@ -4,13 +4,13 @@
 
 use super::State;
 use crate::{
+    api::Handle,
     conn::{refuse, Arrival, Connection, Incoming},
     proto::{
         self,
         cm::dispatch,
         wire::{Format, Reason},
     },
-    slab::Handle,
 };
 use rdma::cm;
 
@@ -24,7 +24,8 @@ impl State {
         request: cm::Request<'r>,
     ) {
         let port = arrival.local.port;
-        let Some(sender) = self.objects.endpoints.get(endpoint).map(|it| it.sender) else {
+        let called = self.objects.endpoints.get(endpoint);
+        let Some(sender) = called.filter(|_| !self.is_closing).map(|it| it.sender) else {
             return refuse(request, format, port, Reason::INVALID_SERVICE_ID);
         };
         let Ok(space) = cm::IdSpace::new(&self.ids) else {

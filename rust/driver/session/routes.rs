@@ -4,19 +4,17 @@
 
 use super::State;
 use crate::{
-    abi::Cause,
+    api::{Cause, Handle},
     object::Object,
     proto::Instant,
     resolution::{Resolution, Resolved},
-    slab::Handle,
 };
 use kext::net::Namespace;
 
 impl State {
     /// Adds a route, and goes on with its search.
     pub(crate) fn resolve(&mut self, route: Resolution) -> Result<Handle, Cause> {
-        self.objects.check_room()?;
-        let handle = self.objects.routes.insert(|_| route)?;
+        let handle = self.objects.add(|all| all.routes.insert(|_| route))?;
         self.drive_route(handle, |_, _| ());
         Ok(handle)
     }

@@ -4,16 +4,15 @@
 
 use super::{agenda::Agenda, connections::Recent, objects::Objects, reporter::Reporter};
 use crate::{
-    abi::{uapi, Cause},
+    api::{self, Cause, Handle, Info, Kind, Owner},
     claims::Spent,
     conn::{Finding, Footing, Pair},
     endpoint::Endpoint,
     hca::Hcas,
     index::Index,
-    monitor::{Monitors, Viewer},
-    object::{Object, KINDS},
+    monitor::{Monitors, Sink, Viewer},
+    ports::Key,
     proto::{Instant, Millis},
-    slab::Handle,
     users::Account,
 };
 use kernel::{prelude::*, sync::Arc};
@@ -30,7 +29,6 @@ pub(crate) struct State {
     pub(super) pairs: Index<Pair>,
     pub(super) ids: cm::IdOwner,
     pub(super) recent: Option<Recent>,
-    account: Arc<Account>,
     pub(super) agenda: Agenda,
     pub(super) reporter: Reporter,
     /// To be released once the lock has been.
@@ -39,6 +37,8 @@ pub(crate) struct State {
     has_undelivered: bool,
     /// Whether the session is a monitor with something to read.
     has_changes: bool,
+    /// Whether its objects are being dropped, so that peers must not add any.
+    pub(super) is_closing: bool,
 }
 
 impl State {
@@ -54,12 +54,12 @@ impl State {
             pairs: Index::new(),
             ids,
             recent: None,
-            account: account.clone(),
             agenda: Agenda::new(),
             reporter: Reporter { token, owner },
             spent: Spent::default(),
             has_undelivered: false,
             has_changes: false,
+            is_closing: false,
         }
     }
 
@@ -78,9 +78,9 @@ impl State {
             let Some(handle) = self.agenda.first_due(self.now) else {
                 return;
             };
-            match handle.object() {
-                uapi::OBJECT_GROUP => self.drive_group(hcas, handle, |_, _| ()),
-                uapi::OBJECT_ROUTE => self.drive_route(handle, |_, _| ()),
+            match handle.kind() {
+                Some(Kind::Group) => self.drive_group(hcas, handle, |_, _| ()),
+                Some(Kind::Route) => self.drive_route(handle, |_, _| ()),
                 _ => self.settle(handle),
             }
         }
@@ -100,33 +100,24 @@ impl State {
         self.agenda.add_news();
     }
 
-    /// Moves as many events as fit to `out`, and returns their length.
-    pub(crate) fn take_events(&mut self, monitors: &Monitors, out: &mut [u8]) -> Result<usize> {
-        let mut used = 0;
+    /// Gives `sink` as many events as it takes, and says whether any are left.
+    pub(crate) fn take_events(&mut self, monitors: &Monitors, sink: Sink<'_>) -> bool {
         while let Some(handle) = self.agenda.first_ready() {
-            let (object, room) = (self.objects.get_mut(handle), out.get_mut(used..));
-            let Some(length) = object
-                .zip(room)
-                .and_then(|(it, room)| it.take_event(handle, room))
+            let object = self.objects.get_mut(handle);
+            let Some(object) = object.filter(|it| it.event(handle).is_some_and(|it| sink(&it)))
             else {
                 break;
             };
-            used += length;
-            match handle.object() {
-                uapi::OBJECT_CONN => self.reindex(handle),
+            object.consume_event();
+            match handle.kind() {
+                Some(Kind::Conn) => self.reindex(handle),
                 _ => self.refresh(handle),
             }
         }
         if monitors.any() {
-            let (length, room);
-            room = out.get_mut(used..).unwrap_or_default();
-            (length, self.has_changes) = monitors.take_events(self.reporter.token, room);
-            used += length;
+            self.has_changes = monitors.take_events(self.reporter.token, sink);
         }
-        if used == 0 && self.is_readable() {
-            return Err(ENOSPC);
-        }
-        Ok(used)
+        self.is_readable()
     }
 
     /// Follows every change to an object: reports it, indexes it, and frees it if it has finished.
@@ -136,23 +127,18 @@ impl State {
         };
         self.reporter.note(handle, object);
         self.agenda.update(handle, object);
-        if object.state() == uapi::STATE_ENDED && !object.has_event() {
+        if object.state() == api::State::Ended && !object.has_event() {
             self.objects.remove(handle);
         }
     }
 
-    pub(crate) fn describe(
-        &mut self,
-        handle: Handle,
-        viewer: &Viewer,
-    ) -> Option<uapi::ib_accord_info> {
+    pub(crate) fn describe(&mut self, handle: Handle, viewer: &Viewer) -> Option<(Info, Owner)> {
         self.reporter
             .show(handle, self.objects.get_mut(handle)?, viewer)
     }
 
     pub(crate) fn add_endpoint(&mut self, endpoint: Endpoint) -> Result<Handle, Cause> {
-        self.objects.check_room()?;
-        let handle = self.objects.endpoints.insert(|_| endpoint)?;
+        let handle = self.objects.add(|all| all.endpoints.insert(|_| endpoint))?;
         self.refresh(handle);
         Ok(handle)
     }
@@ -164,17 +150,12 @@ impl State {
             .ok_or(Cause::BadHandle)
     }
 
-    /// Takes an endpoint out, and closes its connections.
-    pub(crate) fn remove_endpoint(&mut self, handle: Handle) -> Result<KBox<Endpoint>, Cause> {
-        let mut endpoint = self
-            .objects
-            .endpoints
-            .remove(handle)
-            .ok_or(Cause::BadHandle)?;
-        self.agenda.withdraw(handle, endpoint.standing());
-        self.reporter.note_dropped(handle, &mut *endpoint);
-        if endpoint.conns > 0 {
-            self.each(&[uapi::OBJECT_CONN], |state, conn| {
+    /// Drops an endpoint, and closes its connections. Returns the key of its port.
+    pub(crate) fn remove_endpoint(&mut self, handle: Handle) -> Result<Key, Cause> {
+        let (key, conns) = self.endpoint(handle).map(|it| (it.key, it.conns))?;
+        self.discard(handle);
+        if conns > 0 {
+            self.each(&[Kind::Conn], |state, conn| {
                 if state
                     .objects
                     .conns
@@ -185,7 +166,7 @@ impl State {
                 }
             });
         }
-        Ok(endpoint)
+        Ok(key)
     }
 
     /// Compares an object with the devices and the network stack as they are now.
@@ -221,7 +202,7 @@ impl State {
     /// Lets go of a device.
     pub(crate) fn remove_device(&mut self, hcas: &Hcas, device: u32) {
         self.forget_route();
-        self.each(&KINDS, |state, handle| {
+        self.each(Kind::ALL, |state, handle| {
             if let Some(endpoint) = state.objects.endpoints.get_mut(handle) {
                 endpoint.remove_device(device);
                 state.refresh(handle);
@@ -240,27 +221,44 @@ impl State {
         });
     }
 
-    /// Drops every object but the endpoints, which it returns: their ports are still to be freed.
-    pub(crate) fn clear(&mut self) -> impl Iterator<Item = KBox<Endpoint>> {
-        self.each(&KINDS, |state, handle| {
-            if let Some(object) = state.objects.get_mut(handle) {
-                state.reporter.note_dropped(handle, object);
-            }
-            if let Some(group) = state.objects.groups.get_mut(handle) {
-                state.spent.extend(group.take_claim());
-            }
-        });
-        (self.pairs, self.agenda) = (Index::new(), Agenda::new());
-        let none = Objects::new(&self.account);
-        let mut endpoints = core::mem::replace(&mut self.objects, none).endpoints;
-        endpoints
-            .slots()
-            .filter_map(move |slot| endpoints.remove(endpoints.handle_at(slot)?))
+    /// Drops an object in whatever state it has.
+    fn discard(&mut self, handle: Handle) {
+        let Some(object) = self.objects.get_mut(handle) else {
+            return;
+        };
+        self.reporter.note_dropped(handle, object);
+        self.agenda.forget(handle, object.standing());
+        if let Some(conn) = self.objects.conns.get_mut(handle) {
+            self.pairs.set(&mut conn.entries.pair, None, handle);
+        }
+        if let Some(group) = self.objects.groups.get_mut(handle) {
+            self.spent.extend(group.take_claim());
+        }
+        self.objects.remove(handle);
     }
 
-    fn each(&mut self, kinds: &[u16], mut f: impl FnMut(&mut Self, Handle)) {
+    /// Drops every object but the endpoints, whose ports are still to be freed.
+    pub(crate) fn clear(&mut self) {
+        self.is_closing = true;
+        self.each(&[Kind::Conn, Kind::Group, Kind::Route], Self::discard);
+    }
+
+    /// The slots that may hold an endpoint.
+    pub(crate) fn endpoint_slots(&self) -> core::ops::Range<u32> {
+        self.objects.endpoints.slots()
+    }
+
+    /// Drops the endpoint in `slot`, and returns the key of its port.
+    pub(crate) fn discard_endpoint(&mut self, slot: u32) -> Option<Key> {
+        let handle = self.objects.endpoints.handle_at(slot)?;
+        let key = self.objects.endpoints.get(handle)?.key;
+        self.discard(handle);
+        Some(key)
+    }
+
+    fn each(&mut self, kinds: &[Kind], mut f: impl FnMut(&mut Self, Handle)) {
         for &kind in kinds {
-            for slot in 0..self.objects.slots(kind) {
+            for slot in self.objects.slots(kind) {
                 if let Some(handle) = self.objects.handle_at(kind, slot) {
                     f(self, handle);
                 }

@@ -4,7 +4,7 @@
 
 use super::{is_link_local, Site, Source, ROCE_PKEY};
 use crate::{
-    abi::{Cause, Host},
+    api::{Cause, Host},
     hca::Hcas,
 };
 use kernel::sync::aref::ARef;

@@ -2,7 +2,7 @@
 
 //! A caller's memory, with one call in it.
 
-pub use accord_abi::{uapi::*, Addr, Call, Cause, Error, Host, Request};
+pub use accord_abi::{uapi::*, Addr, Call, Cause, Error, Handle, Host, Request};
 pub use zerocopy::IntoBytes;
 
 use accord_abi::{Fault, Memory};
@@ -220,7 +220,7 @@ impl Caller {
     pub fn fails(&self, cause: Cause, attr: u16) {
         assert_eq!(
             self.decode().err(),
-            Some(Error { cause, attr }),
+            Some(cause.at(attr)),
             "{:?}",
             self.attrs
         );

@@ -118,7 +118,10 @@ fn bad_pointers() {
 #[test]
 fn a_call_outside_the_callers_memory_is_not_loaded() {
     let mut space = call(CLOSE).edit(|call| call.handle = 9).space();
-    assert_eq!(Call::load(&space, CALL - 80, 2).unwrap().handle(), 9);
+    assert_eq!(
+        Call::load(&space, CALL - 80, 2).unwrap().handle(),
+        Handle(9)
+    );
     let wraps = CALL.wrapping_sub(40 * 200);
     for (calls, index) in [
         (0, 0),

@@ -22,7 +22,7 @@ fn join(caller: &Caller) -> Join {
 fn sources(bytes: &[u8]) -> Result<Vec<IpAddr>, Error> {
     let caller = call(JOIN).buffer(ATTR_SOURCES, bytes);
     let (space, mut room) = (caller.space(), [[0; 16]; MAX_SOURCES]);
-    let sources = join(&caller).sources(&space.decoded(), &mut room)?;
+    let sources = space.decoded().sources(&join(&caller), &mut room)?;
     Ok(sources.collect())
 }
 
@@ -61,7 +61,10 @@ fn the_interface_is_named_once() {
     zoned()
         .number(ATTR_ROUTE, 9)
         .fails(Cause::BadValue, ATTR_ROUTE);
-    assert_eq!(join(&call(JOIN).number(ATTR_ROUTE, 9)).route, Some(9));
+    assert_eq!(
+        join(&call(JOIN).number(ATTR_ROUTE, 9)).route,
+        Some(Handle(9))
+    );
 }
 
 #[test]
@@ -108,7 +111,7 @@ fn a_route_stands_for_both_addresses_of_a_connect() {
         let caller = call(CONNECT).without(ATTR_PEER).number(ATTR_ROUTE, 9);
         caller.buffer(ATTR_PEER, any.as_bytes())
     };
-    assert!(matches!(routed().decode(), Ok(Request::Connect(it)) if it.route == Some(9)));
+    assert!(matches!(routed().decode(), Ok(Request::Connect(it)) if it.route == Some(Handle(9))));
     routed()
         .buffer(ATTR_LOCAL, ADDR.as_bytes())
         .fails(Cause::BadValue, ATTR_LOCAL);

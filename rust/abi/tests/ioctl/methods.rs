@@ -3,7 +3,8 @@
 //! Each method's attributes.
 
 use crate::caller::*;
-use accord_abi::request::{Answer, Bind, Connect, Profile};
+use accord_abi::request::{Accept, Answer, Bind, Connect, Listen, Qps};
+use accord_proto::wire::Format;
 
 const U32: u64 = u32::MAX as u64;
 
@@ -29,6 +30,10 @@ fn answer(caller: Caller) -> Answer {
         }) => answer,
         other => panic!("{other:?}"),
     }
+}
+
+fn numbers(qps: &Qps) -> Vec<u32> {
+    qps.qpns.iter().map(|qpn| qpn.get()).collect()
 }
 
 /// The ranges are those of `Documentation/abi.md`.
@@ -87,30 +92,39 @@ fn numbers_are_taken_within_their_range_only() {
 #[test]
 fn bind_and_listen() {
     let plain = bind(call(BIND));
-    assert_eq!(
-        (plain.profile, plain.datagram, plain.recv_mtu),
-        (Profile::Native, false, None)
-    );
+    assert_eq!((plain.format, plain.recv_mtu), (Format::Native, None));
     let full = bind(call(BIND).number(ATTR_FLAGS, 1).number(ATTR_RECV_MTU, 9));
-    assert_eq!((full.datagram, full.recv_mtu), (true, Some(9)));
-    let profiles = [0, 1, 2, 3].map(|n| bind(call(BIND).number(ATTR_PROFILE, n)).profile);
+    assert_eq!(
+        (full.format, full.recv_mtu),
+        (Format::NativeLookup, Some(9))
+    );
+    let profiles = [0, 1, 2, 3].map(|n| bind(call(BIND).number(ATTR_PROFILE, n)).format);
     assert_eq!(
         profiles,
         [
-            Profile::Native,
-            Profile::Rfc4755,
-            Profile::Rfc4755Linux,
-            Profile::RdmaCm
+            Format::Native,
+            Format::Rfc4755,
+            Format::Rfc4755Linux,
+            Format::RdmaCm
         ]
     );
+    let lookups = |profile| {
+        call(BIND)
+            .number(ATTR_PROFILE, profile)
+            .number(ATTR_FLAGS, 1)
+    };
+    assert_eq!(bind(lookups(3)).format, Format::RdmaCmLookup);
+    for rfc4755 in [1, 2] {
+        lookups(rfc4755).fails(Cause::NotInProfile, ATTR_FLAGS);
+    }
 
     let plain = call(LISTEN).decode();
     assert!(matches!(
         plain,
-        Ok(Request::Listen {
+        Ok(Request::Listen(Listen {
             backlog: 1024,
             deadline_ms: 60_000
-        })
+        }))
     ));
     let full = call(LISTEN)
         .number(ATTR_BACKLOG, 0)
@@ -118,10 +132,10 @@ fn bind_and_listen() {
         .decode();
     assert!(matches!(
         full,
-        Ok(Request::Listen {
+        Ok(Request::Listen(Listen {
             backlog: 0,
             deadline_ms: 5
-        })
+        }))
     ));
 }
 
@@ -190,17 +204,17 @@ fn accept_carries_everything() {
         .number(ATTR_ECE_OPTIONS, 3)
         .number(ATTR_INITIATOR_DEPTH, 4)
         .number(ATTR_QKEY, 5);
-    let Answer::Accept {
+    let Answer::Accept(Accept {
         qps,
         data,
         resources,
         qkey,
-    } = answer(caller)
+    }) = answer(caller)
     else {
         panic!("no accept");
     };
     assert_eq!(
-        (&*qps.qpns, qps.srq, qps.ece_vendor, qps.ece_options),
+        (&*numbers(&qps), qps.srq, qps.ece_vendor, qps.ece_options),
         (&[5, 3][..], true, 2, 3)
     );
     assert_eq!(
@@ -215,7 +229,7 @@ fn private_data_keeps_its_length_up_to_the_largest_field() {
     let data = |caller: Caller| match caller.decode().unwrap() {
         Request::Connect(Connect { data, .. })
         | Request::Answer {
-            answer: Answer::Accept { data, .. } | Answer::Reject(data),
+            answer: Answer::Accept(Accept { data, .. }) | Answer::Reject(data),
             ..
         } => data,
         other => panic!("{other:?}"),
@@ -243,11 +257,12 @@ fn qpns_are_1_to_16_different_ordinary_ones() {
     for method in [OFFER, ACCEPT] {
         let with = |bytes: &[u8]| call(method).buffer(ATTR_QPNS, bytes);
         for good in [&many[..1], &many[..16], &[0xff_fffe]] {
-            let (Answer::Offer(qps) | Answer::Accept { qps, .. }) = answer(with(good.as_bytes()))
+            let (Answer::Offer(qps) | Answer::Accept(Accept { qps, .. })) =
+                answer(with(good.as_bytes()))
             else {
                 panic!("no QPs");
             };
-            assert_eq!(*qps.qpns, *good);
+            assert_eq!(numbers(&qps), good);
         }
         for len in [0, 3, 5, 68] {
             with(&many.as_bytes()[..len]).fails(Cause::BadLength, ATTR_QPNS);
@@ -295,15 +310,11 @@ fn addresses_go_there_and_back() {
             addr
         );
     }
-    let local = Addr {
-        host: ip("192.0.2.1", 0),
-        port: 0,
-    };
     assert_eq!(
         connect(call(CONNECT).buffer(ATTR_LOCAL, ADDR.as_bytes())).local,
-        Some(local)
+        ip("192.0.2.1", 0)
     );
-    assert_eq!(connect(call(CONNECT)).local, None);
+    assert_eq!(connect(call(CONNECT)).local, Host::Any);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-use accord_abi::request::{Answer, Sources};
-use accord_abi::{event, uapi::*, Call, Fault, Memory, Request};
+use accord_abi::request::{Accept, Answer};
+use accord_abi::{event, uapi::*, Call, Fault, Memory, Request, Sources};
 use std::cell::RefCell;
 
 /// An address space from 0, which notes the bytes that have been read.
@@ -59,16 +59,16 @@ pub fn ioctl(bytes: &[u8]) -> bool {
             call.set_number(ATTR_OUT_EXISTING, 1).unwrap();
         }
         Ok(Request::Answer {
-            answer: Answer::Offer(qps) | Answer::Accept { qps, .. },
+            answer: Answer::Offer(qps) | Answer::Accept(Accept { qps, .. }),
             ..
         }) => {
-            let is_valid = |qpn: &u32| (2..0xff_ffff).contains(qpn);
-            assert!(!qps.qpns.is_empty() && qps.qpns.iter().all(is_valid));
+            assert!(!qps.qpns.is_empty());
+            assert!(qps.qpns.iter().all(|it| (2..0xff_ffff).contains(&it.get())));
         }
-        Ok(Request::Listen { backlog, .. }) => assert!(backlog as usize <= MAX_BACKLOG),
+        Ok(Request::Listen(listen)) => assert!(listen.backlog as usize <= MAX_BACKLOG),
         Ok(Request::Join(join)) => {
             let mut room: Sources = [[0; 16]; MAX_SOURCES];
-            let mut sources = join.sources(&call, &mut room).into_iter().flatten();
+            let mut sources = call.sources(&join, &mut room).into_iter().flatten();
             assert!(sources.all(|source| !source.is_multicast()));
         }
         _ => (),

@@ -2,156 +2,159 @@
 
 //! Why a call failed or a connection ended.
 
-use crate::uapi;
+use crate::numbered::numbered;
 
-macro_rules! causes {
-    ($($(#[$doc:meta])* $name:ident = $value:ident,)*) => {
-        /// Why a call failed or a connection ended.
-        #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
-        #[repr(u16)]
-        pub enum Cause {
-            $($(#[$doc])* $name = uapi::$value,)*
-        }
-
-        impl Cause {
-            /// Returns `None` for 0, and for a cause from a later release.
-            pub fn from_raw(raw: u16) -> Option<Self> {
-                match raw {
-                    $(uapi::$value => Some(Self::$name),)*
-                    _ => None,
-                }
-            }
-        }
-    };
-}
-
-causes! {
+numbered! {
+    /// Why a call failed or a connection ended.
+    Cause:
     /// A pointer leads outside the caller's memory.
-    BadPointer = CAUSE_BAD_POINTER,
+    BadPointer = 1,
     /// A reserved field or an unknown flag is set.
-    Reserved = CAUSE_RESERVED,
+    Reserved = 2,
     /// There is no such object type or method.
-    UnknownMethod = CAUSE_UNKNOWN_METHOD,
+    UnknownMethod = 3,
     /// The method does not know a mandatory attribute.
-    UnknownAttr = CAUSE_UNKNOWN_ATTR,
+    UnknownAttr = 4,
     /// An attribute is given twice.
-    DuplicateAttr = CAUSE_DUPLICATE_ATTR,
+    DuplicateAttr = 5,
     /// A required attribute is missing.
-    MissingAttr = CAUSE_MISSING_ATTR,
+    MissingAttr = 6,
     /// The call has too many attributes.
-    TooManyAttrs = CAUSE_TOO_MANY_ATTRS,
+    TooManyAttrs = 7,
     /// An attribute has the wrong length.
-    BadLength = CAUSE_BAD_LENGTH,
+    BadLength = 8,
     /// An attribute's value is out of range.
-    BadValue = CAUSE_BAD_VALUE,
+    BadValue = 9,
     /// The private data does not fit the message.
-    DataTooLong = CAUSE_DATA_TOO_LONG,
+    DataTooLong = 10,
     /// An output buffer is too short.
-    BufferTooShort = CAUSE_BUFFER_TOO_SHORT,
+    BufferTooShort = 11,
     /// The handle is stale, or of another type.
-    BadHandle = CAUSE_BAD_HANDLE,
+    BadHandle = 12,
     /// The call does not answer the open prompt.
-    WrongState = CAUSE_WRONG_STATE,
+    WrongState = 13,
     /// The prompt was overtaken.
-    Superseded = CAUSE_SUPERSEDED,
+    Superseded = 14,
     /// The endpoint's profile cannot carry an attribute.
-    NotInProfile = CAUSE_NOT_IN_PROFILE,
+    NotInProfile = 15,
     /// The connection's last exchange used that QPN.
-    QpnSpent = CAUSE_QPN_SPENT,
+    QpnSpent = 16,
     /// The kernel is out of memory.
-    NoMemory = CAUSE_NO_MEMORY,
+    NoMemory = 17,
     /// The file holds as many objects as it may.
-    TooManyObjects = CAUSE_TOO_MANY_OBJECTS,
+    TooManyObjects = 18,
     /// The user holds as many objects as the host allows.
-    UserLimit = CAUSE_USER_LIMIT,
+    UserLimit = 19,
     /// Another endpoint, or rdma_cm, holds the port.
-    PortInUse = CAUSE_PORT_IN_USE,
+    PortInUse = 32,
     /// The port needs `CAP_NET_BIND_SERVICE`.
-    PrivilegedPort = CAUSE_PRIVILEGED_PORT,
+    PrivilegedPort = 33,
     /// The local address is not ours, or not of the peer's kind.
-    NotLocal = CAUSE_NOT_LOCAL,
+    NotLocal = 34,
     /// The peer is the calling endpoint.
-    ToSelf = CAUSE_SELF,
+    ToSelf = 35,
     /// A link-local address has no zone.
-    NeedsZone = CAUSE_NEEDS_ZONE,
+    NeedsZone = 36,
     /// There is no route to the peer.
-    NoRoute = CAUSE_NO_ROUTE,
+    NoRoute = 37,
     /// The interface has no RDMA device.
-    NoDevice = CAUSE_NO_DEVICE,
+    NoDevice = 38,
     /// The device has no GID for the source address, or lacks the P_Key.
-    NoGid = CAUSE_NO_GID,
+    NoGid = 39,
     /// The device's port is not active.
-    PortDown = CAUSE_PORT_DOWN,
+    PortDown = 40,
     /// The next hop does not answer ARP or neighbour discovery.
-    NoNeighbour = CAUSE_NO_NEIGHBOUR,
+    NoNeighbour = 41,
     /// The subnet administrator gave no path.
-    NoPath = CAUSE_NO_PATH,
+    NoPath = 42,
     /// The interface does not exist, or has left the namespace.
-    NoInterface = CAUSE_NO_INTERFACE,
+    NoInterface = 43,
     /// The host itself needs the group.
-    HostGroup = CAUSE_HOST_GROUP,
+    HostGroup = 44,
     /// The terms need `CAP_NET_ADMIN`.
-    NeedsAdmin = CAUSE_NEEDS_ADMIN,
+    NeedsAdmin = 45,
     /// The join names more sources than the IP stack allows.
-    TooManySources = CAUSE_TOO_MANY_SOURCES,
+    TooManySources = 46,
     /// The peer did not answer before the deadline.
-    NoAnswer = CAUSE_NO_ANSWER,
+    NoAnswer = 64,
     /// Nobody listened or called at the peer before the deadline.
-    NoListener = CAUSE_NO_LISTENER,
+    NoListener = 65,
     /// The peer's backlog stayed full until the deadline.
-    PeerBusy = CAUSE_PEER_BUSY,
+    PeerBusy = 66,
     /// The peer's application refused.
-    PeerApplication = CAUSE_PEER_APPLICATION,
+    PeerApplication = 67,
     /// The peer's stack refused.
-    PeerStack = CAUSE_PEER_STACK,
+    PeerStack = 68,
     /// The peer disconnected, or its process ended.
-    PeerClosed = CAUSE_PEER_CLOSED,
+    PeerClosed = 69,
     /// The peer came back without the connection.
-    PeerRestarted = CAUSE_PEER_RESTARTED,
+    PeerRestarted = 70,
     /// The peer withdrew its request.
-    PeerGaveUp = CAUSE_PEER_GAVE_UP,
+    PeerGaveUp = 71,
     /// The caller closed or rejected it.
-    Closed = CAUSE_CLOSED,
+    Closed = 72,
     /// The caller left a prompt unanswered until the deadline.
-    Unanswered = CAUSE_UNANSWERED,
+    Unanswered = 73,
     /// The device was removed.
-    DeviceRemoved = CAUSE_DEVICE_REMOVED,
+    DeviceRemoved = 74,
     /// The local CM could not send a message.
-    SendFailed = CAUSE_SEND_FAILED,
+    SendFailed = 75,
     /// The local address has another GID, GID index or device now.
-    GidChanged = CAUSE_GID_CHANGED,
+    GidChanged = 76,
     /// The next hop has another link-layer address now.
-    NeighbourChanged = CAUSE_NEIGHBOUR_CHANGED,
+    NeighbourChanged = 77,
     /// The route has another interface, source, gateway or MTU now.
-    RouteChanged = CAUSE_ROUTE_CHANGED,
+    RouteChanged = 78,
     /// The subnet manager has restarted, or has changed a LID or a P_Key.
-    FabricChanged = CAUSE_FABRIC_CHANGED,
+    FabricChanged = 79,
     /// The subnet administrator did not answer, or IPoIB has not joined its broadcast group.
-    NoSa = CAUSE_NO_SA,
+    NoSa = 80,
     /// The subnet administrator refused the join.
-    SaRefused = CAUSE_SA_REFUSED,
+    SaRefused = 81,
     /// The peer has our node GUID, so the CM cannot tell its QPs from ours.
-    SameGuid = CAUSE_SAME_GUID,
+    SameGuid = 82,
 }
 
 impl Cause {
-    /// Blames an attribute.
-    pub fn at(self, attr: u16) -> Error {
-        Error { cause: self, attr }
+    /// Blames an argument.
+    pub fn at<A>(self, arg: A) -> Error<A> {
+        Error { cause: self, arg }
     }
 }
 
-/// The failure of a call.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub struct Error {
-    /// What was wrong.
-    pub cause: Cause,
-    /// The id of the attribute at fault, or 0.
-    pub attr: u16,
+/// The arguments that can turn out wrong only once a request meets its object.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+#[allow(missing_docs)]
+pub enum Arg {
+    #[default]
+    None,
+    Local,
+    Peer,
+    Route,
+    RecvMtu,
+    Key,
+    Lanes,
+    Data,
+    Exchange,
+    Qpns,
+    Qkey,
+    Group,
+    Interface,
+    Terms,
+    Sources,
 }
 
-impl From<Cause> for Error {
+/// The failure of a request. `A` is how the caller names arguments.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct Error<A = Arg> {
+    /// What was wrong.
+    pub cause: Cause,
+    /// The argument at fault, or the default for none.
+    pub arg: A,
+}
+
+impl<A: Default> From<Cause> for Error<A> {
     fn from(cause: Cause) -> Self {
-        cause.at(0)
+        cause.at(A::default())
     }
 }
