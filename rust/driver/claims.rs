@@ -12,7 +12,7 @@ use crate::{
     api::{Cause, IpoibFlags},
     errno::no_memory,
     proto::{Instant, Terms},
-    watch, CORE,
+    wake::Wake,
 };
 use core::net::IpAddr;
 use interface::{Interface, Key, Status};
@@ -45,6 +45,7 @@ pub(crate) struct Wish {
 }
 
 struct Stake {
+    claims: Arc<Timer<Claims>>,
     namespace: ARef<Namespace>,
     interface: u32,
     key: Key,
@@ -77,7 +78,7 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        CORE.with(|core| core.claims.release(&mut self.0));
+        self.0.claims.clone().release(&mut self.0);
     }
 }
 
@@ -103,14 +104,6 @@ impl Drop for Spent {
     }
 }
 
-struct Poll;
-
-impl Job for Poll {
-    fn run(&self) {
-        CORE.with(|core| core.claims.poll());
-    }
-}
-
 #[pin_data]
 pub(crate) struct Claims {
     /// Held while a socket of ours joins or leaves, so that a poll never takes it for another's.
@@ -119,22 +112,21 @@ pub(crate) struct Claims {
     changing: Mutex<RBTree<Place, Listener>>,
     #[pin]
     interfaces: Mutex<RBTree<Place, Interface>>,
-    #[pin]
-    timer: Timer<Poll>,
+    wake: Arc<dyn Wake>,
 }
 
 impl Claims {
-    pub(crate) fn new() -> impl PinInit<Self> {
-        pin_init!(Self {
+    pub(crate) fn new(wake: Arc<dyn Wake>) -> impl PinInit<Timer<Self>> {
+        Timer::new(pin_init!(Self {
             changing <- new_mutex!(RBTree::new(), "Claims::changing"),
             interfaces <- new_mutex!(RBTree::new(), "Claims::interfaces"),
-            timer <- Timer::new(Poll),
-        })
+            wake,
+        }))
     }
 
     /// Makes a claim. If there are `sources`, even none, the group is announced for them.
     pub(crate) fn claim(
-        &self,
+        self: &Arc<Timer<Self>>,
         namespace: &Namespace,
         wish: Wish,
         sources: Option<impl Iterator<Item = IpAddr>>,
@@ -156,7 +148,7 @@ impl Claims {
 
         let mut interfaces = self.interfaces.lock();
         if interfaces.get(&place).is_none() {
-            let interface = Interface::new(namespace.into());
+            let interface = Interface::new(namespace.into(), self.wake.clone());
             let added = interfaces.try_create_and_insert(place, interface, GFP_KERNEL_ACCOUNT);
             added.map_err(no_memory)?;
         }
@@ -165,6 +157,7 @@ impl Claims {
         drop(interfaces);
         self.reconcile(place, Some(key));
         let stake = Stake {
+            claims: self.clone(),
             namespace: namespace.into(),
             interface: wish.interface,
             key,
@@ -177,7 +170,7 @@ impl Claims {
         Ok(Claim(space.write(stake)))
     }
 
-    fn release(&self, stake: &mut Stake) {
+    fn release(self: &Timer<Self>, stake: &mut Stake) {
         let mut listeners = self.changing.lock();
         let had_socket = stake.socket.take().is_some();
         if let Some(interface) = self.interfaces.lock().get_mut(&stake.place()) {
@@ -198,23 +191,6 @@ impl Claims {
     pub(crate) fn remove_interface(&self, interface: &NetDevice) {
         let place = (interface.namespace(), interface.index());
         self.interfaces.lock().remove(&place);
-    }
-
-    pub(crate) fn poll_now(&self) {
-        self.timer.set(0);
-    }
-
-    fn poll(&self) {
-        let mut next = self.interfaces.lock().keys().next().copied();
-        while let Some(place) = next {
-            let mut listeners = self.changing.lock();
-            self.reconcile(place, None);
-            self.answer_leaves(&mut listeners, place);
-            drop(listeners);
-            let interfaces = self.interfaces.lock();
-            let after = interfaces.cursor_lower_bound(&(place.0, place.1.saturating_add(1)));
-            next = after.map(|at| *at.current().0);
-        }
     }
 
     /// Reports the detached groups that other hosts have left, so that routers keep them.
@@ -243,7 +219,7 @@ impl Claims {
     /// Makes an interface's list agree with the claims: on all groups, or on one and its aliases.
     ///
     /// This is the only step there is, for a new claim, a release and a poll alike.
-    fn reconcile(&self, place: Place, only: Option<Key>) {
+    fn reconcile(self: &Timer<Self>, place: Place, only: Option<Key>) {
         let mut interfaces = self.interfaces.lock();
         let Some(device) = interfaces
             .get(&place)
@@ -267,12 +243,27 @@ impl Claims {
             return;
         };
         if interface.publish(&device, only) {
-            watch::glance_now();
+            self.wake.glance_now();
         }
         if interface.is_unclaimed() {
             interfaces.remove(&place);
         } else if device.is_infiniband() {
-            self.timer.set_if_idle(POLL_MS);
+            self.set_if_idle(POLL_MS);
+        }
+    }
+}
+
+impl Job for Claims {
+    fn run(self: &Timer<Self>) {
+        let mut next = self.interfaces.lock().keys().next().copied();
+        while let Some(place) = next {
+            let mut listeners = self.changing.lock();
+            self.reconcile(place, None);
+            self.answer_leaves(&mut listeners, place);
+            drop(listeners);
+            let interfaces = self.interfaces.lock();
+            let after = interfaces.cursor_lower_bound(&(place.0, place.1.saturating_add(1)));
+            next = after.map(|at| *at.current().0);
         }
     }
 }

@@ -30,6 +30,7 @@ use crate::{
         Conn, Instant,
     },
     source::Site,
+    wake::Wake,
 };
 use kernel::{prelude::*, sync::aref::ARef};
 use kext::net::Namespace;
@@ -46,6 +47,7 @@ pub(crate) struct Env<'a> {
     pub(crate) now: Instant,
     pub(crate) pairs: &'a Index<Pair>,
     pub(crate) ids: &'a cm::IdOwner,
+    pub(crate) wake: &'a dyn Wake,
 }
 
 /// What a connection gets from its session and its endpoint.

@@ -1,44 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Endpoints, and their methods.
+//! An endpoint: a port, on one address or on all.
 
-mod connect;
 mod event;
 
-pub(crate) use connect::connect;
-
 use crate::{
-    api::{
-        request::{Bind, Listen},
-        Addr, Arg, Cause, Counter, Error, Handle, Host,
-    },
+    api::{Cause, Counter},
     counters::Counted,
     object::{Notice, Standing},
-    ports::{Config, Key},
+    ports::Key,
     proto::{
-        conn::Rules,
-        wire::{Format, PortSpace, Sender},
+        wire::{Format, Sender},
         Millis,
     },
-    route::outlast_failover,
-    session::Session,
-    source::{wild, Site, Source},
-    Core,
+    source::Site,
 };
 use kernel::sync::aref::ARef;
-use kext::net::{may_bind_anything, Namespace};
-
-const DEFAULT_RECV_MTU: u32 = 2048;
-/// QPs 0 and 1 are for management.
-const FIRST_UD_QPN: u32 = 2;
+use kext::net::Namespace;
 
 pub(crate) struct Endpoint {
     pub(crate) format: Format,
     pub(crate) sender: Sender,
     pub(crate) key: Key,
-    namespace: ARef<Namespace>,
-    host: Host,
-    /// Where `host` was last seen, unless it is the wildcard.
+    pub(crate) namespace: ARef<Namespace>,
+    /// Where its address was last seen, unless it is the wildcard.
     site: Option<Site>,
     notice: Notice,
     standing: Standing,
@@ -53,74 +38,19 @@ pub(crate) struct Endpoint {
     _counted: Counted<{ Counter::Endpoints as usize }>,
 }
 
-/// Whether an endpoint needs the peers' requests even if it does not listen, to settle crossings.
-fn arbitrates(format: Format) -> bool {
-    matches!(format.rules(), Rules::Paired | Rules::Rfc4755)
-}
-
-/// Checks an address against the profile. `lowest` is the lowest port, where ports are not QPNs.
-fn check_addr(format: Format, addr: Addr, lowest: u32) -> Result<(), Cause> {
-    let lowest = if format.rules() == Rules::Rfc4755 {
-        FIRST_UD_QPN
-    } else {
-        lowest
-    };
-    if !(lowest..=format.max_port()).contains(&addr.port) {
-        return Err(Cause::BadValue);
-    }
-    match addr.host {
-        Host::Gid { .. } if format.is_rdma_cm() => Err(Cause::NotInProfile),
-        _ => Ok(()),
-    }
-}
-
-fn may_bind(namespace: &Namespace, format: Format, port: u32) -> bool {
-    match format.ports() {
-        // These Service IDs are the kernel's own, on devices that namespaces may share.
-        PortSpace::KernelQpn => may_bind_anything(),
-        PortSpace::Qpn => true,
-        _ => port == 0 || namespace.may_bind(port as u16),
-    }
-}
-
-/// Returns the endpoint and its port.
-#[inline(never)]
-pub(crate) fn bind(core: &Core, session: &Session, bind: &Bind) -> Result<(Handle, u32), Error> {
-    let format = bind.format;
-    if bind.recv_mtu.is_some() && format.rules() != Rules::Rfc4755 {
-        return Err(Cause::NotInProfile.at(Arg::RecvMtu));
-    }
-    let namespace = Namespace::current().ok_or(Cause::NotLocal)?;
-    let (host, port) = (wild(bind.local.host), bind.local.port);
-    let local = |cause: Cause| match cause {
-        Cause::NoMemory => cause.into(),
-        _ => cause.at(Arg::Local),
-    };
-    check_addr(format, bind.local, 0).map_err(local)?;
-    if !may_bind(&namespace, format, bind.local.port) {
-        return Err(local(Cause::PrivilegedPort));
-    }
-    let find = || match host {
-        Host::Any => Ok(None),
-        _ => Source::of(&core.hcas, &namespace, host).map(|source| Some(source.site)),
-    };
-    let site = outlast_failover(&namespace, [host, Host::Any], find).map_err(local)?;
-
-    let mut config = core.ports.configure(&core.hcas);
-    let (key, port) = config
-        .bind(&namespace, format, Addr { host, port }, site)
-        .map_err(local)?;
-    let add = |config: &mut Config<'_>| {
-        config
-            .want_requests(&key, arbitrates(format))
-            .map_err(local)?;
-        let recv_mtu = bind.recv_mtu.unwrap_or(DEFAULT_RECV_MTU);
-        let endpoint = Endpoint {
+impl Endpoint {
+    pub(crate) fn new(
+        format: Format,
+        sender: Sender,
+        key: Key,
+        namespace: ARef<Namespace>,
+        site: Option<Site>,
+    ) -> Result<Self, Cause> {
+        Ok(Self {
             format,
-            sender: Sender { port, recv_mtu },
+            sender,
             key,
             namespace,
-            host,
             site,
             notice: Notice::default(),
             standing: Standing::new()?,
@@ -129,44 +59,6 @@ pub(crate) fn bind(core: &Core, session: &Session, bind: &Bind) -> Result<(Handl
             request_deadline: Millis(0),
             conns: 0,
             _counted: Counted::new(),
-        };
-        Ok(session.with(|state| state.add_endpoint(endpoint))?)
-    };
-    let handle = add(&mut config).inspect_err(|_: &Error| config.unbind(&key))?;
-    config.set_owner(&key, (session.token(), handle));
-    Ok((handle, port))
-}
-
-pub(crate) fn listen(
-    core: &Core,
-    session: &Session,
-    handle: Handle,
-    Listen {
-        backlog,
-        deadline_ms,
-    }: Listen,
-) -> Result<(), Cause> {
-    let mut config = core.ports.configure(&core.hcas);
-    let (key, format, is_unprivileged) = session.with(|state| {
-        let it = state.endpoint(handle)?;
-        Ok((it.key, it.format, it.namespace.is_unprivileged()))
-    })?;
-    // Our listener keeps rdma_cm from the port on the whole device, in every namespace.
-    if backlog > 0 && format.is_rdma_cm() && is_unprivileged && !may_bind_anything() {
-        return Err(Cause::PrivilegedPort);
+        })
     }
-    config.want_requests(&key, backlog > 0 || arbitrates(format))?;
-    session.with(|state| {
-        let endpoint = state.endpoint(handle)?;
-        (endpoint.backlog, endpoint.request_deadline) = (backlog, Millis(deadline_ms));
-        state.refresh(handle);
-        Ok(())
-    })
-}
-
-pub(crate) fn destroy(core: &Core, session: &Session, handle: Handle) -> Result<(), Cause> {
-    let mut config = core.ports.configure(&core.hcas);
-    let key = session.with(|state| state.remove_endpoint(handle))?;
-    config.unbind(&key);
-    Ok(())
 }

@@ -6,24 +6,20 @@ use crate::{
     abi::{self, event, uapi, Call, Fault, Memory, Request},
     api::{self, event::Event, request::Join, Cause, Counter, Handle, Info, Owner},
     counters::Counted,
-    endpoint,
     errno::no_memory,
-    group,
+    ops::{self, Core},
     query::query,
-    resolution,
     session::Session,
-    users::Account,
-    Core,
 };
 use core::mem::offset_of;
 use kernel::{
     ioctl::_IOWR,
     new_mutex,
     prelude::*,
-    sync::{poll::PollCondVar, Arc, Mutex},
+    sync::{aref::ARef, poll::PollCondVar, Arc, Mutex},
     uaccess::{UserSlice, UserSliceWriter},
 };
-use kext::chardev::Operations;
+use kext::{chardev::Operations, net::Namespace};
 
 const IOCTL: u32 = _IOWR::<uapi::ib_accord_batch>(uapi::IOCTL_TYPE, uapi::IOCTL_NR);
 const MAX_READ: usize = 64 << 10;
@@ -63,33 +59,19 @@ struct Staging {
 
 #[pin_data]
 pub(crate) struct File {
-    core: Arc<Core>,
+    core: Core,
     session: Arc<Session>,
-    account: Arc<Account>,
     #[pin]
     staging: Mutex<Staging>,
     _counted: Counted<{ Counter::Files as usize }>,
 }
 
 impl File {
-    fn new(core: &Arc<Core>, account: &Arc<Account>) -> Result<Arc<Self>> {
-        let session = core.sessions.open(account)?;
-        let shared = session.clone();
-        let file = pin_init!(Self {
-            core: core.clone(),
-            session: shared,
-            account: account.clone(),
-            staging <- new_mutex!(Staging::default(), "File::staging"),
-            _counted: Counted::new(),
-        });
-        Arc::pin_init(file, GFP_KERNEL_ACCOUNT).inspect_err(|_| core.sessions.close(&session))
-    }
-
     /// Runs a call, and returns the handle that it made, or 0.
     ///
     /// The larger methods are never inlined, or their frames would add up to a third of the stack.
     fn run(&self, call: &mut Call<'_, User>) -> Result<u64, abi::Error> {
-        let (core, session, handle) = (&*self.core, &*self.session, call.handle());
+        let (core, session, handle) = (&self.core, &*self.session, call.handle());
         // Outputs have been found writable. If another thread has unmapped them since, the
         // object stays, as it would had the thread been a moment later.
         let mut request = Request::decode(call)?;
@@ -100,14 +82,14 @@ impl File {
         let made = match &mut request {
             Request::Query => return query(core, call).map(|()| 0),
             Request::Join(join) => return self.join(call, join).map(|it| it.0),
-            Request::Monitor => done(core.monitors.add(session.token())),
+            Request::Monitor => done(core.shared.monitors.add(session.token())),
             Request::Bind(bind) => {
-                endpoint::bind(core, session, bind).map(|it| give(uapi::ATTR_OUT_PORT, it))
+                ops::bind(session, namespace()?, bind).map(|it| give(uapi::ATTR_OUT_PORT, it))
             }
-            Request::Listen(listen) => done(endpoint::listen(core, session, handle, *listen)),
-            Request::Connect(connect) => endpoint::connect(core, session, handle, connect)
+            Request::Listen(listen) => done(ops::listen(session, handle, *listen)),
+            Request::Connect(connect) => ops::connect(session, handle, connect)
                 .map(|(made, existed)| give(uapi::ATTR_OUT_EXISTING, (made, existed.into()))),
-            Request::Destroy => done(endpoint::destroy(core, session, handle)),
+            Request::Destroy => done(ops::destroy(session, handle)),
             Request::Answer { exchange, answer } => {
                 done(session.with(|state| state.answer(handle, *exchange, answer)))
             }
@@ -117,8 +99,8 @@ impl File {
                 let flags = session.with(|state| state.ipoib_flags(handle))?;
                 Ok(give(uapi::ATTR_OUT_IPOIB, (Handle::default(), flags.0)))
             }
-            Request::Leave => done(session.with(|state| state.leave(&core.hcas, handle))),
-            Request::Resolve(resolve) => resolution::resolve(core, session, resolve),
+            Request::Leave => done(session.with(|state| state.leave(handle))),
+            Request::Resolve(resolve) => ops::resolve(session, namespace()?, resolve),
             Request::CloseRoute => done(session.with(|state| state.close_route(handle))),
         };
         made.map(|it| it.0).map_err(abi::blame)
@@ -128,7 +110,7 @@ impl File {
     fn join(&self, call: &Call<'_, User>, join: &Join) -> Result<Handle, abi::Error> {
         let mut room = KBox::<abi::Sources>::zeroed(GFP_KERNEL).map_err(no_memory)?;
         let sources = call.sources(join, &mut room)?;
-        group::join(&self.core, &self.session, join, sources).map_err(abi::blame)
+        ops::join(&self.session, namespace()?, join, sources).map_err(abi::blame)
     }
 
     /// Runs the calls of a batch up to the first that fails, and counts the others in `done`.
@@ -159,11 +141,7 @@ impl File {
                 let length = abi::encode_event(buffer.get_mut(used..).unwrap_or_default(), event);
                 length.map(|length| used += length).is_some()
             };
-            if self
-                .session
-                .with(|state| state.take_events(&self.core.monitors, &mut sink))
-                && used == 0
-            {
+            if self.session.with(|state| state.take_events(&mut sink)) && used == 0 {
                 return Err(ENOSPC);
             }
             staging.undelivered = 0..used;
@@ -195,6 +173,11 @@ fn done(result: Result<(), impl Into<api::Error>>) -> Result<Handle, api::Error>
     result.map(|()| Handle::default()).map_err(Into::into)
 }
 
+/// That of the calling task, unless it is exiting.
+fn namespace() -> Result<ARef<Namespace>, Cause> {
+    Namespace::current().ok_or(Cause::NotLocal)
+}
+
 fn errno(cause: Cause) -> Error {
     accord_abi::errno!(cause, kernel::error::code)
 }
@@ -218,25 +201,22 @@ fn whole_events(stream: &[u8], room: usize) -> usize {
 }
 
 impl Operations for File {
-    type Context = Arc<Core>;
+    type Context = Core;
 
-    fn open(core: &Arc<Core>) -> Result<Arc<Self>> {
-        let account = core.users.open()?;
-        Self::new(core, &account).inspect_err(|_| core.users.close(&account))
+    fn open(core: &Core) -> Result<Arc<Self>> {
+        let session = core.open()?;
+        let ours = session.clone();
+        let file = pin_init!(Self {
+            core: core.clone(),
+            session: ours,
+            staging <- new_mutex!(Staging::default(), "File::staging"),
+            _counted: Counted::new(),
+        });
+        Arc::pin_init(file, GFP_KERNEL_ACCOUNT).inspect_err(|_| core.close(&session))
     }
 
     fn release(&self) {
-        self.core.monitors.remove(self.session.token());
-        self.session.with(|state| state.clear());
-        for slot in self.session.with(|state| state.endpoint_slots()) {
-            if let Some(key) = self.session.with(|state| state.discard_endpoint(slot)) {
-                self.core.ports.configure(&self.core.hcas).unbind(&key);
-            }
-        }
-        self.core.sessions.close(&self.session);
-        self.core.users.close(&self.account);
-        // When `close` returns, the peers have been told and the CM has forgotten our QPNs.
-        self.session.wait_for_dropped_ids();
+        self.core.close(&self.session);
     }
 
     fn ioctl(&self, command: u32, argument: UserPtr) -> Result {

@@ -2,33 +2,25 @@
 
 //! A multicast membership: the protocol's state machine, and all that it acts on.
 
-mod checks;
-mod class;
 mod event;
-mod join;
 mod link;
-mod senders;
 mod target;
 
-pub(crate) use checks::SaChecks;
-pub(crate) use class::Classes;
-pub(crate) use join::join;
 pub(crate) use link::Link;
-pub(crate) use senders::Senders;
+pub(crate) use target::Target;
 
 use crate::{
     api::{event::QpAttr, Cause, Counter, Host, IpoibFlags},
+    checks::Ticket,
     claims::Claim,
+    class::Reading,
     counters::{self, Counted},
-    hca::Hcas,
     object::Standing,
     proto::{self, group::State, Instant},
-    CORE,
+    shared::Shared,
 };
-use checks::Ticket;
-use class::Reading;
 use rdma::{GroupRecord, Membership};
-use target::{Seat, Target};
+use target::Seat;
 
 pub(crate) type Machine = proto::group::Group<Cause>;
 
@@ -57,18 +49,12 @@ struct Body {
 
 impl Body {
     /// Ends the attempt or the membership.
-    fn leave(&mut self) {
+    fn leave(&mut self, shared: &Shared) {
         let was_full = self.membership.take().is_some() && !self.target.join.flags.send_only;
         if let (true, Some(site)) = (was_full, &self.seat.site) {
-            CORE.with(|core| core.senders.note_leave(site, self.seat.mgid));
+            shared.senders.note_leave(site, self.seat.mgid);
         }
         (self.ticket, self.reading) = (None, None);
-    }
-}
-
-impl Drop for Body {
-    fn drop(&mut self) {
-        self.leave();
     }
 }
 
@@ -84,7 +70,7 @@ pub(crate) struct Group {
 }
 
 impl Group {
-    fn new(target: Target, seat: Seat) -> Result<Self, Cause> {
+    pub(crate) fn new(target: Target, seat: Seat) -> Result<Self, Cause> {
         let now = Instant(kext::now_ms());
         let deadline = now.after(proto::Millis(target.join.deadline_ms));
         Ok(Self {
@@ -112,11 +98,14 @@ impl Group {
     pub(crate) fn drive(
         &mut self,
         now: Instant,
-        hcas: &Hcas,
+        shared: &Shared,
         f: impl FnOnce(&mut Machine, &mut Link<'_>),
     ) {
         let before = self.machine.state();
-        f(&mut self.machine, &mut Link::new(now, hcas, &mut self.body));
+        f(
+            &mut self.machine,
+            &mut Link::new(now, shared, &mut self.body),
+        );
         self.ipoib = self.ipoib_flags();
         match (before, self.machine.state()) {
             (State::Rejoining, State::Member) => counters::count(Counter::Rejoins),
@@ -125,6 +114,11 @@ impl Group {
             }
             _ => (),
         }
+    }
+
+    /// For a group that is about to be dropped in whatever state it has.
+    pub(crate) fn leave(&mut self, shared: &Shared) {
+        self.body.leave(shared);
     }
 
     /// Whether [`Link::glance`] would find nothing new.

@@ -2,7 +2,7 @@
 
 //! The RDMA devices that exist now.
 
-use crate::{defaults::Defaults, group::SaChecks, index, paths::Paths, watch};
+use crate::{checks::SaChecks, defaults::Defaults, index, paths::Paths};
 use kernel::{
     new_mutex,
     prelude::*,
@@ -50,8 +50,7 @@ impl Hcas {
         })
     }
 
-    pub(crate) fn add(&self, device: &Device) -> Result {
-        let sa_callback: Arc<dyn SaCallback> = Arc::new(watch::SaAnswers, GFP_KERNEL)?;
+    pub(crate) fn add(&self, device: &Device, sa_callback: Arc<dyn SaCallback>) -> Result {
         let hca = pin_init!(Hca {
             paths <- Paths::new(),
             defaults <- Defaults::new(),

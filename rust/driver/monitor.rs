@@ -8,7 +8,7 @@ use crate::{
         Cause, Handle, Info, Owner,
     },
     errno::no_memory,
-    watch,
+    wake::Wake,
 };
 use kernel::{
     new_mutex,
@@ -100,9 +100,6 @@ impl Monitor {
         };
         *place = Some((change, owner.clone()));
         self.unread += 1;
-        if self.unread == 1 {
-            watch::glance_now();
-        }
     }
 
     /// Gives `sink` the oldest change, and says whether it has taken one.
@@ -125,13 +122,15 @@ pub(crate) struct Monitors {
     #[pin]
     all: Mutex<KVVec<Monitor>>,
     any: AtomicFlag,
+    wake: Arc<dyn Wake>,
 }
 
 impl Monitors {
-    pub(crate) fn new() -> impl PinInit<Self> {
+    pub(crate) fn new(wake: Arc<dyn Wake>) -> impl PinInit<Self> {
         pin_init!(Self {
             all <- new_mutex!(KVVec::new(), "Monitors::all"),
             any: AtomicFlag::new(false),
+            wake,
         })
     }
 
@@ -179,6 +178,9 @@ impl Monitors {
         let mut all = self.all.lock();
         for monitor in all.iter_mut().filter(|it| it.viewer.sees(namespace, owner)) {
             monitor.push(info, owner);
+            if monitor.unread == 1 {
+                self.wake.glance_now();
+            }
         }
     }
 

@@ -17,7 +17,7 @@ use kernel::{
     new_mutex,
     prelude::*,
     rbtree::RBTree,
-    sync::{aref::ARef, Mutex, MutexGuard},
+    sync::{aref::ARef, Arc, Mutex, MutexGuard},
 };
 use kext::net::{Namespace, NamespaceId};
 use rdma::{cm::Listener, Device, IpPort, PortSpace};
@@ -82,13 +82,15 @@ pub(crate) struct Ports {
     /// By Service ID.
     #[pin]
     bindings: Shards<Mutex<RBTree<u64, KVVec<Binding>>>>,
+    hcas: Arc<Hcas>,
 }
 
 impl Ports {
-    pub(crate) fn new() -> impl PinInit<Self> {
+    pub(crate) fn new(hcas: Arc<Hcas>) -> impl PinInit<Self> {
         pin_init!(Self {
             listeners <- new_mutex!(RBTree::new(), "Ports::listeners"),
             bindings <- Shards::new(|| new_mutex!(RBTree::new(), "Ports::bindings")),
+            hcas,
         })
     }
 
@@ -113,11 +115,10 @@ impl Ports {
     }
 
     /// Takes the lock under which ports and devices change.
-    pub(crate) fn configure<'a>(&'a self, hcas: &'a Hcas) -> Config<'a> {
+    pub(crate) fn configure(&self) -> Config<'_> {
         Config {
             listeners: self.listeners.lock(),
             ports: self,
-            hcas,
         }
     }
 }
@@ -125,7 +126,6 @@ impl Ports {
 pub(crate) struct Config<'a> {
     listeners: MutexGuard<'a, RBTree<(u32, u64), Listener>>,
     ports: &'a Ports,
-    hcas: &'a Hcas,
 }
 
 impl Config<'_> {
@@ -231,7 +231,7 @@ impl Config<'_> {
     /// Makes and destroys listeners, so that a service has those that its bindings need.
     fn reconcile(&mut self, service_id: u64) -> Result<(), Cause> {
         let mut outcome = Ok(());
-        for hca in self.hcas.iter() {
+        for hca in self.ports.hcas.iter() {
             outcome = outcome.and(self.reconcile_on(&hca.device, service_id));
         }
         outcome
@@ -276,7 +276,7 @@ impl Config<'_> {
             let mut has_address = false;
             for it in bindings.get_mut(&service_id).into_iter().flatten() {
                 if let (host @ Host::Ip { .. }, Some(site)) = (it.key.host, &mut it.site) {
-                    let found = site.find_again(self.hcas, &it.namespace, host);
+                    let found = site.find_again(&self.ports.hcas, &it.namespace, host);
                     (*site, has_address) = (found.unwrap_or(*site), true);
                 }
             }

@@ -4,12 +4,12 @@
 
 use crate::{
     abi::{self, uapi, Call, Memory},
-    api::{Cause, Kind},
+    api::Cause,
     counters,
     errno::no_memory,
     hca::Hcas,
     monitor::Viewer,
-    Core,
+    ops::Core,
 };
 use kernel::prelude::{IntoBytes, KVVec, GFP_KERNEL, GFP_KERNEL_ACCOUNT};
 use kext::net::Namespace;
@@ -25,7 +25,7 @@ pub(crate) fn query(core: &Core, call: &Call<'_, impl Memory>) -> Result<(), abi
     }
     if call.room(uapi::ATTR_OUT_PORTS).is_some() {
         // No device is held during the copy, which user space can make as slow as it likes.
-        let ports = ports(&core.hcas)?;
+        let ports = ports(&core.shared.hcas)?;
         call.set_array(uapi::ATTR_OUT_PORTS, uapi::ATTR_PORT_STRIDE, &ports)?;
     }
     if call.room(uapi::ATTR_OUT_OBJECTS).is_some() {
@@ -37,15 +37,10 @@ pub(crate) fn query(core: &Core, call: &Call<'_, impl Memory>) -> Result<(), abi
 
 fn objects(core: &Core) -> Result<KVVec<uapi::ib_accord_info>, Cause> {
     let (viewer, mut objects, mut outcome) = (Viewer::current()?, KVVec::new(), Ok(()));
-    for session in core.sessions.iter() {
-        session.each(Kind::ALL, |state, handle| {
-            if let Some((info, owner)) = state.describe(handle, &viewer) {
-                outcome = outcome.and_then(|()| {
-                    objects.push(abi::encode_info(&info, &owner), GFP_KERNEL_ACCOUNT)
-                });
-            }
-        });
-    }
+    core.describe(&viewer, |info, owner| {
+        let info = abi::encode_info(info, owner);
+        outcome = outcome.and_then(|()| objects.push(info, GFP_KERNEL_ACCOUNT));
+    });
     outcome.map(|()| objects).map_err(no_memory)
 }
 

@@ -5,15 +5,13 @@
 mod event;
 
 use crate::{
-    api::{request::Resolve, Arg, Cause, Counter, Error, Handle, Host},
+    api::{request::Resolve, Arg, Cause, Counter, Error, Host},
     counters::{self, Counted},
     hca::Hcas,
     object::Standing,
     proto::{Instant, Millis},
     route::{lookup, mac, outlast_failover, Ends, Route, Stall, Trail},
-    session::Session,
     source::wild,
-    watch, Core,
 };
 use kernel::sync::aref::ARef;
 use kext::net::{Namespace, Neighbour};
@@ -81,70 +79,6 @@ pub(crate) struct Resolved {
     pub(crate) interface: u32,
 }
 
-/// `ROUTE_RESOLVE`.
-#[inline(never)]
-pub(crate) fn resolve(core: &Core, session: &Session, resolve: &Resolve) -> Result<Handle, Error> {
-    let namespace = Namespace::current().ok_or(Cause::NotLocal)?;
-    let mut trail = Trail::default();
-    let mut ends = Ends {
-        local: wild(resolve.local),
-        peer: resolve.peer,
-        version: match (resolve.roce_v1, resolve.roce_v2) {
-            (true, _) => Some(RoceVersion::V1),
-            (_, true) => Some(RoceVersion::V2),
-            _ => None,
-        },
-    };
-    let (now, generation) = (Instant(kext::now_ms()), namespace.route_generation());
-    let found = outlast_failover(&namespace, [ends.local, ends.peer], || {
-        let mut route = Route::find(&core.hcas, namespace.clone(), ends, &mut trail)?;
-        route.check_source()?;
-        route.follow_defaults(session.opened()).map(|()| route)
-    });
-    let (state, origin) = match found {
-        Err(Cause::NoMemory) => return Err(Cause::NoMemory.into()),
-        Err(Cause::BadValue) => return Err(Cause::BadValue.at(Arg::Peer)),
-        Err(cause) => (State::Ended(cause), None),
-        Ok(route) => {
-            ends.version = route.source.entry.roce_version();
-            let origin = Origin {
-                host: route.source.host,
-                pkey: route.source.pkey,
-                version: ends.version,
-                is_local: route.is_local,
-            };
-            let state = State::Resolving {
-                route,
-                deadline: now.after(Millis(resolve.deadline_ms)),
-                next_look: now,
-                pause: Millis(1),
-                is_wary: resolve.fresh,
-            };
-            (state, Some(origin))
-        }
-    };
-    let mut route = Resolution {
-        state,
-        namespace,
-        ends,
-        tos: resolve.tos,
-        trail,
-        origin,
-        peer_gid: Gid::default(),
-        found: None,
-        generation,
-        changes: 0,
-        told: 0,
-        standing: Standing::new()?,
-        _counted: Counted::new(),
-    };
-    Ok(session.with(|state| {
-        // A change since the search began has not found this route in the session.
-        route.review(&core.hcas, now);
-        state.resolve(route)
-    })?)
-}
-
 /// Asks the neighbour and the SA, without waiting.
 fn look(
     route: &mut Route,
@@ -170,6 +104,68 @@ fn look(
 }
 
 impl Resolution {
+    /// Does the first stages, by the defaults as read after `since`. No session may be locked.
+    pub(crate) fn new(
+        hcas: &Hcas,
+        namespace: ARef<Namespace>,
+        resolve: &Resolve,
+        since: Instant,
+    ) -> Result<Self, Error> {
+        let mut trail = Trail::default();
+        let mut ends = Ends {
+            local: wild(resolve.local),
+            peer: resolve.peer,
+            version: match (resolve.roce_v1, resolve.roce_v2) {
+                (true, _) => Some(RoceVersion::V1),
+                (_, true) => Some(RoceVersion::V2),
+                _ => None,
+            },
+        };
+        let (now, generation) = (Instant(kext::now_ms()), namespace.route_generation());
+        let found = outlast_failover(&namespace, [ends.local, ends.peer], || {
+            let mut route = Route::find(hcas, namespace.clone(), ends, &mut trail)?;
+            route.check_source()?;
+            route.follow_defaults(since).map(|()| route)
+        });
+        let (state, origin) = match found {
+            Err(Cause::NoMemory) => return Err(Cause::NoMemory.into()),
+            Err(Cause::BadValue) => return Err(Cause::BadValue.at(Arg::Peer)),
+            Err(cause) => (State::Ended(cause), None),
+            Ok(route) => {
+                ends.version = route.source.entry.roce_version();
+                let origin = Origin {
+                    host: route.source.host,
+                    pkey: route.source.pkey,
+                    version: ends.version,
+                    is_local: route.is_local,
+                };
+                let state = State::Resolving {
+                    route,
+                    deadline: now.after(Millis(resolve.deadline_ms)),
+                    next_look: now,
+                    pause: Millis(1),
+                    is_wary: resolve.fresh,
+                };
+                (state, Some(origin))
+            }
+        };
+        Ok(Self {
+            state,
+            namespace,
+            ends,
+            tos: resolve.tos,
+            trail,
+            origin,
+            peer_gid: Gid::default(),
+            found: None,
+            generation,
+            changes: 0,
+            told: 0,
+            standing: Standing::new()?,
+            _counted: Counted::new(),
+        })
+    }
+
     pub(crate) fn resolved(&self) -> Option<Resolved> {
         let local = self
             .origin
@@ -202,7 +198,6 @@ impl Resolution {
             Ok(found) => {
                 self.trail.site = Some(route.source.site_now());
                 (self.state, self.found) = (State::Resolved, Some(found));
-                watch::glance_later();
             }
             Err(Stall::Failed(cause)) => self.end(cause),
             Err(Stall::Pending(cause)) if now >= *deadline => {
@@ -232,9 +227,6 @@ impl Resolution {
     pub(crate) fn glance(&mut self, hcas: &Hcas, now: Instant) {
         if self.generation != self.namespace.route_generation() {
             self.review(hcas, now);
-        }
-        if matches!(self.state, State::Resolved) {
-            watch::glance_later();
         }
     }
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! An open file as callbacks see it: its objects, under one lock, and its timer.
+//! One caller's objects, under one lock, with one timer.
 
 mod agenda;
 mod connections;
@@ -17,10 +17,11 @@ pub(crate) use state::State;
 use crate::{
     api::{Handle, Kind},
     index,
+    ports::Key,
     proto::Instant,
     shards::Shards,
+    shared::Shared,
     users::Account,
-    CORE,
 };
 use kernel::{
     new_mutex, new_spinlock,
@@ -41,15 +42,16 @@ use kext::{
 /// How many objects a scan visits before CM handlers get a turn at the lock.
 const OBJECTS_PER_TURN: usize = 128;
 
-struct Tick(u32);
+struct Tick {
+    sessions: Arc<Sessions>,
+    token: u32,
+}
 
 impl Job for Tick {
-    fn run(&self) {
-        CORE.with(|core| {
-            core.sessions
-                .get(self.0)
-                .map(|session| session.serve(|state| state.tick(&core.hcas)))
-        });
+    fn run(self: &Timer<Self>) {
+        if let Some(session) = self.sessions.get(self.token) {
+            session.serve(State::tick);
+        }
     }
 }
 
@@ -57,6 +59,8 @@ impl Job for Tick {
 pub(crate) struct Session {
     token: u32,
     opened: Instant,
+    shared: Arc<Shared>,
+    account: Arc<Account>,
     #[pin]
     state: Mutex<State>,
     readable: PollCondVarBox,
@@ -75,6 +79,14 @@ impl Session {
     /// What was configured before this must hold for its calls, whatever has been cached.
     pub(crate) fn opened(&self) -> Instant {
         self.opened
+    }
+
+    pub(crate) fn shared(&self) -> &Shared {
+        &self.shared
+    }
+
+    pub(crate) fn account(&self) -> &Account {
+        &self.account
     }
 
     pub(crate) fn readable(&self) -> &PollCondVar {
@@ -106,7 +118,7 @@ impl Session {
         self.memory.charge(|| self.with(f))
     }
 
-    /// Calls `f` for each object of these types, letting go of the lock now and then.
+    /// Calls `f` for each object of these types, and lets go of the lock and the CPU now and then.
     pub(crate) fn each(&self, kinds: &[Kind], mut f: impl FnMut(&mut State, Handle)) {
         for &kind in kinds {
             let mut slots = self.state.lock().objects.slots(kind);
@@ -118,7 +130,27 @@ impl Session {
                         }
                     }
                 });
+                kext::cond_resched();
             }
+        }
+    }
+
+    /// Drops every object. `unbind` gets each endpoint's key, with the lock released.
+    pub(crate) fn clear(&self, mut unbind: impl FnMut(Key)) {
+        // The timer's job must not be the one to drop the session, which waits for that job.
+        self.timer.stop();
+        self.with(|state| (state.is_closing, state.recent) = (true, None));
+        self.each(&[Kind::Conn, Kind::Group, Kind::Route], State::discard);
+        let slots = self.state.lock().objects.slots(Kind::Endpoint);
+        for slot in slots {
+            let removed = self.with(|state| {
+                let handle = state.objects.handle_at(Kind::Endpoint, slot)?;
+                state.remove_endpoint(handle).ok()
+            });
+            if let Some((key, _)) = removed {
+                unbind(key);
+            }
+            kext::cond_resched();
         }
     }
 
@@ -159,18 +191,24 @@ impl Sessions {
         })
     }
 
-    pub(crate) fn open(&self, account: &Arc<Account>) -> Result<Arc<Session>> {
+    pub(crate) fn open(
+        self: &Arc<Self>,
+        shared: &Arc<Shared>,
+        account: &Arc<Account>,
+    ) -> Result<Arc<Session>> {
         let owner = Arc::new(Process::current(), GFP_KERNEL_ACCOUNT)?;
         let ids = rdma::cm::IdOwner::new()?;
         // A token is taken only if its file has outlived 2³² others.
         loop {
             let token = self.next_token.fetch_add(1, Relaxed);
-            let state = State::new(token, owner.clone(), account, ids.clone());
+            let state = State::new(shared, token, owner.clone(), account, ids.clone());
             let session = try_pin_init!(Session {
                 state <- new_mutex!(state, "Session::state"),
                 readable: PollCondVarBox::new(c"Session::readable", static_lock_class!())?,
                 memory: MemoryGroup::current(),
-                timer <- Timer::new(Tick(token)),
+                timer <- Timer::new(Tick { sessions: self.clone(), token }),
+                shared: shared.clone(),
+                account: account.clone(),
                 opened: Instant(kext::now_ms()),
                 token,
             });
@@ -184,10 +222,8 @@ impl Sessions {
         }
     }
 
-    /// Forgets a session that has no objects left.
+    /// Forgets a session that has been cleared.
     pub(crate) fn close(&self, session: &Session) {
-        // The timer's job must not be the one to drop the session, which waits for that job.
-        session.timer.stop();
         let shard = self.by_token.of(session.token.into());
         let _node = shard.lock().remove_node(&session.token);
     }

@@ -2,7 +2,7 @@
 
 //! How many objects each user has, over all files.
 
-use crate::{api::Cause, module_parameters};
+use crate::api::Cause;
 use kernel::{
     new_mutex,
     prelude::*,
@@ -16,14 +16,14 @@ use kernel::{
 
 pub(crate) struct Account {
     user: u32,
+    limit: usize,
     objects: Atomic<usize>,
 }
 
 impl Account {
     /// Counts one more object, unless that is past the limit.
     pub(crate) fn take(&self) -> Result<(), Cause> {
-        let limit = module_parameters::max_objects_per_user.value() as usize;
-        if self.objects.fetch_add(1, Relaxed) >= limit {
+        if self.objects.fetch_add(1, Relaxed) >= self.limit {
             self.give_back();
             return Err(Cause::UserLimit);
         }
@@ -40,12 +40,14 @@ pub(crate) struct Users {
     /// Each account, with the number of its open files.
     #[pin]
     by_id: Mutex<RBTree<u32, (Arc<Account>, usize)>>,
+    limit: usize,
 }
 
 impl Users {
-    pub(crate) fn new() -> impl PinInit<Self> {
+    pub(crate) fn new(limit: u32) -> impl PinInit<Self> {
         pin_init!(Self {
             by_id <- new_mutex!(RBTree::new(), "Users::by_id"),
+            limit: limit as usize,
         })
     }
 
@@ -57,8 +59,15 @@ impl Users {
             *files += 1;
             return Ok(account.clone());
         }
-        let objects = Atomic::new(0);
-        let account = Arc::new(Account { user, objects }, GFP_KERNEL)?;
+        let (limit, objects) = (self.limit, Atomic::new(0));
+        let account = Arc::new(
+            Account {
+                user,
+                limit,
+                objects,
+            },
+            GFP_KERNEL,
+        )?;
         by_id.try_create_and_insert(user, (account.clone(), 1), GFP_KERNEL)?;
         Ok(account)
     }

@@ -5,10 +5,18 @@
 //! News says only that something has happened. Each object then compares what it holds with what
 //! is there now, so nothing depends on the order of notifications, or on how many were merged.
 
-use crate::{api::Kind, CORE};
+use crate::{
+    api::Kind,
+    ports::Ports,
+    session::{Sessions, State},
+    wake::Wake,
+};
 use kernel::{
     prelude::*,
-    sync::atomic::{Atomic, Relaxed},
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc,
+    },
 };
 use kext::work::{Job, Timer};
 
@@ -24,45 +32,39 @@ const GATHER_MS: u32 = 4;
 
 /// Checks every object against the devices and the network stack.
 struct Survey {
+    sessions: Arc<Sessions>,
+    ports: Arc<Ports>,
     not_before: Atomic<u64>,
 }
 
 impl Job for Survey {
-    fn run(&self) {
-        CORE.with(|core| {
-            let start = kext::now_ms();
-            if let Some(rest @ 1..) = self.not_before.load(Relaxed).checked_sub(start) {
-                return core.watch.survey.set(rest.try_into().unwrap_or(u32::MAX));
-            }
-            core.ports.configure(&core.hcas).follow_addresses();
-            let mut sound = None;
-            for session in core.sessions.iter() {
-                session.each(Kind::ALL, |state, it| {
-                    state.review(&core.hcas, it, &mut sound)
-                });
-            }
-            let end = kext::now_ms();
-            self.not_before
-                .store(end + (end - start) * REST_FACTOR, Relaxed);
-        });
+    fn run(self: &Timer<Self>) {
+        let start = kext::now_ms();
+        if let Some(rest @ 1..) = self.not_before.load(Relaxed).checked_sub(start) {
+            return self.set(rest.try_into().unwrap_or(u32::MAX));
+        }
+        self.ports.configure().follow_addresses();
+        let mut sound = None;
+        for session in self.sessions.iter() {
+            session.each(Kind::ALL, |state, it| state.review(it, &mut sound));
+        }
+        let end = kext::now_ms();
+        self.not_before
+            .store(end + (end - start) * REST_FACTOR, Relaxed);
     }
 }
 
 /// Collects what is cheap to see: the SA's answers, IPoIB's state, routing changes, monitors' news.
-struct Glance;
+struct Glance(Arc<Sessions>);
 
 impl Job for Glance {
-    fn run(&self) {
-        CORE.with(|core| {
-            for session in core.sessions.iter() {
-                if core.monitors.has_unread(session.token()) {
-                    session.with(|state| state.wake_monitor(&core.monitors));
-                }
-                session.each(&[Kind::Group, Kind::Route], |state, handle| {
-                    state.glance(&core.hcas, handle)
-                });
+    fn run(self: &Timer<Self>) {
+        for session in self.0.iter() {
+            if session.shared().monitors.has_unread(session.token()) {
+                session.with(State::wake_monitor);
             }
-        });
+            session.each(&[Kind::Group, Kind::Route], State::glance);
+        }
     }
 }
 
@@ -77,38 +79,48 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
-    pub(crate) fn new() -> impl PinInit<Self> {
+    pub(crate) fn new(sessions: &Arc<Sessions>, ports: &Arc<Ports>) -> impl PinInit<Self> {
+        let [glance, answers] = [(); 2].map(|()| Glance(sessions.clone()));
+        let survey = Survey {
+            sessions: sessions.clone(),
+            ports: ports.clone(),
+            not_before: Atomic::new(0),
+        };
         pin_init!(Self {
-            survey <- Timer::new(Survey { not_before: Atomic::new(0) }),
-            glance <- Timer::new(Glance),
-            answers <- Timer::new(Glance),
+            survey <- Timer::new(survey),
+            glance <- Timer::new(glance),
+            answers <- Timer::new(answers),
         })
     }
-}
 
-/// Has the SA's answers collected.
-pub(crate) struct SaAnswers;
-
-impl rdma::SaCallback for SaAnswers {
-    fn answered(&self) {
-        glance_soon();
+    /// Waits for the jobs, which never run again.
+    pub(crate) fn stop(&self) {
+        self.survey.stop();
+        self.glance.stop();
+        self.answers.stop();
     }
 }
 
-/// Has every object reviewed. This, and those below, may be called in any context.
-pub(crate) fn survey_soon() {
-    CORE.with(|core| core.watch.survey.set_if_idle(SETTLE_MS));
+impl Wake for Watch {
+    fn survey_soon(&self) {
+        self.survey.set_if_idle(SETTLE_MS);
+    }
+
+    fn glance_now(&self) {
+        self.glance.set(0);
+    }
+
+    fn glance_soon(&self) {
+        self.answers.set_if_idle(GATHER_MS);
+    }
+
+    fn glance_later(&self) {
+        self.glance.set_if_idle(ROUTE_POLL_MS);
+    }
 }
 
-pub(crate) fn glance_now() {
-    CORE.with(|core| core.watch.glance.set(0));
-}
-
-pub(crate) fn glance_soon() {
-    CORE.with(|core| core.watch.answers.set_if_idle(GATHER_MS));
-}
-
-/// For a resolved route, which calls this again at each glance.
-pub(crate) fn glance_later() {
-    CORE.with(|core| core.watch.glance.set_if_idle(ROUTE_POLL_MS));
+impl rdma::SaCallback for Watch {
+    fn answered(&self) {
+        self.glance_soon();
+    }
 }

@@ -13,20 +13,21 @@ use kernel::{container_of, prelude::*, time::msecs_to_jiffies, types::Opaque};
 /// What a [`Timer`] does. It runs in a worker, and may sleep.
 ///
 /// It borrows nothing, since a timer that is leaked still runs it.
-pub trait Job: Send + Sync + 'static {
-    /// Does it.
-    fn run(&self);
+pub trait Job: Send + Sync + Sized + 'static {
+    /// Does it, and may set the timer again.
+    fn run(self: &Timer<Self>);
 }
 
-/// Runs a job after a delay.
+/// Runs a job after a delay. It holds the job, and dereferences to it.
 ///
 /// # Invariants
 ///
-/// `work` is initialised, and its function is `Self::run`.
+/// `work` is initialised, and its function is `Self::expired`.
 #[pin_data(PinnedDrop)]
 pub struct Timer<J: Job> {
     #[pin]
     work: Opaque<bindings::delayed_work>,
+    #[pin]
     job: J,
 }
 
@@ -37,12 +38,12 @@ unsafe impl<J: Job> Sync for Timer<J> {}
 
 impl<J: Job> Timer<J> {
     /// A timer that is not set.
-    pub fn new(job: J) -> impl PinInit<Self> {
+    pub fn new(job: impl PinInit<J>) -> impl PinInit<Self> {
         pin_init!(Self {
-            job,
+            job <- job,
             // SAFETY: `work` is valid for writes, and pinned.
             work <- Opaque::ffi_init(|work| unsafe {
-                bindings::accord_init_delayed_work(work, Some(Self::run))
+                bindings::accord_init_delayed_work(work, Some(Self::expired))
             }),
         })
     }
@@ -68,13 +69,21 @@ impl<J: Job> Timer<J> {
     /// # Safety
     ///
     /// `work` must be that of a live `Self`.
-    unsafe extern "C" fn run(work: *mut bindings::work_struct) {
+    unsafe extern "C" fn expired(work: *mut bindings::work_struct) {
         // SAFETY: By the caller's promise. `drop` waits for this function.
         let timer = unsafe {
             let delayed = container_of!(work, bindings::delayed_work, work);
             &*container_of!(Opaque::cast_from(delayed), Self, work)
         };
-        timer.job.run();
+        J::run(timer);
+    }
+}
+
+impl<J: Job> core::ops::Deref for Timer<J> {
+    type Target = J;
+
+    fn deref(&self) -> &J {
+        &self.job
     }
 }
 

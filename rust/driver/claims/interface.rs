@@ -6,7 +6,7 @@ use crate::{
     api::{Cause, IpoibFlag, IpoibFlags},
     errno::no_memory,
     proto::{leaves::Owed, mgid, Instant, Tally, Terms},
-    watch,
+    wake::Wake,
 };
 use core::net::IpAddr;
 use kernel::{
@@ -116,15 +116,17 @@ pub(super) struct Interface {
     entries: RBTree<Key, Entry>,
     len: usize,
     has_umcast: bool,
+    wake: Arc<dyn Wake>,
 }
 
 impl Interface {
-    pub(super) fn new(namespace: ARef<Namespace>) -> Self {
+    pub(super) fn new(namespace: ARef<Namespace>, wake: Arc<dyn Wake>) -> Self {
         Self {
             namespace,
             entries: RBTree::new(),
             len: 0,
             has_umcast: false,
+            wake,
         }
     }
 
@@ -306,7 +308,7 @@ impl Drop for Interface {
     fn drop(&mut self) {
         if !self.is_unclaimed() {
             self.each(None, |entry| entry.status.is_void.store(true, Relaxed));
-            watch::glance_now();
+            self.wake.glance_now();
         }
     }
 }

@@ -14,7 +14,6 @@ use crate::{
         Millis, Qpn,
     },
     route::Stall,
-    watch,
 };
 use kernel::prelude::*;
 use rdma::{cm, Gid, Mtu, Path};
@@ -57,10 +56,14 @@ impl Link<'_> {
         };
         (body.site, body.theirs) = (outgoing.route.source.site_now(), Theirs::default());
         body.ours.begin_exchange();
+        // The removal may have passed the connection that this would be merged into.
+        if outgoing.route.source.hca.is_gone() {
+            return Err(Stall::Failed(Cause::DeviceRemoved));
+        }
         let source = outgoing.route.check_source();
         if source == Err(Cause::NoGid) {
             // The GID may have moved before this connect was there to be told.
-            watch::survey_soon();
+            self.env.wake.survey_soon();
         }
         source.map_err(Stall::Failed)?;
 

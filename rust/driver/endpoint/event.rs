@@ -22,12 +22,12 @@ impl Endpoint {
             return;
         };
         let outcome = site
-            .find_again(hcas, &self.namespace, self.host)
+            .find_again(hcas, &self.namespace, self.key.host)
             .and_then(|now| {
                 if !core::mem::replace(site, now).is_like(&now) {
                     self.notice.change(Cause::GidChanged);
                 }
-                now.check(hcas, &self.namespace, self.host).map(drop)
+                now.check(hcas, &self.namespace, self.key.host).map(drop)
             });
         self.notice.set(outcome);
     }
@@ -39,7 +39,7 @@ impl Endpoint {
     }
 
     fn local(&self) -> Addr {
-        let (host, port) = (self.host, self.sender.port);
+        let (host, port) = (self.key.host, self.sender.port);
         Addr { host, port }
     }
 }

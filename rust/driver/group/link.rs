@@ -5,14 +5,13 @@
 use super::{Body, Machine, Seat};
 use crate::{
     api::{event::QpAttr, Cause},
-    hca::Hcas,
     proto::{
         self,
         group::{SaOps as _, Setback, State},
         Instant,
     },
+    shared::Shared,
     source::Source,
-    CORE,
 };
 use kernel::{prelude::*, sync::aref::ARef};
 use kext::net::NetDevice;
@@ -27,19 +26,19 @@ const ROCE_V2_HOP_LIMIT: u8 = 64;
 /// A group's body, for the length of one input.
 pub(crate) struct Link<'a> {
     now: Instant,
-    hcas: &'a Hcas,
+    shared: &'a Shared,
     body: &'a mut Body,
 }
 
 impl<'a> Link<'a> {
-    pub(super) fn new(now: Instant, hcas: &'a Hcas, body: &'a mut Body) -> Self {
-        Self { now, hcas, body }
+    pub(super) fn new(now: Instant, shared: &'a Shared, body: &'a mut Body) -> Self {
+        Self { now, shared, body }
     }
 
     /// Where a join would be made now, if one could be.
     fn locate(&self) -> Result<(ARef<NetDevice>, Source, Seat), Cause> {
         let interface = self.body.target.interface()?;
-        let (source, seat) = self.body.target.locate(self.hcas, &interface)?;
+        let (source, seat) = self.body.target.locate(&self.shared.hcas, &interface)?;
         if !source.entry.is_usable() {
             return Err(Cause::PortDown);
         }
@@ -65,8 +64,7 @@ impl<'a> Link<'a> {
         let qkey = body.target.join.qkey.or(is_udp.then_some(RDMA_UDP_QKEY));
         if seat.is_roce {
             let Some(class) = body.target.class.filter(|class| class.is_for(&source)) else {
-                let reading = CORE.with(|core| core.classes.order(source, &body.target.namespace));
-                body.reading = Some(reading.ok_or(Cause::NoDevice)??);
+                body.reading = Some(self.shared.classes.order(source, &body.target.namespace)?);
                 return Ok(false);
             };
             let tos = body.target.join.tos.unwrap_or(class.tos);
@@ -131,7 +129,7 @@ impl<'a> Link<'a> {
 
     fn has_lost_device(&self) -> bool {
         let device = self.body.seat.device();
-        device.is_some_and(|device| self.hcas.get(device).is_none())
+        device.is_some_and(|device| self.shared.hcas.get(device).is_none())
     }
 
     /// Gives up the membership, or the attempt that is out, for a later attempt.
@@ -192,7 +190,7 @@ impl<'a> Link<'a> {
                 self.succeed(&address, record.mtu_code(), record.qkey());
                 let Seat { site, mgid, .. } = self.body.seat;
                 if let (true, Some(site)) = (self.body.target.join.flags.send_only, site) {
-                    CORE.with(|core| core.senders.note_sender(self.hcas, &site, mgid));
+                    self.shared.senders.note_sender(&site, mgid);
                 }
                 Ok(())
             }
@@ -277,6 +275,6 @@ impl proto::group::SaOps<Cause> for Link<'_> {
     }
 
     fn leave(&mut self) {
-        self.body.leave();
+        self.body.leave(self.shared);
     }
 }

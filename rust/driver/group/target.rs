@@ -2,9 +2,9 @@
 
 //! From a group and an interface to an MGID and a port.
 
-use super::class::Class;
 use crate::{
     api::{event::QpAttr, request::Join, Cause, Host, PortId},
+    class::Class,
     hca::Hcas,
     proto::{mgid, Instant},
     source::{carries, ip_host, Site, Source},
@@ -15,42 +15,42 @@ use kext::net::{Namespace, NetDevice};
 use rdma::{Address, Gid, RoceVersion};
 
 /// A group on an interface.
-pub(super) struct Target {
-    pub(super) namespace: ARef<Namespace>,
-    pub(super) ifindex: u32,
-    pub(super) join: Join,
+pub(crate) struct Target {
+    pub(crate) namespace: ARef<Namespace>,
+    pub(crate) ifindex: u32,
+    pub(crate) join: Join,
     /// On RoCE, once a port has been found.
-    pub(super) class: Option<Class>,
+    pub(crate) class: Option<Class>,
 }
 
 /// Where a membership is, or would be if it were asked for now.
 #[derive(Clone, Copy)]
-pub(super) struct Seat {
+pub(crate) struct Seat {
     /// `None` while there is no GID to join from.
-    pub(super) site: Option<Site>,
-    pub(super) mgid: Gid,
+    pub(crate) site: Option<Site>,
+    pub(crate) mgid: Gid,
     /// The interface's address of the group's family, or the wildcard.
-    pub(super) local: Host,
-    pub(super) is_roce: bool,
+    pub(crate) local: Host,
+    pub(crate) is_roce: bool,
 }
 
 impl Seat {
-    pub(super) fn device(&self) -> Option<u32> {
+    pub(crate) fn device(&self) -> Option<u32> {
         self.site.map(|site| site.device)
     }
 
-    pub(super) fn port_id(&self) -> PortId {
+    pub(crate) fn port_id(&self) -> PortId {
         self.site.map(|site| site.port_id()).unwrap_or_default()
     }
 
     /// Whether a membership at one holds at the other.
-    pub(super) fn is_like(&self, other: &Self) -> bool {
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
         let sites = self.site.zip(other.site);
         self.mgid == other.mgid && sites.is_some_and(|(ours, theirs)| ours.is_like(&theirs))
     }
 
     /// The attributes for sending to the group.
-    pub(super) fn address_attr(&self, address: &Address) -> QpAttr {
+    pub(crate) fn address_attr(&self, address: &Address) -> QpAttr {
         match self.site {
             Some(site) => site.address_attr(self.mgid, address),
             None => QpAttr {
@@ -62,7 +62,7 @@ impl Seat {
 }
 
 impl Target {
-    pub(super) fn is_roce_v1(&self) -> bool {
+    pub(crate) fn is_roce_v1(&self) -> bool {
         self.version() == Some(RoceVersion::V1)
     }
 
@@ -71,12 +71,12 @@ impl Target {
     }
 
     /// Takes a port's defaults. The first version stays, since the MGID depends on it.
-    pub(super) fn follow(&mut self, mut class: Class) {
+    pub(crate) fn follow(&mut self, mut class: Class) {
         class.version = self.version().or(class.version);
         self.class = Some(class);
     }
 
-    pub(super) fn interface(&self) -> Result<ARef<NetDevice>, Cause> {
+    pub(crate) fn interface(&self) -> Result<ARef<NetDevice>, Cause> {
         self.namespace
             .device(self.ifindex)
             .ok_or(Cause::NoInterface)
@@ -106,7 +106,7 @@ impl Target {
         })
     }
 
-    pub(super) fn locate(
+    pub(crate) fn locate(
         &self,
         hcas: &Hcas,
         interface: &NetDevice,
@@ -129,7 +129,7 @@ impl Target {
     /// The seat for a new join, by the defaults as read after `since`. No session may be locked.
     ///
     /// It fails only for what waiting is not likely to mend.
-    pub(super) fn first_seat(
+    pub(crate) fn first_seat(
         &mut self,
         hcas: &Hcas,
         interface: &NetDevice,

@@ -165,6 +165,7 @@ impl State {
             now: self.now,
             pairs: &self.pairs,
             ids: &self.ids,
+            wake: &*self.shared.wake,
         };
         let result = f(self.objects.conns.get_mut(handle)?, env);
         self.settle(handle);
@@ -189,6 +190,7 @@ impl State {
             now: self.now,
             pairs: &self.pairs,
             ids: &self.ids,
+            wake: &*self.shared.wake,
         };
         let (machine, mut cm) = conn.parts(env);
         machine.expire(self.now, &mut cm);

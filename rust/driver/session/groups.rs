@@ -7,17 +7,11 @@ use crate::{
     api::{Cause, Handle, IpoibFlags},
     claims::Claim,
     group::{Group, Link, Machine},
-    hca::Hcas,
 };
 
 impl State {
     /// Adds a group, and starts its join.
-    pub(crate) fn join(
-        &mut self,
-        hcas: &Hcas,
-        group: Group,
-        claim: Claim,
-    ) -> Result<Handle, Cause> {
+    pub(crate) fn join(&mut self, group: Group, claim: Claim) -> Result<Handle, Cause> {
         let added = self.objects.add(|all| all.groups.insert(|_| group));
         match added
             .ok()
@@ -27,13 +21,13 @@ impl State {
             None => self.spent.extend(Some(claim)),
         }
         // The device or the interface may have gone since the caller found it.
-        self.drive_group(hcas, added?, |group, link| link.check_presence(group));
+        self.drive_group(added?, |group, link| link.check_presence(group));
         added
     }
 
-    pub(crate) fn leave(&mut self, hcas: &Hcas, handle: Handle) -> Result<(), Cause> {
+    pub(crate) fn leave(&mut self, handle: Handle) -> Result<(), Cause> {
         self.objects.groups.get(handle).ok_or(Cause::BadHandle)?;
-        self.drive_group(hcas, handle, |group, link| group.end(Cause::Closed, link));
+        self.drive_group(handle, |group, link| group.end(Cause::Closed, link));
         Ok(())
     }
 
@@ -45,16 +39,17 @@ impl State {
     /// Gives a group an input, and does what is then due. Does nothing if `handle` is no group's.
     pub(super) fn drive_group(
         &mut self,
-        hcas: &Hcas,
         handle: Handle,
         f: impl FnOnce(&mut Machine, &mut Link<'_>),
     ) {
         let Some(group) = self.objects.groups.get_mut(handle) else {
             return;
         };
-        group.drive(self.now, hcas, f);
+        group.drive(self.now, &self.shared, f);
         self.reporter.note(handle, group);
-        group.drive(self.now, hcas, |group, link| group.expire(self.now, link));
+        group.drive(self.now, &self.shared, |group, link| {
+            group.expire(self.now, link)
+        });
         if group.has_ended() {
             self.spent.extend(group.take_claim());
         }

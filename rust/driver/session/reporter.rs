@@ -6,7 +6,7 @@ use crate::{
     api::{self, Cause, Handle, Info, Owner},
     monitor::{as_owner, Viewer},
     object::Object,
-    CORE,
+    shared::Shared,
 };
 use kernel::sync::Arc;
 use kext::{trace, Process};
@@ -15,6 +15,7 @@ pub(super) struct Reporter {
     pub(super) token: u32,
     /// Who opened the file.
     pub(super) owner: Arc<Process>,
+    pub(super) shared: Arc<Shared>,
 }
 
 impl Reporter {
@@ -61,14 +62,13 @@ impl Reporter {
         if object.standing().reported.replace(state) == Some(state) {
             return;
         }
-        CORE.with(|core| {
-            if trace::is_enabled() {
-                (core.trace)(&info(object));
-            }
-            if core.monitors.any() {
-                core.monitors
-                    .publish(info(object), object.namespace(), &self.owner);
-            }
-        });
+        if trace::is_enabled() {
+            (self.shared.trace)(&info(object));
+        }
+        if self.shared.monitors.any() {
+            self.shared
+                .monitors
+                .publish(info(object), object.namespace(), &self.owner);
+        }
     }
 }

@@ -5,6 +5,7 @@
 use super::State;
 use crate::{
     api::{Cause, Handle},
+    hca::Hcas,
     object::Object,
     proto::Instant,
     resolution::{Resolution, Resolved},
@@ -15,13 +16,14 @@ impl State {
     /// Adds a route, and goes on with its search.
     pub(crate) fn resolve(&mut self, route: Resolution) -> Result<Handle, Cause> {
         let handle = self.objects.add(|all| all.routes.insert(|_| route))?;
-        self.drive_route(handle, |_, _| ());
+        // A change since the search began has not found this route in the session.
+        self.drive_route(handle, Resolution::review);
         Ok(handle)
     }
 
     pub(crate) fn close_route(&mut self, handle: Handle) -> Result<(), Cause> {
         self.objects.routes.get(handle).ok_or(Cause::BadHandle)?;
-        self.drive_route(handle, |route, _| route.end(Cause::Closed));
+        self.drive_route(handle, |route, _, _| route.end(Cause::Closed));
         Ok(())
     }
 
@@ -39,13 +41,20 @@ impl State {
     }
 
     /// Gives a route an input, and does what is then due. Does nothing if `handle` is no route's.
-    pub(super) fn drive_route(&mut self, handle: Handle, f: impl FnOnce(&mut Resolution, Instant)) {
+    pub(super) fn drive_route(
+        &mut self,
+        handle: Handle,
+        f: impl FnOnce(&mut Resolution, &Hcas, Instant),
+    ) {
         let Some(route) = self.objects.routes.get_mut(handle) else {
             return;
         };
-        f(route, self.now);
+        f(route, &self.shared.hcas, self.now);
         self.reporter.note(handle, route);
         route.expire(self.now);
+        if route.resolved().is_some() {
+            self.shared.wake.glance_later();
+        }
         self.refresh(handle);
     }
 }

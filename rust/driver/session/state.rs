@@ -8,11 +8,12 @@ use crate::{
     claims::Spent,
     conn::{Finding, Footing, Pair},
     endpoint::Endpoint,
-    hca::Hcas,
     index::Index,
-    monitor::{Monitors, Sink, Viewer},
+    monitor::{Sink, Viewer},
     ports::Key,
     proto::{Instant, Millis},
+    resolution::Resolution,
+    shared::Shared,
     users::Account,
 };
 use kernel::{prelude::*, sync::Arc};
@@ -23,6 +24,7 @@ use rdma::cm;
 const TIMEOUTS_PER_TICK: usize = 64;
 
 pub(crate) struct State {
+    pub(super) shared: Arc<Shared>,
     pub(super) now: Instant,
     pub(super) objects: Objects,
     /// The connection that holds each pair.
@@ -43,19 +45,25 @@ pub(crate) struct State {
 
 impl State {
     pub(super) fn new(
+        shared: &Arc<Shared>,
         token: u32,
         owner: Arc<Process>,
         account: &Arc<Account>,
         ids: cm::IdOwner,
     ) -> Self {
         Self {
+            shared: shared.clone(),
             now: Instant::default(),
             objects: Objects::new(account),
             pairs: Index::new(),
             ids,
             recent: None,
             agenda: Agenda::new(),
-            reporter: Reporter { token, owner },
+            reporter: Reporter {
+                token,
+                owner,
+                shared: shared.clone(),
+            },
             spent: Spent::default(),
             has_undelivered: false,
             has_changes: false,
@@ -72,15 +80,15 @@ impl State {
         self.agenda.arm(self.now)
     }
 
-    pub(super) fn tick(&mut self, hcas: &Hcas) {
+    pub(super) fn tick(&mut self) {
         self.agenda.disarm();
         for _ in 0..TIMEOUTS_PER_TICK {
             let Some(handle) = self.agenda.first_due(self.now) else {
                 return;
             };
             match handle.kind() {
-                Some(Kind::Group) => self.drive_group(hcas, handle, |_, _| ()),
-                Some(Kind::Route) => self.drive_route(handle, |_, _| ()),
+                Some(Kind::Group) => self.drive_group(handle, |_, _| ()),
+                Some(Kind::Route) => self.drive_route(handle, |_, _, _| ()),
                 _ => self.settle(handle),
             }
         }
@@ -95,13 +103,13 @@ impl State {
         self.agenda.add_news();
     }
 
-    pub(crate) fn wake_monitor(&mut self, monitors: &Monitors) {
-        self.has_changes = monitors.has_unread(self.reporter.token);
+    pub(crate) fn wake_monitor(&mut self) {
+        self.has_changes = self.shared.monitors.has_unread(self.reporter.token);
         self.agenda.add_news();
     }
 
     /// Gives `sink` as many events as it takes, and says whether any are left.
-    pub(crate) fn take_events(&mut self, monitors: &Monitors, sink: Sink<'_>) -> bool {
+    pub(crate) fn take_events(&mut self, sink: Sink<'_>) -> bool {
         while let Some(handle) = self.agenda.first_ready() {
             let object = self.objects.get_mut(handle);
             let Some(object) = object.filter(|it| it.event(handle).is_some_and(|it| sink(&it)))
@@ -114,8 +122,8 @@ impl State {
                 _ => self.refresh(handle),
             }
         }
-        if monitors.any() {
-            self.has_changes = monitors.take_events(self.reporter.token, sink);
+        if self.shared.monitors.any() {
+            self.has_changes = self.shared.monitors.take_events(self.reporter.token, sink);
         }
         self.is_readable()
     }
@@ -150,79 +158,74 @@ impl State {
             .ok_or(Cause::BadHandle)
     }
 
-    /// Drops an endpoint, and closes its connections. Returns the key of its port.
-    pub(crate) fn remove_endpoint(&mut self, handle: Handle) -> Result<Key, Cause> {
-        let (key, conns) = self.endpoint(handle).map(|it| (it.key, it.conns))?;
+    /// Drops an endpoint. Returns the key of its port, and whether it has connections.
+    pub(crate) fn remove_endpoint(&mut self, handle: Handle) -> Result<(Key, bool), Cause> {
+        let removed = self.endpoint(handle).map(|it| (it.key, it.conns > 0))?;
         self.discard(handle);
-        if conns > 0 {
-            self.each(&[Kind::Conn], |state, conn| {
-                if state
-                    .objects
-                    .conns
-                    .get(conn)
-                    .is_some_and(|it| it.endpoint() == handle)
-                {
-                    state.drive(conn, |conn, link| conn.close(link));
-                }
-            });
+        Ok(removed)
+    }
+
+    /// Closes a connection, if it is that endpoint's.
+    pub(crate) fn close_if_of(&mut self, handle: Handle, endpoint: Handle) {
+        if self
+            .objects
+            .conns
+            .get(handle)
+            .is_some_and(|it| it.endpoint() == endpoint)
+        {
+            self.drive(handle, |conn, cm| conn.close(cm));
         }
-        Ok(key)
     }
 
     /// Compares an object with the devices and the network stack as they are now.
-    pub(crate) fn review(&mut self, hcas: &Hcas, handle: Handle, sound: &mut Option<Footing>) {
+    pub(crate) fn review(&mut self, handle: Handle, sound: &mut Option<Footing>) {
         if let Some(endpoint) = self.objects.endpoints.get_mut(handle) {
-            endpoint.review(hcas);
+            endpoint.review(&self.shared.hcas);
         } else if let Some(conn) = self.objects.conns.get_mut(handle) {
-            if let (Some(finding), now) = (conn.review(hcas, sound), self.now) {
+            if let (Some(finding), now) = (conn.review(&self.shared.hcas, sound), self.now) {
                 self.drive(handle, |conn, link| match finding {
                     Finding::Moved => conn.reroute(now, link),
                     Finding::Gone => conn.remove_source(link),
                 });
             }
         }
-        self.drive_group(hcas, handle, |group, link| link.review(group));
-        self.drive_route(handle, |route, now| route.review(hcas, now));
+        self.drive_group(handle, |group, link| link.review(group));
+        self.drive_route(handle, Resolution::review);
         self.refresh(handle);
     }
 
     /// The part of [`Self::review`] that costs next to nothing if nothing has happened.
-    pub(crate) fn glance(&mut self, hcas: &Hcas, handle: Handle) {
+    pub(crate) fn glance(&mut self, handle: Handle) {
         if self
             .objects
             .groups
             .get(handle)
             .is_some_and(|it| !it.is_quiet())
         {
-            self.drive_group(hcas, handle, |group, link| link.glance(group));
+            self.drive_group(handle, |group, link| link.glance(group));
         }
-        self.drive_route(handle, |route, now| route.glance(hcas, now));
+        self.drive_route(handle, Resolution::glance);
     }
 
-    /// Lets go of a device.
-    pub(crate) fn remove_device(&mut self, hcas: &Hcas, device: u32) {
-        self.forget_route();
-        self.each(Kind::ALL, |state, handle| {
-            if let Some(endpoint) = state.objects.endpoints.get_mut(handle) {
-                endpoint.remove_device(device);
-                state.refresh(handle);
-            } else if state
-                .objects
-                .conns
-                .get(handle)
-                .is_some_and(|it| it.uses(device))
-            {
-                state.drive(handle, |conn, link| conn.remove_device(link));
-            }
-            state.drive_group(hcas, handle, |group, link| {
-                link.remove_device(group, device)
-            });
-            state.drive_route(handle, |route, _| route.remove_device(device));
-        });
+    /// Has an object let go of a device.
+    pub(crate) fn remove_device(&mut self, handle: Handle, device: u32) {
+        if let Some(endpoint) = self.objects.endpoints.get_mut(handle) {
+            endpoint.remove_device(device);
+            self.refresh(handle);
+        } else if self
+            .objects
+            .conns
+            .get(handle)
+            .is_some_and(|it| it.uses(device))
+        {
+            self.drive(handle, |conn, cm| conn.remove_device(cm));
+        }
+        self.drive_group(handle, |group, link| link.remove_device(group, device));
+        self.drive_route(handle, |route, _, _| route.remove_device(device));
     }
 
     /// Drops an object in whatever state it has.
-    fn discard(&mut self, handle: Handle) {
+    pub(super) fn discard(&mut self, handle: Handle) {
         let Some(object) = self.objects.get_mut(handle) else {
             return;
         };
@@ -232,37 +235,9 @@ impl State {
             self.pairs.set(&mut conn.entries.pair, None, handle);
         }
         if let Some(group) = self.objects.groups.get_mut(handle) {
+            group.leave(&self.shared);
             self.spent.extend(group.take_claim());
         }
         self.objects.remove(handle);
-    }
-
-    /// Drops every object but the endpoints, whose ports are still to be freed.
-    pub(crate) fn clear(&mut self) {
-        self.is_closing = true;
-        self.each(&[Kind::Conn, Kind::Group, Kind::Route], Self::discard);
-    }
-
-    /// The slots that may hold an endpoint.
-    pub(crate) fn endpoint_slots(&self) -> core::ops::Range<u32> {
-        self.objects.endpoints.slots()
-    }
-
-    /// Drops the endpoint in `slot`, and returns the key of its port.
-    pub(crate) fn discard_endpoint(&mut self, slot: u32) -> Option<Key> {
-        let handle = self.objects.endpoints.handle_at(slot)?;
-        let key = self.objects.endpoints.get(handle)?.key;
-        self.discard(handle);
-        Some(key)
-    }
-
-    fn each(&mut self, kinds: &[Kind], mut f: impl FnMut(&mut Self, Handle)) {
-        for &kind in kinds {
-            for slot in self.objects.slots(kind) {
-                if let Some(handle) = self.objects.handle_at(kind, slot) {
-                    f(self, handle);
-                }
-            }
-        }
     }
 }

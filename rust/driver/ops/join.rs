@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `GROUP_JOIN`.
+//! All that is done for a join before the session takes it.
 
-use super::{Group, Target};
 use crate::{
     api::{request::Join, Arg, Cause, Error, Handle, Host},
     claims::Wish,
+    group::{Group, Target},
     proto::{mgid, Terms},
     route::lookup,
     session::Session,
-    Core,
 };
 use core::net::IpAddr;
+use kernel::sync::aref::ARef;
 use kext::net::Namespace;
 
 fn find_interface(session: &Session, namespace: &Namespace, join: &Join) -> Result<u32, Error> {
@@ -40,12 +40,11 @@ fn ip_group(target: &Target, is_roce: bool) -> Option<IpAddr> {
 
 #[inline(never)]
 pub(crate) fn join(
-    core: &Core,
     session: &Session,
+    namespace: ARef<Namespace>,
     join: &Join,
     sources: impl Iterator<Item = IpAddr> + Clone,
 ) -> Result<Handle, Error> {
-    let namespace = Namespace::current().ok_or(Cause::NotLocal)?;
     let mut target = Target {
         ifindex: find_interface(session, &namespace, join)?,
         namespace: namespace.clone(),
@@ -56,7 +55,7 @@ pub(crate) fn join(
         .interface()
         .map_err(|cause| cause.at(Arg::Interface))?;
     let seat = target
-        .first_seat(&core.hcas, &interface, session.opened())
+        .first_seat(&session.shared().hcas, &interface, session.opened())
         .map_err(|cause| match cause {
             Cause::BadValue => cause.at(Arg::Group),
             Cause::NoMemory => cause.into(),
@@ -90,7 +89,8 @@ pub(crate) fn join(
         terms,
     };
     let made = Group::new(target, seat)?;
-    let claim = core
+    let claim = session
+        .shared()
         .claims
         .claim(&namespace, wish, announces.then_some(sources));
     let claim = claim.map_err(|cause| match cause {
@@ -98,5 +98,5 @@ pub(crate) fn join(
         Cause::NoMemory | Cause::TooManyObjects => cause.into(),
         _ => cause.at(Arg::Interface),
     })?;
-    Ok(session.with(|state| state.join(&core.hcas, made, claim))?)
+    Ok(session.with(|state| state.join(made, claim))?)
 }

@@ -17,7 +17,7 @@ use rdma::{GidEntry, SaCallback, SaCheck};
 
 /// The number of a port's check.
 #[derive(Clone, Copy)]
-pub(super) struct Ticket(u64);
+pub(crate) struct Ticket(u64);
 
 #[derive(Default)]
 struct Checks {
@@ -45,7 +45,7 @@ impl SaChecks {
     /// Whether the SA has served `from` since the first call with `ticket`, which starts empty.
     ///
     /// After `None`, a glance follows.
-    pub(super) fn verdict(
+    pub(crate) fn verdict(
         &self,
         from: &GidEntry,
         ticket: &mut Option<Ticket>,

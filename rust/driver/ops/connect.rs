@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `ENDPOINT_CONNECT`: all that is done before the session takes the connect.
+//! All that is done for a connect before the session takes it.
 
-use super::check_addr;
+use super::endpoint::check_addr;
 use crate::{
     api::{request::Connect, Arg, Cause, Error, Handle, Host},
     conn::Outgoing,
@@ -15,7 +15,6 @@ use crate::{
     route::{outlast_failover, Ends, Route, Trail},
     session::{Recent, Session},
     source::{home, wild},
-    Core,
 };
 use kernel::prelude::{KBox, GFP_KERNEL_ACCOUNT};
 use kext::net::Namespace;
@@ -45,7 +44,6 @@ fn check_connect(format: Format, connect: &Connect) -> Result<(), Error> {
 /// Returns the connection, and whether it existed already.
 #[inline(never)]
 pub(crate) fn connect(
-    core: &Core,
     session: &Session,
     handle: Handle,
     connect: &mut Connect,
@@ -54,7 +52,7 @@ pub(crate) fn connect(
         let recent = state.take_route(handle);
         let it = state.endpoint(handle)?;
         let namespace = it.namespace.clone();
-        Ok::<_, Cause>((namespace, it.format, it.host, it.sender.port, recent))
+        Ok::<_, Cause>((namespace, it.format, it.key.host, it.sender.port, recent))
     })?;
     let mut asked = wild(connect.local);
     let (mut version, mut blamed) = (None, Arg::Local);
@@ -95,7 +93,8 @@ pub(crate) fn connect(
             let mut near = recent.as_ref().map(|it| &it.route);
             outlast_failover(&namespace, [local, peer], || {
                 let (trail, near) = (&mut Trail::default(), near.take());
-                let mut route = Route::find_near(&core.hcas, namespace.clone(), ends, trail, near)?;
+                let mut route =
+                    Route::find_near(&session.shared().hcas, namespace.clone(), ends, trail, near)?;
                 route.follow_defaults(session.opened()).map(|()| route)
             })
         }

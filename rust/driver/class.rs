@@ -2,10 +2,10 @@
 
 //! The TOS and the RoCE version that the administrator has set for a group's port.
 //!
-//! They cannot be read under a session's lock. `GROUP_JOIN` reads them before it takes that. A
+//! They cannot be read under a session's lock. A join reads them before it takes that. A
 //! group that gets its port later, or moves to another, has a worker read them.
 
-use crate::{api::Cause, errno::no_memory, proto::Instant, source::Source, watch, CORE};
+use crate::{api::Cause, errno::no_memory, proto::Instant, source::Source, wake::Wake};
 use kernel::{
     new_mutex,
     prelude::*,
@@ -19,16 +19,16 @@ use rdma::RoceVersion;
 
 /// A RoCE port's defaults.
 #[derive(Clone, Copy)]
-pub(super) struct Class {
+pub(crate) struct Class {
     device: u32,
     port: u32,
-    pub(super) tos: u8,
-    pub(super) version: Option<RoceVersion>,
+    pub(crate) tos: u8,
+    pub(crate) version: Option<RoceVersion>,
 }
 
 impl Class {
     /// As read after `since`. No session may be locked.
-    pub(super) fn read(
+    pub(crate) fn read(
         mut source: Source,
         namespace: &Namespace,
         since: Instant,
@@ -42,49 +42,48 @@ impl Class {
         })
     }
 
-    pub(super) fn is_for(&self, source: &Source) -> bool {
+    pub(crate) fn is_for(&self, source: &Source) -> bool {
         (self.device, self.port) == (source.site.device, source.site.port)
     }
 }
 
 /// Filled in by the worker. A glance follows.
-pub(super) type Reading = Arc<SetOnce<Result<Class, Cause>>>;
-
-struct Read;
-
-impl Job for Read {
-    fn run(&self) {
-        CORE.with(|core| {
-            let orders = core::mem::take(&mut *core.classes.orders.lock());
-            for (source, namespace, reading) in orders {
-                reading.populate(Class::read(source, &namespace, Instant::default()));
-                watch::glance_soon();
-            }
-        });
-    }
-}
+pub(crate) type Reading = Arc<SetOnce<Result<Class, Cause>>>;
 
 /// The readings that the worker has yet to make.
 #[pin_data]
 pub(crate) struct Classes {
     #[pin]
     orders: Mutex<KVVec<(Source, ARef<Namespace>, Reading)>>,
-    #[pin]
-    timer: Timer<Read>,
+    wake: Arc<dyn Wake>,
+}
+
+impl Job for Classes {
+    fn run(self: &Timer<Self>) {
+        let orders = core::mem::take(&mut *self.orders.lock());
+        for (source, namespace, reading) in orders {
+            reading.populate(Class::read(source, &namespace, Instant::default()));
+            self.wake.glance_soon();
+        }
+    }
 }
 
 impl Classes {
     /// A group that finds so many waiting tries again after its pause.
     const MAX_ORDERS: usize = 16384;
 
-    pub(crate) fn new() -> impl PinInit<Self> {
-        pin_init!(Self {
+    pub(crate) fn new(wake: Arc<dyn Wake>) -> impl PinInit<Timer<Self>> {
+        Timer::new(pin_init!(Self {
             orders <- new_mutex!(KVVec::new(), "Classes::orders"),
-            timer <- Timer::new(Read),
-        })
+            wake,
+        }))
     }
 
-    pub(super) fn order(&self, source: Source, namespace: &Namespace) -> Result<Reading, Cause> {
+    pub(crate) fn order(
+        self: &Timer<Self>,
+        source: Source,
+        namespace: &Namespace,
+    ) -> Result<Reading, Cause> {
         let reading = Arc::new(SetOnce::new(), GFP_KERNEL).map_err(no_memory)?;
         let mut orders = self.orders.lock();
         if orders.len() >= Self::MAX_ORDERS {
@@ -92,7 +91,7 @@ impl Classes {
         }
         let order = (source, namespace.into(), reading.clone());
         orders.push(order, GFP_KERNEL).map_err(no_memory)?;
-        self.timer.set(0);
+        self.set(0);
         Ok(reading)
     }
 }

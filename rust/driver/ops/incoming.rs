@@ -4,6 +4,7 @@
 
 mod target;
 
+use super::Core;
 use crate::{
     api::Addr,
     conn::{refuse, Arrival, Theirs},
@@ -13,7 +14,6 @@ use crate::{
         wire::{Format, Reason},
         Millis, Qpn,
     },
-    Core,
 };
 use rdma::{
     cm::{QpAttr, Request},
@@ -29,7 +29,7 @@ pub(crate) fn deliver(core: &Core, request: Request<'_>) {
         Ok(decoded) => decoded,
         Err(reason) => return refuse(request, format, port, reason),
     };
-    let owner = core.ports.owner(&called);
+    let owner = core.shared.ports.owner(&called);
     match owner.and_then(|(token, endpoint)| Some((core.sessions.get(token)?, endpoint))) {
         Some((session, endpoint)) => {
             session.serve(|state| state.request(endpoint, format, &arrival, request))

@@ -7,8 +7,13 @@
 //! nothing from them. A join with a JoinState that the port lacks does reach the SA, and restores
 //! the record.
 
-use crate::{hca::Hcas, source::Site, CORE};
-use kernel::{new_mutex, prelude::*, rbtree::RBTree, sync::Mutex};
+use crate::{hca::Hcas, source::Site};
+use kernel::{
+    new_mutex,
+    prelude::*,
+    rbtree::RBTree,
+    sync::{Arc, Mutex},
+};
 use kext::work::{Job, Timer};
 use rdma::{Gid, GroupRecord, JoinState, Membership};
 
@@ -56,45 +61,36 @@ impl Entry {
     }
 }
 
-struct Poll;
-
-impl Job for Poll {
-    fn run(&self) {
-        CORE.with(|core| core.senders.poll(&core.hcas));
-    }
-}
-
 /// The groups in which a port may be a send-only member that the SA forgets.
 #[pin_data]
 pub(crate) struct Senders {
     #[pin]
     entries: Mutex<RBTree<Key, Entry>>,
-    #[pin]
-    timer: Timer<Poll>,
+    hcas: Arc<Hcas>,
 }
 
 impl Senders {
-    pub(crate) fn new() -> impl PinInit<Self> {
-        pin_init!(Self {
+    pub(crate) fn new(hcas: Arc<Hcas>) -> impl PinInit<Timer<Self>> {
+        Timer::new(pin_init!(Self {
             entries <- new_mutex!(RBTree::new(), "Senders::entries"),
-            timer <- Timer::new(Poll),
-        })
+            hcas,
+        }))
     }
 
     /// Takes note of a send-only member of ours.
-    pub(super) fn note_sender(&self, hcas: &Hcas, site: &Site, mgid: Gid) {
+    pub(crate) fn note_sender(self: &Timer<Self>, site: &Site, mgid: Gid) {
         self.update(site, mgid, |entry, key| {
             entry.is_lasting = true;
-            entry.poll(hcas, key);
+            entry.poll(&self.hcas, key);
         });
     }
 
     /// Takes note that a full member of ours has left.
-    pub(super) fn note_leave(&self, site: &Site, mgid: Gid) {
+    pub(crate) fn note_leave(self: &Timer<Self>, site: &Site, mgid: Gid) {
         self.update(site, mgid, |entry, _| entry.was_full = true);
     }
 
-    fn update(&self, site: &Site, mgid: Gid, f: impl FnOnce(&mut Entry, Key)) {
+    fn update(self: &Timer<Self>, site: &Site, mgid: Gid, f: impl FnOnce(&mut Entry, Key)) {
         let key = (site.device, site.port, site.place.gid, mgid);
         let mut entries = self.entries.lock();
         if entries.get(&key).is_none() {
@@ -103,11 +99,13 @@ impl Senders {
         }
         if let Some(entry) = entries.get_mut(&key) {
             f(entry, key);
-            self.timer.set_if_idle(POLL_MS);
+            self.set_if_idle(POLL_MS);
         }
     }
+}
 
-    fn poll(&self, hcas: &Hcas) {
+impl Job for Senders {
+    fn run(self: &Timer<Self>) {
         let mut next = self.entries.lock().keys().next().copied();
         while let Some(key) = next {
             let mut entries = self.entries.lock();
@@ -116,8 +114,8 @@ impl Senders {
             };
             next = at.peek_next().map(|(key, _)| *key);
             let (&key, entry) = at.current_mut();
-            match entry.poll(hcas, key) {
-                Some(()) => self.timer.set_if_idle(POLL_MS),
+            match entry.poll(&self.hcas, key) {
+                Some(()) => self.set_if_idle(POLL_MS),
                 None => drop(at.remove_current()),
             }
         }

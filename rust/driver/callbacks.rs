@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The ways in from the RDMA core, the CM and the network stack.
+
+use crate::{
+    conn,
+    ops::{self, Core},
+    wake::Wake,
+    watch::Watch,
+};
+use kernel::{prelude::*, sync::Arc};
+use kext::net;
+use rdma::{cm, Device};
+
+pub(crate) struct Callbacks {
+    core: Core,
+    watch: Arc<Watch>,
+}
+
+impl Callbacks {
+    pub(crate) fn new(core: Core, watch: Arc<Watch>) -> Self {
+        Self { core, watch }
+    }
+}
+
+impl Drop for Callbacks {
+    /// A job may hold a closed session. It must end first, or it could be left to drop its own timer.
+    fn drop(&mut self) {
+        self.watch.stop();
+    }
+}
+
+impl rdma::Client for Callbacks {
+    fn add(&self, device: &Device) -> Result {
+        self.core.add_device(device, self.watch.clone())
+    }
+
+    fn remove(&self, device: &Device) {
+        self.core.remove_device(device);
+    }
+
+    fn port_changed(&self) {
+        self.watch.survey_soon();
+    }
+}
+
+impl net::Observer for Callbacks {
+    fn changed(&self) {
+        self.watch.survey_soon();
+    }
+
+    fn interface_up(&self) {
+        self.core.shared.claims.set(0);
+    }
+
+    fn interface_unregistering(&self, interface: &net::NetDevice) {
+        self.core.shared.claims.remove_interface(interface);
+    }
+}
+
+impl cm::Handler for Callbacks {
+    fn request(&self, request: cm::Request<'_>) {
+        ops::deliver(&self.core, request);
+    }
+
+    fn event(&self, source: cm::Source, event: cm::Event<'_>) {
+        let (token, slot) = conn::split_context(source.context);
+        if let Some(session) = self.core.sessions.get(token) {
+            session.with(|state| state.receive(slot, source, event));
+        }
+    }
+}

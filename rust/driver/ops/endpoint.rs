@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Binding a port, listening on it, and giving it back.
+
+use crate::{
+    api::{
+        request::{Bind, Listen},
+        Addr, Arg, Cause, Error, Handle, Host, Kind,
+    },
+    endpoint::Endpoint,
+    ports::Config,
+    proto::{
+        conn::Rules,
+        wire::{Format, PortSpace, Sender},
+        Millis,
+    },
+    route::outlast_failover,
+    session::Session,
+    source::{wild, Source},
+};
+use kernel::sync::aref::ARef;
+use kext::net::{may_bind_anything, Namespace};
+
+const DEFAULT_RECV_MTU: u32 = 2048;
+/// QPs 0 and 1 are for management.
+const FIRST_UD_QPN: u32 = 2;
+
+/// Whether an endpoint needs the peers' requests even if it does not listen, to settle crossings.
+fn arbitrates(format: Format) -> bool {
+    matches!(format.rules(), Rules::Paired | Rules::Rfc4755)
+}
+
+/// Checks an address against the profile. `lowest` is the lowest port, where ports are not QPNs.
+pub(super) fn check_addr(format: Format, addr: Addr, lowest: u32) -> Result<(), Cause> {
+    let lowest = if format.rules() == Rules::Rfc4755 {
+        FIRST_UD_QPN
+    } else {
+        lowest
+    };
+    if !(lowest..=format.max_port()).contains(&addr.port) {
+        return Err(Cause::BadValue);
+    }
+    match addr.host {
+        Host::Gid { .. } if format.is_rdma_cm() => Err(Cause::NotInProfile),
+        _ => Ok(()),
+    }
+}
+
+fn may_bind(namespace: &Namespace, format: Format, port: u32) -> bool {
+    match format.ports() {
+        // These Service IDs are the kernel's own, on devices that namespaces may share.
+        PortSpace::KernelQpn => may_bind_anything(),
+        PortSpace::Qpn => true,
+        _ => port == 0 || namespace.may_bind(port as u16),
+    }
+}
+
+/// Returns the endpoint and its port.
+#[inline(never)]
+pub(crate) fn bind(
+    session: &Session,
+    namespace: ARef<Namespace>,
+    bind: &Bind,
+) -> Result<(Handle, u32), Error> {
+    let format = bind.format;
+    if bind.recv_mtu.is_some() && format.rules() != Rules::Rfc4755 {
+        return Err(Cause::NotInProfile.at(Arg::RecvMtu));
+    }
+    let (host, port) = (wild(bind.local.host), bind.local.port);
+    let local = |cause: Cause| match cause {
+        Cause::NoMemory => cause.into(),
+        _ => cause.at(Arg::Local),
+    };
+    check_addr(format, bind.local, 0).map_err(local)?;
+    if !may_bind(&namespace, format, bind.local.port) {
+        return Err(local(Cause::PrivilegedPort));
+    }
+    let find = || match host {
+        Host::Any => Ok(None),
+        _ => Source::of(&session.shared().hcas, &namespace, host).map(|source| Some(source.site)),
+    };
+    let site = outlast_failover(&namespace, [host, Host::Any], find).map_err(local)?;
+
+    let mut config = session.shared().ports.configure();
+    let (key, port) = config
+        .bind(&namespace, format, Addr { host, port }, site)
+        .map_err(local)?;
+    let add = |config: &mut Config<'_>| {
+        config
+            .want_requests(&key, arbitrates(format))
+            .map_err(local)?;
+        let recv_mtu = bind.recv_mtu.unwrap_or(DEFAULT_RECV_MTU);
+        let endpoint = Endpoint::new(format, Sender { port, recv_mtu }, key, namespace, site)?;
+        Ok(session.with(|state| state.add_endpoint(endpoint))?)
+    };
+    let handle = add(&mut config).inspect_err(|_: &Error| config.unbind(&key))?;
+    config.set_owner(&key, (session.token(), handle));
+    Ok((handle, port))
+}
+
+pub(crate) fn listen(
+    session: &Session,
+    handle: Handle,
+    Listen {
+        backlog,
+        deadline_ms,
+    }: Listen,
+) -> Result<(), Cause> {
+    let mut config = session.shared().ports.configure();
+    let (key, format, is_unprivileged) = session.with(|state| {
+        let it = state.endpoint(handle)?;
+        Ok((it.key, it.format, it.namespace.is_unprivileged()))
+    })?;
+    // Our listener keeps rdma_cm from the port on the whole device, in every namespace.
+    if backlog > 0 && format.is_rdma_cm() && is_unprivileged && !may_bind_anything() {
+        return Err(Cause::PrivilegedPort);
+    }
+    config.want_requests(&key, backlog > 0 || arbitrates(format))?;
+    session.with(|state| {
+        let endpoint = state.endpoint(handle)?;
+        (endpoint.backlog, endpoint.request_deadline) = (backlog, Millis(deadline_ms));
+        state.refresh(handle);
+        Ok(())
+    })
+}
+
+/// Frees an endpoint's port, and closes its connections.
+pub(crate) fn destroy(session: &Session, handle: Handle) -> Result<(), Cause> {
+    let mut config = session.shared().ports.configure();
+    let (key, has_conns) = session.with(|state| state.remove_endpoint(handle))?;
+    config.unbind(&key);
+    drop(config);
+    if has_conns {
+        session.each(&[Kind::Conn], |state, conn| state.close_if_of(conn, handle));
+    }
+    Ok(())
+}
