@@ -25,7 +25,7 @@ use crate::{
     proto::{
         self,
         cm::{Exchange, HandshakeData},
-        conn::{End, State},
+        conn::{End, State, Why},
         wire::{Digest, Format, Sender},
         Conn, Instant,
     },
@@ -325,6 +325,14 @@ impl Connection {
         if core::mem::replace(&mut self.tallied, Tallied::End) != Tallied::End {
             self.body.outgoing = None;
             match end {
+                End::Failed(Why::SameGuid) => {
+                    let Site { device, guid, .. } = self.body.site;
+                    kext::warn_ratelimited!(
+                        "a peer has the node GUID of device {}, {:016x}\n",
+                        device,
+                        guid
+                    );
+                }
                 End::Rejected(_) => counters::count(Counter::Rejects),
                 End::Failed(_) if now >= self.machine.deadline() => {
                     counters::count(Counter::Timeouts)

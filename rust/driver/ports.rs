@@ -255,17 +255,23 @@ impl Config<'_> {
         Ok(())
     }
 
+    /// The same with no caller to tell of a failure. It is tried again after the next change.
+    fn catch_up(&mut self, device: &Device, service_id: u64) {
+        if let Err(cause) = self.reconcile_on(device, service_id) {
+            let index = device.index();
+            kext::warn_ratelimited!(
+                "device {} cannot take requests for Service ID {:#018x}: {:?}\n",
+                index,
+                service_id,
+                cause
+            );
+        }
+    }
+
     /// Listens on a new device for the endpoints that exist.
     pub(crate) fn add_device(&mut self, device: &Device) {
         for service_id in self.ports.services() {
-            if let Err(cause) = self.reconcile_on(device, service_id) {
-                pr_warn!(
-                    "device {} cannot take requests for {:#018x}: {:?}\n",
-                    device.index(),
-                    service_id,
-                    cause
-                );
-            }
+            self.catch_up(device, service_id);
         }
     }
 
@@ -281,9 +287,8 @@ impl Config<'_> {
                 }
             }
             drop(bindings);
-            if has_address {
-                // A listener that cannot be had now is tried again after the next change.
-                let _ = self.reconcile(service_id);
+            for hca in self.ports.hcas.iter().take_while(|_| has_address) {
+                self.catch_up(&hca.device, service_id);
             }
         }
     }

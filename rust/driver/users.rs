@@ -25,6 +25,11 @@ impl Account {
     pub(crate) fn take(&self) -> Result<(), Cause> {
         if self.objects.fetch_add(1, Relaxed) >= self.limit {
             self.give_back();
+            kext::warn_ratelimited!(
+                "user {} has reached max_objects_per_user ({})\n",
+                self.user,
+                self.limit
+            );
             return Err(Cause::UserLimit);
         }
         Ok(())

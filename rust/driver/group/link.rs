@@ -121,6 +121,12 @@ impl<'a> Link<'a> {
                 &source.hca.sa_callback,
             )?;
         Some(if is_real {
+            let (device, mgid) = (source.site.device, self.body.seat.mgid.0);
+            kext::info_ratelimited!(
+                "the SA of device {} has refused a join of MGID {:032x}\n",
+                device,
+                u128::from_be_bytes(mgid)
+            );
             Setback::Refused(Cause::SaRefused)
         } else {
             Setback::Doubtful(Cause::NoSa)

@@ -37,6 +37,18 @@ a_user_is_limited_over_all_files() {
 	expect_eq "$("${NOBODY[@]}" "$FLOOD" objects)" '1 EDQUOT 19'
 }
 
+a_users_limit_is_logged_ten_times_in_five_seconds_at_most() {
+	local start=$SECONDS lines
+
+	defer reload
+	reload max_objects_per_user=0
+	for _ in {1..40}; do
+		expect_eq "$("$FLOOD" objects)" '0 EDQUOT 19'
+	done
+	lines=$(dmesg | grep -cF 'ib_accord: user 0 has reached max_objects_per_user (0)')
+	((lines >= 10 && lines <= 10 * (1 + (SECONDS - start + 1) / 5))) || fail "$lines lines"
+}
+
 waiting() {
 	ip netns exec node2 ibaccord show connections | grep -c ' requested ' || true
 }
@@ -86,4 +98,5 @@ a_deaf_listener_pays_for_its_backlog_and_stalls_nobody() {
 }
 
 ktap_main a_file_is_limited_and_no_outcome_is_dropped a_user_is_limited_over_all_files \
+	a_users_limit_is_logged_ten_times_in_five_seconds_at_most \
 	a_deaf_listener_pays_for_its_backlog_and_stalls_nobody
