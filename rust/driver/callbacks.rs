@@ -2,11 +2,14 @@
 
 //! The ways in from the RDMA core, the CM and the network stack.
 
+mod watch;
+
+pub(crate) use watch::Watch;
+
 use crate::{
-    conn,
+    object::conn,
     ops::{self, Core},
     wake::Wake,
-    watch::Watch,
 };
 use kernel::{prelude::*, sync::Arc};
 use kext::net;

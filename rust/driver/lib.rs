@@ -6,56 +6,40 @@
 
 #![forbid(unsafe_code)]
 
+mod account;
+mod addr;
 mod callbacks;
-mod checks;
-mod claims;
-mod class;
-mod conn;
+mod context;
 mod counters;
-mod defaults;
-mod endpoint;
-mod errno;
-mod file;
-mod group;
-mod hca;
-mod index;
+mod device;
+mod ipoib;
 mod monitor;
 mod object;
 mod ops;
-mod paths;
-mod ports;
-mod query;
-mod resolution;
-mod route;
 mod senders;
-mod session;
-mod shards;
+mod service_ids;
 mod shared;
-mod slab;
-mod source;
-mod users;
+mod uapi;
+mod util;
 mod wake;
-mod watch;
 
-pub(crate) use accord_abi as abi;
 pub(crate) use accord_api as api;
 pub(crate) use accord_proto as proto;
 
-use callbacks::Callbacks;
-use claims::Claims;
-use class::Classes;
-use hca::Hcas;
+use account::Users;
+use addr::port_defaults::Classes;
+use callbacks::{Callbacks, Watch};
+use context::Sessions;
+use device::Hcas;
+use ipoib::Claims;
 use kernel::{prelude::*, sync::Arc};
 use kext::{chardev, net};
 use monitor::Monitors;
 use ops::Core;
-use ports::Ports;
 use senders::Senders;
-use session::Sessions;
+use service_ids::Ports;
 use shared::Shared;
-use users::Users;
 use wake::Wake;
-use watch::Watch;
 
 module! {
     type: Accord,
@@ -72,7 +56,7 @@ module! {
 
 /// Field order is teardown order. No file is open by then, since each holds the module.
 struct Accord {
-    _node: Pin<KBox<chardev::Registration<file::File>>>,
+    _node: Pin<KBox<chardev::Registration<uapi::File>>>,
     _notifiers: net::Notifiers,
     _client: rdma::Registration,
 }
@@ -91,7 +75,7 @@ impl kernel::Module for Accord {
             classes <- Classes::new(wake.clone()),
             senders <- Senders::new(hcas.clone()),
             monitors <- Monitors::new(wake.clone()),
-            trace: file::trace,
+            trace: uapi::trace,
             hcas,
             ports,
             claims,

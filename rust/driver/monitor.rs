@@ -7,7 +7,7 @@ use crate::{
         event::{Change, Details, Event, EventType, MAX_UNREAD},
         Cause, Handle, Info, Owner,
     },
-    errno::no_memory,
+    util::alloc::no_memory,
     wake::Wake,
 };
 use kernel::{

@@ -1,11 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What endpoints, connections, groups and routes have in common.
+//! Endpoints, connections, groups and routes, and what they have in common.
+
+pub(crate) mod conn;
+pub(crate) mod endpoint;
+pub(crate) mod group;
+pub(crate) mod route;
 
 use crate::{
     api::{self, event::Event, Cause, Description, Handle},
-    index::Entry,
     proto::Instant,
+    util::index::Entry,
 };
 use kext::net::Namespace;
 

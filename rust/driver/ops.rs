@@ -16,9 +16,9 @@ pub(crate) use join::join;
 
 use crate::{
     api::{self, request::Resolve, Handle, Info, Kind, Owner},
+    context::{Session, Sessions},
     monitor::Viewer,
-    resolution::Resolution,
-    session::{Session, Sessions},
+    object::route::Resolution,
     shared::Shared,
 };
 use kernel::{

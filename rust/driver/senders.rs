@@ -7,7 +7,7 @@
 //! nothing from them. A join with a JoinState that the port lacks does reach the SA, and restores
 //! the record.
 
-use crate::{hca::Hcas, source::Site};
+use crate::{addr::src_addr::Site, device::Hcas};
 use kernel::{
     new_mutex,
     prelude::*,

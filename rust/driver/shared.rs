@@ -3,8 +3,8 @@
 //! What all sessions share.
 
 use crate::{
-    api::Info, claims::Claims, class::Classes, hca::Hcas, monitor::Monitors, ports::Ports,
-    senders::Senders, users::Users, wake::Wake,
+    account::Users, addr::port_defaults::Classes, api::Info, device::Hcas, ipoib::Claims,
+    monitor::Monitors, senders::Senders, service_ids::Ports, wake::Wake,
 };
 use kernel::{prelude::*, sync::Arc};
 use kext::work::Timer;

@@ -4,17 +4,20 @@
 
 use super::endpoint::check_addr;
 use crate::{
+    addr::{
+        failover::outlast_failover,
+        resolver::{Ends, Route, Trail},
+        src_addr::{home, wild},
+    },
     api::{request::Connect, Arg, Cause, Error, Handle, Host},
-    conn::Outgoing,
-    errno::no_memory,
+    context::{Recent, Session},
+    object::conn::Outgoing,
     proto::{
         conn::Rules,
         wire::{Format, Kind},
         Instant,
     },
-    route::{outlast_failover, Ends, Route, Trail},
-    session::{Recent, Session},
-    source::{home, wild},
+    util::alloc::no_memory,
 };
 use kernel::prelude::{KBox, GFP_KERNEL_ACCOUNT};
 use kext::net::Namespace;

@@ -3,20 +3,22 @@
 //! Binding a port, listening on it, and giving it back.
 
 use crate::{
+    addr::{
+        failover::outlast_failover,
+        src_addr::{wild, Source},
+    },
     api::{
         request::{Bind, Listen},
         Addr, Arg, Cause, Error, Handle, Host, Kind,
     },
-    endpoint::Endpoint,
-    ports::Config,
+    context::Session,
+    object::endpoint::Endpoint,
     proto::{
         conn::Rules,
         wire::{Format, PortSpace, Sender},
         Millis,
     },
-    route::outlast_failover,
-    session::Session,
-    source::{wild, Source},
+    service_ids::Config,
 };
 use kernel::sync::aref::ARef;
 use kext::net::{may_bind_anything, Namespace};

@@ -7,13 +7,13 @@ mod target;
 use super::Core;
 use crate::{
     api::Addr,
-    conn::{refuse, Arrival, Theirs},
-    ports::Key,
+    object::conn::{refuse, Arrival, Theirs},
     proto::{
         cm::Req,
         wire::{Format, Reason},
         Millis, Qpn,
     },
+    service_ids::Key,
 };
 use rdma::{
     cm::{QpAttr, Request},

@@ -3,12 +3,12 @@
 //! All that is done for a join before the session takes it.
 
 use crate::{
+    addr::ip_route::lookup,
     api::{request::Join, Arg, Cause, Error, Handle, Host},
-    claims::Wish,
-    group::{Group, Target},
+    context::Session,
+    ipoib::Wish,
+    object::group::{Group, Target},
     proto::{mgid, Terms},
-    route::lookup,
-    session::Session,
 };
 use core::net::IpAddr;
 use kernel::sync::aref::ARef;

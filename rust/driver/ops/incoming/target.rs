@@ -3,13 +3,13 @@
 //! Which namespace and address a request is for, and whom it is from.
 
 use crate::{
+    addr::src_addr::{address_with, home, ip_host, is_link_local, Site},
     api::Host,
-    conn::Addresses,
+    object::conn::Addresses,
     proto::{
         conn::Rules,
         wire::{self, Digest, Format},
     },
-    source::{address_with, home, ip_host, is_link_local, Site},
 };
 use core::net::IpAddr;
 use kext::net::{Namespace, NamespaceId};

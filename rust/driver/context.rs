@@ -1,0 +1,237 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One caller's objects, under one lock, with one timer.
+
+mod connections;
+mod groups;
+mod objects;
+mod reporter;
+mod requests;
+mod routes;
+mod schedule;
+mod state;
+
+pub(crate) use state::{Recent, State};
+
+use crate::{
+    account::Account,
+    api::{Handle, Kind},
+    proto::Instant,
+    service_ids::Key,
+    shared::Shared,
+    util::{index, shards::Shards},
+};
+use kernel::{
+    new_mutex, new_spinlock,
+    prelude::*,
+    rbtree::{self, RBTree, RBTreeNodeReservation},
+    static_lock_class,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        poll::{PollCondVar, PollCondVarBox},
+        Arc, Mutex, SpinLock,
+    },
+};
+use kext::{
+    work::{Job, Timer},
+    MemoryGroup, Process,
+};
+
+/// How many objects a scan visits before CM handlers get a turn at the lock.
+const OBJECTS_PER_TURN: usize = 128;
+
+struct Tick {
+    sessions: Arc<Sessions>,
+    token: u32,
+}
+
+impl Job for Tick {
+    fn run(self: &Timer<Self>) {
+        if let Some(session) = self.sessions.get(self.token) {
+            session.serve(State::tick);
+        }
+    }
+}
+
+#[pin_data]
+pub(crate) struct Session {
+    token: u32,
+    opened: Instant,
+    shared: Arc<Shared>,
+    account: Arc<Account>,
+    #[pin]
+    state: Mutex<State>,
+    readable: PollCondVarBox,
+    /// That of the task that opened the file.
+    memory: MemoryGroup,
+    #[pin]
+    timer: Timer<Tick>,
+}
+
+impl Session {
+    /// The number by which the tables and the CM name it.
+    pub(crate) fn token(&self) -> u32 {
+        self.token
+    }
+
+    /// What was configured before this must hold for its calls, whatever has been cached.
+    pub(crate) fn opened(&self) -> Instant {
+        self.opened
+    }
+
+    pub(crate) fn shared(&self) -> &Shared {
+        &self.shared
+    }
+
+    pub(crate) fn account(&self) -> &Account {
+        &self.account
+    }
+
+    pub(crate) fn readable(&self) -> &PollCondVar {
+        &self.readable
+    }
+
+    /// Runs `f` under the lock, then wakes readers and sets the timer as its changes call for.
+    ///
+    /// CM handlers wait for this lock, so `f` must not touch user memory, take the RTNL or wait
+    /// for a handler.
+    pub(crate) fn with<R>(&self, f: impl FnOnce(&mut State) -> R) -> R {
+        let mut state = self.state.lock();
+        state.read_clock();
+        let result = f(&mut state);
+        if let Some(delay) = state.earlier_timeout() {
+            self.timer.set(delay.0);
+        }
+        let (has_news, spent) = (state.agenda.take_news(), core::mem::take(&mut state.spent));
+        drop(state);
+        drop(spent);
+        if has_news {
+            self.readable.notify_all();
+        }
+        result
+    }
+
+    /// [`Self::with`], from a worker: the file's owner pays for what `f` allocates.
+    pub(crate) fn serve<R>(&self, f: impl FnOnce(&mut State) -> R) -> R {
+        self.memory.charge(|| self.with(f))
+    }
+
+    /// Calls `f` for each object of these types, and lets go of the lock and the CPU now and then.
+    pub(crate) fn each(&self, kinds: &[Kind], mut f: impl FnMut(&mut State, Handle)) {
+        for &kind in kinds {
+            let mut slots = self.state.lock().objects.slots(kind);
+            while !slots.is_empty() {
+                self.with(|state| {
+                    for slot in slots.by_ref().take(OBJECTS_PER_TURN) {
+                        if let Some(handle) = state.objects.handle_at(kind, slot) {
+                            f(state, handle);
+                        }
+                    }
+                });
+                kext::cond_resched();
+            }
+        }
+    }
+
+    /// Drops every object. `unbind` gets each endpoint's key, with the lock released.
+    pub(crate) fn clear(&self, mut unbind: impl FnMut(Key)) {
+        // The timer's job must not be the one to drop the session, which waits for that job.
+        self.timer.stop();
+        self.with(|state| (state.is_closing, state.recent) = (true, None));
+        self.each(&[Kind::Conn, Kind::Group, Kind::Route], State::discard);
+        let slots = self.state.lock().objects.slots(Kind::Endpoint);
+        for slot in slots {
+            let removed = self.with(|state| {
+                let handle = state.objects.handle_at(Kind::Endpoint, slot)?;
+                state.remove_endpoint(handle).ok()
+            });
+            if let Some((key, _)) = removed {
+                unbind(key);
+            }
+            kext::cond_resched();
+        }
+    }
+
+    /// Waits until the CM ids that its connections have dropped are destroyed.
+    pub(crate) fn wait_for_dropped_ids(&self) {
+        // Their handlers take the lock.
+        let ids = self.state.lock().ids.clone();
+        ids.wait_for_dropped();
+    }
+
+    pub(crate) fn is_readable(&self) -> bool {
+        self.state.lock().is_readable()
+    }
+
+    pub(crate) fn wait_until_readable(&self) -> Result {
+        let mut state = self.state.lock();
+        while !state.is_readable() {
+            if self.readable.wait_interruptible_freezable(&mut state) {
+                return Err(ERESTARTSYS);
+            }
+        }
+        Ok(())
+    }
+}
+
+#[pin_data]
+pub(crate) struct Sessions {
+    #[pin]
+    by_token: Shards<SpinLock<RBTree<u32, Arc<Session>>>>,
+    next_token: Atomic<u32>,
+}
+
+impl Sessions {
+    pub(crate) fn new() -> impl PinInit<Self> {
+        pin_init!(Self {
+            by_token <- Shards::new(|| new_spinlock!(RBTree::new(), "Sessions::by_token")),
+            next_token: Atomic::new(0),
+        })
+    }
+
+    pub(crate) fn open(
+        self: &Arc<Self>,
+        shared: &Arc<Shared>,
+        account: &Arc<Account>,
+    ) -> Result<Arc<Session>> {
+        let owner = Arc::new(Process::current(), GFP_KERNEL_ACCOUNT)?;
+        let ids = rdma::cm::IdOwner::new()?;
+        // A token is taken only if its file has outlived 2³² others.
+        loop {
+            let token = self.next_token.fetch_add(1, Relaxed);
+            let state = State::new(shared, token, owner.clone(), account, ids.clone());
+            let session = try_pin_init!(Session {
+                state <- new_mutex!(state, "Session::state"),
+                readable: PollCondVarBox::new(c"Session::readable", static_lock_class!())?,
+                memory: MemoryGroup::current(),
+                timer <- Timer::new(Tick { sessions: self.clone(), token }),
+                shared: shared.clone(),
+                account: account.clone(),
+                opened: Instant(kext::now_ms()),
+                token,
+            });
+            let session = Arc::pin_init(session, GFP_KERNEL_ACCOUNT)?;
+            let node = RBTreeNodeReservation::new(GFP_KERNEL_ACCOUNT)?;
+            let mut by_token = self.by_token.of(token.into()).lock();
+            if let rbtree::Entry::Vacant(vacant) = by_token.entry(token) {
+                vacant.insert(session.clone(), node);
+                return Ok(session);
+            }
+        }
+    }
+
+    /// Forgets a session that has been cleared.
+    pub(crate) fn close(&self, session: &Session) {
+        let shard = self.by_token.of(session.token.into());
+        let _node = shard.lock().remove_node(&session.token);
+    }
+
+    pub(crate) fn get(&self, token: u32) -> Option<Arc<Session>> {
+        self.by_token.of(token.into()).lock().get(&token).cloned()
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Arc<Session>> + '_ {
+        let shards = self.by_token.iter();
+        shards.flat_map(|shard| index::walk(|from| index::first_from(&shard.lock(), from)))
+    }
+}

@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The ways in to a session's connections: from its file, and from the CM.
+
+use super::{Recent, State};
+use crate::{
+    api::{request::Answer, Cause, Error, Handle},
+    object::{
+        conn::{Cm, Connection, Env, Identity, Outgoing, Pair, Parts},
+        Object,
+    },
+    proto::{wire::Digest, Conn, Millis},
+};
+use kernel::prelude::KBox;
+use rdma::{cm, Gid};
+
+/// How long a batch goes on with a route, before it looks again.
+const ROUTE_LIFETIME: Millis = Millis(100);
+
+impl State {
+    pub(crate) fn take_route(&mut self, endpoint: Handle) -> Option<Recent> {
+        let recent = self.recent.take();
+        recent.filter(|it| it.endpoint == endpoint && self.now < it.since.after(ROUTE_LIFETIME))
+    }
+
+    pub(crate) fn forget_route(&mut self) {
+        self.recent = None;
+    }
+
+    /// Adds a connection, which the caller must then settle.
+    pub(super) fn add_conn(
+        &mut self,
+        endpoint: Handle,
+        make: impl FnOnce(Identity, Parts) -> Connection,
+    ) -> Result<Handle, Cause> {
+        let session = self.reporter.token;
+        self.objects.add(|all| {
+            let owner = all.endpoints.get_mut(endpoint).ok_or(Cause::BadHandle)?;
+            let (parts, namespace) = (
+                Parts::new(owner.format, owner.sender)?,
+                owner.namespace().into(),
+            );
+            let handle = all.conns.insert(|handle| {
+                let identity = Identity {
+                    handle,
+                    session,
+                    endpoint,
+                    namespace,
+                };
+                make(identity, parts)
+            })?;
+            owner.conns += 1;
+            Ok(handle)
+        })
+    }
+
+    /// The connection that has `pair`, or else the first of its kin that `also` takes.
+    pub(super) fn holder(
+        &self,
+        pair: Pair,
+        also: Option<fn(&Connection) -> bool>,
+    ) -> Option<Handle> {
+        pair.holder(&self.pairs).or_else(|| {
+            let (also, mut kin) = (also?, pair.kin(&self.pairs));
+            kin.find(|&handle| self.objects.conns.get(handle).is_some_and(also))
+        })
+    }
+
+    /// Starts a connect, or joins it to the connection that its pair has. Says if it was joined.
+    pub(crate) fn connect(
+        &mut self,
+        recent: Recent,
+        outgoing: KBox<Outgoing>,
+        peer_gid: Option<Gid>,
+    ) -> Result<(Handle, bool), Cause> {
+        let endpoint = recent.endpoint;
+        self.endpoint(endpoint)?;
+        if outgoing.route.source.hca.is_gone() {
+            return Err(Cause::NoDevice);
+        }
+        self.recent = Some(recent);
+        let holder = peer_gid.and_then(|gid| {
+            let pair = outgoing.pair(endpoint, gid);
+            let is_to_gid = pair.addresses.peer == Digest::NONE;
+            self.holder(pair, is_to_gid.then_some(Connection::is_peer_home))
+        });
+        if let Some((handle, conn)) =
+            holder.and_then(|it| Some((it, self.objects.conns.get_mut(it)?)))
+        {
+            conn.join(outgoing);
+            self.reindex(handle);
+            return Ok((handle, true));
+        }
+        let now = self.now;
+        let make = |identity, parts| Connection::call(now, identity, parts, outgoing);
+        let handle = self.add_conn(endpoint, make)?;
+        self.settle(handle);
+        Ok((handle, false))
+    }
+
+    /// Gives an input to a connection whose handle the application has.
+    fn command<R>(
+        &mut self,
+        handle: Handle,
+        f: impl FnOnce(&mut Connection, Env<'_>) -> R,
+    ) -> Result<R, Cause> {
+        let known = self
+            .objects
+            .conns
+            .get(handle)
+            .is_some_and(|conn| conn.machine().is_known());
+        known
+            .then(|| self.input(handle, f))
+            .flatten()
+            .ok_or(Cause::BadHandle)
+    }
+
+    #[inline(never)]
+    pub(crate) fn answer(
+        &mut self,
+        handle: Handle,
+        exchange: u32,
+        answer: &Answer,
+    ) -> Result<(), Error> {
+        self.command(handle, |conn, env| conn.answer(env, exchange, answer))?
+    }
+
+    pub(crate) fn notify(&mut self, handle: Handle) -> Result<(), Cause> {
+        self.command(handle, |conn, env| {
+            let (conn, mut cm) = conn.parts(env);
+            conn.notify(&mut cm)
+        })
+    }
+
+    pub(crate) fn close(&mut self, handle: Handle) -> Result<(), Cause> {
+        self.command(handle, |conn, env| {
+            let (conn, mut cm) = conn.parts(env);
+            conn.close(&mut cm)
+        })
+    }
+
+    /// Takes an event of a CM id that belongs, or once belonged, to the connection in `slot`.
+    pub(crate) fn receive(&mut self, slot: u32, source: cm::Source, event: cm::Event<'_>) {
+        if let Some(handle) = self.objects.conns.handle_at(slot) {
+            self.input(handle, |conn, env| conn.receive(env, source, event));
+        }
+    }
+
+    /// Gives a connection an input. Every change to a connection goes through here.
+    pub(super) fn input<R>(
+        &mut self,
+        handle: Handle,
+        f: impl FnOnce(&mut Connection, Env<'_>) -> R,
+    ) -> Option<R> {
+        let env = Env {
+            now: self.now,
+            pairs: &self.pairs,
+            ids: &self.ids,
+            wake: &*self.shared.wake,
+        };
+        let result = f(self.objects.conns.get_mut(handle)?, env);
+        self.settle(handle);
+        Some(result)
+    }
+
+    /// The same for an input that goes straight to the state machine.
+    pub(super) fn drive(&mut self, handle: Handle, f: impl FnOnce(&mut Conn, &mut Cm<'_>)) {
+        self.input(handle, |conn, env| {
+            let (machine, mut cm) = conn.parts(env);
+            f(machine, &mut cm);
+        });
+    }
+
+    /// Does what is due for a connection.
+    pub(super) fn settle(&mut self, handle: Handle) {
+        let Some(conn) = self.objects.conns.get_mut(handle) else {
+            return;
+        };
+        self.reporter.note(handle, conn);
+        let env = Env {
+            now: self.now,
+            pairs: &self.pairs,
+            ids: &self.ids,
+            wake: &*self.shared.wake,
+        };
+        let (machine, mut cm) = conn.parts(env);
+        machine.expire(self.now, &mut cm);
+        let merge = conn.take_merge();
+        conn.take_stock(self.now);
+        self.reindex(handle);
+
+        if let Some((other, outgoing)) = merge {
+            // The caller must learn of the merge before it reads the events of `other`.
+            if let Some(conn) = self.objects.conns.get_mut(other) {
+                self.agenda.withdraw(other, conn.standing());
+                conn.join(outgoing);
+            }
+            self.reindex(other);
+        }
+    }
+
+    /// Brings the indexes and its endpoint's counts in line with a connection.
+    pub(super) fn reindex(&mut self, handle: Handle) {
+        let Some(conn) = self.objects.conns.get_mut(handle) else {
+            return;
+        };
+        let pair = conn.pair();
+        self.pairs.set(&mut conn.entries.pair, pair, handle);
+        let (backlogged, finished) = (conn.machine().is_backlogged(), conn.machine().is_finished());
+        let was_backlogged = core::mem::replace(&mut conn.is_backlogged, backlogged);
+        if let Some(endpoint) = self.objects.endpoints.get_mut(conn.endpoint()) {
+            endpoint.waiting = endpoint.waiting + u32::from(backlogged) - u32::from(was_backlogged);
+            endpoint.conns -= u32::from(finished);
+        }
+        self.refresh(handle);
+    }
+}

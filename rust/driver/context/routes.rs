@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The ways in to a session's routes.
+
+use super::State;
+use crate::{
+    api::{Cause, Handle},
+    device::Hcas,
+    object::{
+        route::{Resolution, Resolved},
+        Object,
+    },
+    proto::Instant,
+};
+use kext::net::Namespace;
+
+impl State {
+    /// Adds a route, and goes on with its search.
+    pub(crate) fn resolve(&mut self, route: Resolution) -> Result<Handle, Cause> {
+        let handle = self.objects.add(|all| all.routes.insert(|_| route))?;
+        // A change since the search began has not found this route in the session.
+        self.drive_route(handle, Resolution::review);
+        Ok(handle)
+    }
+
+    pub(crate) fn close_route(&mut self, handle: Handle) -> Result<(), Cause> {
+        self.objects.routes.get(handle).ok_or(Cause::BadHandle)?;
+        self.drive_route(handle, |route, _, _| route.end(Cause::Closed));
+        Ok(())
+    }
+
+    /// What a route gives to a connect or a join in `namespace`.
+    pub(crate) fn resolved(
+        &self,
+        handle: Handle,
+        namespace: &Namespace,
+    ) -> Result<Resolved, Cause> {
+        let route = self.objects.routes.get(handle).ok_or(Cause::BadHandle)?;
+        if route.namespace().id() != namespace.id() {
+            return Err(Cause::NotLocal);
+        }
+        route.resolved().ok_or(Cause::WrongState)
+    }
+
+    /// Gives a route an input, and does what is then due. Does nothing if `handle` is no route's.
+    pub(super) fn drive_route(
+        &mut self,
+        handle: Handle,
+        f: impl FnOnce(&mut Resolution, &Hcas, Instant),
+    ) {
+        let Some(route) = self.objects.routes.get_mut(handle) else {
+            return;
+        };
+        f(route, &self.shared.hcas, self.now);
+        self.reporter.note(handle, route);
+        route.expire(self.now);
+        if route.resolved().is_some() {
+            self.shared.wake.glance_later();
+        }
+        self.refresh(handle);
+    }
+}

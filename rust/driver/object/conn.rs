@@ -1,0 +1,346 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A connection: the protocol's state machine, and all that it acts on.
+
+mod answer;
+mod event;
+mod pair;
+mod param;
+mod receive;
+mod req_info;
+mod revalidate;
+mod transport;
+
+pub(crate) use pair::{Addresses, Pair};
+pub(crate) use param::{Outgoing, Theirs};
+pub(crate) use req_info::{refuse, Arrival, Incoming};
+pub(crate) use revalidate::{Finding, Footing};
+
+use super::{Notice, Standing};
+use crate::{
+    addr::src_addr::Site,
+    api::{Addr, Cause, Counter, Handle},
+    counters::{self, Counted},
+    proto::{
+        self,
+        cm::{Exchange, HandshakeData},
+        conn::{End, State, Why},
+        wire::{Digest, Format, Sender},
+        Conn, Instant,
+    },
+    util::{
+        alloc::no_memory,
+        index::{Entry, Index},
+    },
+    wake::Wake,
+};
+use kernel::{prelude::*, sync::aref::ARef};
+use kext::net::Namespace;
+use param::Ours;
+use rdma::{cm, Gid};
+use transport::Link;
+
+/// What the state machine acts through.
+pub(crate) type Cm<'a> = proto::cm::Cm<'a, Link<'a>, KBox<HandshakeData>>;
+
+/// What a session lends a connection for the length of one input.
+#[derive(Clone, Copy)]
+pub(crate) struct Env<'a> {
+    pub(crate) now: Instant,
+    pub(crate) pairs: &'a Index<Pair>,
+    pub(crate) ids: &'a cm::IdOwner,
+    pub(crate) wake: &'a dyn Wake,
+}
+
+/// What a connection gets from its session and its endpoint.
+pub(crate) struct Identity {
+    pub(crate) handle: Handle,
+    /// The session's token.
+    pub(crate) session: u32,
+    pub(crate) endpoint: Handle,
+    pub(crate) namespace: ARef<Namespace>,
+}
+
+impl Identity {
+    /// The context of its CM ids: which session, and which slot of its connections.
+    fn context(&self) -> usize {
+        (self.session as usize) << 32 | self.handle.slot() as usize
+    }
+}
+
+pub(crate) fn split_context(context: usize) -> (u32, u32) {
+    ((context >> 32) as u32, context as u32)
+}
+
+/// Where a connection is in its session's indexes.
+pub(crate) struct Entries {
+    pub(crate) pair: Entry<Pair>,
+    pub(crate) standing: Standing,
+}
+
+/// The memory for a connection's parts, taken while failure is still harmless.
+pub(crate) struct Parts {
+    entries: Entries,
+    exchange: Exchange<cm::Id, KBox<HandshakeData>>,
+}
+
+impl Parts {
+    pub(crate) fn new(format: Format, sender: Sender) -> Result<Self, Cause> {
+        let entries = Entries {
+            pair: Entry::new()?,
+            standing: Standing::new()?,
+        };
+        let handshake =
+            KBox::new(HandshakeData::default(), GFP_KERNEL_ACCOUNT).map_err(no_memory)?;
+        let exchange = Exchange::new(format, sender, handshake);
+        Ok(Self { entries, exchange })
+    }
+}
+
+/// All of a connection but its state machine and its exchange.
+struct Body {
+    identity: Identity,
+    key: u64,
+    local: Addr,
+    peer: Addr,
+    /// `None` until an IPoIB neighbour has answered.
+    peer_gid: Option<Gid>,
+    addresses: Addresses,
+    /// Where the current exchange is.
+    site: Site,
+    /// The terms of the connect, for as long as another request may be needed.
+    outgoing: Option<KBox<Outgoing>>,
+    ours: Ours,
+    theirs: Theirs,
+    /// The connection that turned out to hold the pair, or else the default.
+    other: Handle,
+    /// The stage at which the way to the peer was last missing.
+    unresolved: Cause,
+}
+
+impl Body {
+    fn new(identity: Identity, key: u64, local: Addr, peer: Addr, site: Site) -> Self {
+        Self {
+            identity,
+            key,
+            local,
+            peer,
+            peer_gid: None,
+            addresses: Addresses::ALL,
+            site,
+            outgoing: None,
+            ours: Ours::default(),
+            theirs: Theirs::default(),
+            other: Handle::default(),
+            unresolved: Cause::NoNeighbour,
+        }
+    }
+
+    fn pair(&self) -> Option<Pair> {
+        Some(Pair {
+            endpoint: self.identity.endpoint,
+            place: self.site.place,
+            peer: self.peer_gid?,
+            port: self.peer.port,
+            key: self.key,
+            addresses: self.addresses,
+        })
+    }
+
+    /// Lowers the peer's wishes for our QP to what the device and the connect allow.
+    fn limit_qp(&mut self) {
+        let (qp, (serves, issues)) = (&mut self.theirs.qp, self.site.read_depths);
+        let asked = self
+            .outgoing
+            .as_ref()
+            .map(|it| it.resources)
+            .unwrap_or_default();
+        qp.max_dest_rd_atomic =
+            lowest(qp.max_dest_rd_atomic.min(serves), asked.responder_resources);
+        qp.max_rd_atomic = lowest(qp.max_rd_atomic.min(issues), asked.initiator_depth);
+        if let Some(timeout) = self.outgoing.as_ref().and_then(|it| it.options.ack_timeout) {
+            qp.timeout = timeout;
+        }
+    }
+}
+
+fn lowest(limit: u8, wish: Option<u8>) -> u8 {
+    wish.map_or(limit, |wish| wish.min(limit))
+}
+
+/// How much of a connection's life is in the counters.
+#[derive(Eq, PartialEq)]
+enum Tallied {
+    Nothing,
+    Up,
+    End,
+}
+
+pub(crate) struct Connection {
+    machine: Conn,
+    exchange: Exchange<cm::Id, KBox<HandshakeData>>,
+    body: Body,
+    pub(crate) entries: Entries,
+    notice: Notice,
+    /// Whether its endpoint counts it as waiting.
+    pub(crate) is_backlogged: bool,
+    tallied: Tallied,
+    _counted: Counted<{ Counter::Conns as usize }>,
+}
+
+// The next size of slab would double what a connection costs.
+static_assert!(size_of::<Connection>() <= 512);
+
+impl Connection {
+    fn new(machine: Conn, body: Body, Parts { entries, exchange }: Parts) -> Self {
+        Self {
+            machine,
+            exchange,
+            body,
+            entries,
+            notice: Notice::default(),
+            is_backlogged: false,
+            tallied: Tallied::Nothing,
+            _counted: Counted::new(),
+        }
+    }
+
+    /// A connect.
+    pub(crate) fn call(
+        now: Instant,
+        identity: Identity,
+        parts: Parts,
+        outgoing: KBox<Outgoing>,
+    ) -> Self {
+        let machine = Conn::connect(
+            now,
+            parts.exchange.format.rules(),
+            outgoing.call,
+            kext::random(),
+        );
+        let source = &outgoing.route.source;
+        let local = Addr {
+            host: source.host,
+            port: parts.exchange.sender.port,
+        };
+        let mut body = Body::new(identity, outgoing.key, local, outgoing.peer, source.site);
+        (body.addresses, body.outgoing) = (outgoing.addresses(), Some(outgoing));
+        Self::new(machine, body, parts)
+    }
+
+    /// A listener's connection. It is still to [adopt](Cm::adopt) the request.
+    pub(crate) fn requested(
+        now: Instant,
+        identity: Identity,
+        parts: Parts,
+        arrival: &Arrival<'_>,
+        deadline: Instant,
+    ) -> Self {
+        let (rules, request) = (parts.exchange.format.rules(), arrival.req.judged(false));
+        let machine = Conn::requested(now, rules, &request, deadline, kext::random());
+        let body = Body::new(
+            identity,
+            arrival.req.header.key,
+            arrival.local,
+            arrival.peer,
+            arrival.site,
+        );
+        Self::new(machine, body, parts)
+    }
+
+    /// Lets it serve a connect to its peer, unless it is the application's to decide.
+    pub(crate) fn join(&mut self, mut outgoing: KBox<Outgoing>) {
+        if !self.machine.call(outgoing.call) {
+            return;
+        }
+        outgoing.route.unprepare();
+        (self.body.local.host, self.body.peer) = (outgoing.route.source.host, outgoing.peer);
+        if self.machine.state() != State::Up {
+            self.body.outgoing = Some(outgoing);
+        }
+        if self.machine.state() == State::Requested {
+            self.body.limit_qp();
+        }
+    }
+
+    pub(crate) fn machine(&self) -> &Conn {
+        &self.machine
+    }
+
+    pub(crate) fn parts<'a>(&'a mut self, env: Env<'a>) -> (&'a mut Conn, Cm<'a>) {
+        let link = Link {
+            env,
+            format: self.exchange.format,
+            body: &mut self.body,
+            rnr_retry_count: None,
+        };
+        (&mut self.machine, Cm::new(&mut self.exchange, link))
+    }
+
+    pub(crate) fn endpoint(&self) -> Handle {
+        self.body.identity.endpoint
+    }
+
+    /// The pair that it holds, if any.
+    pub(crate) fn pair(&self) -> Option<Pair> {
+        self.body.pair().filter(|_| self.machine.holds_pair())
+    }
+
+    /// Whether its peer has said that a call to its GID would reach it.
+    pub(crate) fn is_peer_home(&self) -> bool {
+        self.exchange.remote.is_home
+    }
+
+    /// Whether it is a connect to a GID, which nobody has answered.
+    pub(crate) fn is_calling_gid(&self) -> bool {
+        self.machine.is_calling() && self.body.addresses.peer == Digest::NONE
+    }
+
+    pub(crate) fn uses(&self, device: u32) -> bool {
+        let route = self.body.outgoing.as_ref().map(|it| &it.route);
+        self.body.site.device == device || route.is_some_and(|it| it.source.site.device == device)
+    }
+
+    /// If it has just been merged: the connection that is to serve its connect, and the terms.
+    pub(crate) fn take_merge(&mut self) -> Option<(Handle, KBox<Outgoing>)> {
+        let other = Some(self.body.other).filter(|&it| it != Handle::default());
+        Some((other?, self.body.outgoing.take()?))
+    }
+
+    /// Counts what has happened, and lets go of what is no longer needed.
+    pub(crate) fn take_stock(&mut self, now: Instant) {
+        let state = self.machine.state();
+        let came_up = matches!(
+            state,
+            State::Up | State::Closing | State::Ended(End::Down(_))
+        );
+        if came_up && self.tallied == Tallied::Nothing {
+            (self.tallied, self.body.outgoing) = (Tallied::Up, None);
+            counters::count(Counter::Established);
+            if self.machine.has_crossed() {
+                counters::count(Counter::Crossings);
+            }
+        }
+        let State::Ended(end) = state else {
+            return;
+        };
+        if core::mem::replace(&mut self.tallied, Tallied::End) != Tallied::End {
+            self.body.outgoing = None;
+            match end {
+                End::Failed(Why::SameGuid) => {
+                    let Site { device, guid, .. } = self.body.site;
+                    kext::warn_ratelimited!(
+                        "a peer has the node GUID of device {}, {:016x}\n",
+                        device,
+                        guid
+                    );
+                }
+                End::Rejected(_) => counters::count(Counter::Rejects),
+                End::Failed(_) if now >= self.machine.deadline() => {
+                    counters::count(Counter::Timeouts)
+                }
+                _ => (),
+            }
+        }
+    }
+}

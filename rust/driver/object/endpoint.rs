@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! An endpoint: a port, on one address or on all.
+
+mod event;
+
+use super::{Notice, Standing};
+use crate::{
+    addr::src_addr::Site,
+    api::{Cause, Counter},
+    counters::Counted,
+    proto::{
+        wire::{Format, Sender},
+        Millis,
+    },
+    service_ids::Key,
+};
+use kernel::sync::aref::ARef;
+use kext::net::Namespace;
+
+pub(crate) struct Endpoint {
+    pub(crate) format: Format,
+    pub(crate) sender: Sender,
+    pub(crate) key: Key,
+    pub(crate) namespace: ARef<Namespace>,
+    /// Where its address was last seen, unless it is the wildcard.
+    site: Option<Site>,
+    notice: Notice,
+    standing: Standing,
+    /// How many requests may wait for the application; 0 if it does not listen.
+    pub(crate) backlog: u32,
+    /// How many do.
+    pub(crate) waiting: u32,
+    /// How long each has, from its arrival to `UP`.
+    pub(crate) request_deadline: Millis,
+    /// How many connections name it.
+    pub(crate) conns: u32,
+    _counted: Counted<{ Counter::Endpoints as usize }>,
+}
+
+impl Endpoint {
+    pub(crate) fn new(
+        format: Format,
+        sender: Sender,
+        key: Key,
+        namespace: ARef<Namespace>,
+        site: Option<Site>,
+    ) -> Result<Self, Cause> {
+        Ok(Self {
+            format,
+            sender,
+            key,
+            namespace,
+            site,
+            notice: Notice::default(),
+            standing: Standing::new()?,
+            backlog: 0,
+            waiting: 0,
+            request_deadline: Millis(0),
+            conns: 0,
+            _counted: Counted::new(),
+        })
+    }
+}

@@ -1,0 +1,331 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Who holds which port, and the CM listeners that this calls for.
+//!
+//! The CM gives a Service ID on a device to one listener, whatever the namespace or address. So
+//! endpoints share listeners, and a request finds its endpoint in the table here.
+
+use crate::{
+    addr::src_addr::{may_carry, zone_of, Place, Site},
+    api::{Addr, Cause, Handle, Host},
+    device::Hcas,
+    proto::wire::Format,
+    util::{alloc::no_memory, shards::Shards},
+};
+use kernel::{
+    new_mutex,
+    prelude::*,
+    rbtree::RBTree,
+    sync::{aref::ARef, Arc, Mutex, MutexGuard},
+};
+use kext::net::{Namespace, NamespaceId};
+use rdma::{cm::Listener, Device, IpPort, PortSpace};
+
+/// What an endpoint is bound to, or what a request is for.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(crate) struct Key {
+    pub(crate) service_id: u64,
+    pub(crate) namespace: NamespaceId,
+    pub(crate) host: Host,
+    /// Where `host` was at the time, unless it is the wildcard.
+    pub(crate) place: Option<Place>,
+}
+
+/// An endpoint: its session's token, and its handle.
+pub(crate) type Owner = (u32, Handle);
+
+struct Binding {
+    key: Key,
+    /// `None` until the endpoint exists.
+    owner: Option<Owner>,
+    wants_requests: bool,
+    namespace: ARef<Namespace>,
+    /// Where a specific address was last seen.
+    site: Option<Site>,
+    _ip_port: Option<IpPort>,
+}
+
+impl Binding {
+    /// Whether the two name something in common. A GID names all the addresses that are at it.
+    fn overlaps(&self, key: &Key) -> bool {
+        let shares = |(ours, theirs): (Site, Place)| match (self.key.host, key.host) {
+            (Host::Ip { addr: a, zone: x }, Host::Ip { addr: b, zone: y }) => {
+                (a, zone_of(a, x), ours.place.scope) == (b, zone_of(b, y), theirs.scope)
+            }
+            _ => ours.place == theirs,
+        };
+        self.key.namespace == key.namespace && self.site.zip(key.place).is_none_or(shares)
+    }
+
+    /// A bond's address needs a listener on each member, or a failover would leave it deaf.
+    fn needs(&self, device: &Device) -> bool {
+        let may_move_there = || {
+            let Host::Ip { addr, zone } = self.key.host else {
+                return false;
+            };
+            let interface = self.namespace.device_with(addr, zone);
+            interface.is_some_and(|it| device.ports().any(|port| may_carry(port, &it)))
+        };
+        // A GUID is the same when the device comes back.
+        self.wants_requests
+            && device.is_visible_in(&self.namespace)
+            && (self.site.is_none_or(|site| site.guid == device.node_guid()) || may_move_there())
+    }
+}
+
+#[pin_data]
+pub(crate) struct Ports {
+    /// By device and Service ID. Whoever changes ports or devices holds this, and no handler does.
+    #[pin]
+    listeners: Mutex<RBTree<(u32, u64), Listener>>,
+    /// By Service ID.
+    #[pin]
+    bindings: Shards<Mutex<RBTree<u64, KVVec<Binding>>>>,
+    hcas: Arc<Hcas>,
+}
+
+impl Ports {
+    pub(crate) fn new(hcas: Arc<Hcas>) -> impl PinInit<Self> {
+        pin_init!(Self {
+            listeners <- new_mutex!(RBTree::new(), "Ports::listeners"),
+            bindings <- Shards::new(|| new_mutex!(RBTree::new(), "Ports::bindings")),
+            hcas,
+        })
+    }
+
+    fn any<R>(&self, service_id: u64, f: impl FnMut(&Binding) -> Option<R>) -> Option<R> {
+        let bindings = self.bindings.of(service_id).lock();
+        bindings.get(&service_id)?.iter().find_map(f)
+    }
+
+    /// The endpoint that a request for `key` goes to. Of several at one GID, none is meant.
+    pub(crate) fn owner(&self, key: &Key) -> Option<Owner> {
+        let bindings = self.bindings.of(key.service_id).lock();
+        let service = bindings.get(&key.service_id)?;
+        let mut owners = service.iter().filter(|binding| binding.overlaps(key));
+        owners.next()?.owner.filter(|_| owners.next().is_none())
+    }
+
+    fn services(&self) -> impl Iterator<Item = u64> + '_ {
+        self.bindings.iter().flat_map(|shard| {
+            let first = move |from| Some(*shard.lock().cursor_lower_bound(&from)?.current().0);
+            core::iter::successors(first(0), move |last| first(last.checked_add(1)?))
+        })
+    }
+
+    /// Takes the lock under which ports and devices change.
+    pub(crate) fn configure(&self) -> Config<'_> {
+        Config {
+            listeners: self.listeners.lock(),
+            ports: self,
+        }
+    }
+}
+
+pub(crate) struct Config<'a> {
+    listeners: MutexGuard<'a, RBTree<(u32, u64), Listener>>,
+    ports: &'a Ports,
+}
+
+impl Config<'_> {
+    /// Takes `port`, or a free one if that is 0, on one address or all. Returns the port.
+    pub(crate) fn bind(
+        &mut self,
+        namespace: &Namespace,
+        format: Format,
+        Addr { host, port }: Addr,
+        site: Option<Site>,
+    ) -> Result<(Key, u32), Cause> {
+        let key_of = |port| Key {
+            service_id: format.service_id(port),
+            namespace: namespace.id(),
+            host,
+            place: site.map(|site| site.place),
+        };
+        let is_free = |&port: &u32| {
+            let key = key_of(port);
+            let clash =
+                |binding: &Binding| (binding.key == key || binding.overlaps(&key)).then_some(());
+            self.ports.any(key.service_id, clash).is_none()
+        };
+        let ip_port = format
+            .is_rdma_cm()
+            .then(|| reserve(namespace, format, port))
+            .transpose()?;
+        let port = match ip_port.as_ref().map_or(port, |held| held.number().into()) {
+            0 => shuffled_ports(namespace).find(is_free),
+            port => Some(port).filter(is_free),
+        };
+        let port = port.ok_or(Cause::PortInUse)?;
+
+        let key = key_of(port);
+        let binding = Binding {
+            key,
+            owner: None,
+            wants_requests: false,
+            namespace: namespace.into(),
+            site,
+            _ip_port: ip_port,
+        };
+        let mut bindings = self.ports.bindings.of(key.service_id).lock();
+        match bindings.get_mut(&key.service_id) {
+            Some(service) => service
+                .push(binding, GFP_KERNEL_ACCOUNT)
+                .map_err(no_memory)?,
+            None => {
+                let mut service = KVVec::new();
+                service
+                    .push(binding, GFP_KERNEL_ACCOUNT)
+                    .map_err(no_memory)?;
+                let inserted =
+                    bindings.try_create_and_insert(key.service_id, service, GFP_KERNEL_ACCOUNT);
+                inserted.map_err(no_memory)?;
+            }
+        }
+        Ok((key, port))
+    }
+
+    fn change(&mut self, key: &Key, f: impl FnOnce(&mut Binding)) {
+        let mut bindings = self.ports.bindings.of(key.service_id).lock();
+        let mut service = bindings.get_mut(&key.service_id).into_iter().flatten();
+        if let Some(binding) = service.find(|binding| binding.key == *key) {
+            f(binding);
+        }
+    }
+
+    pub(crate) fn set_owner(&mut self, key: &Key, owner: Owner) {
+        self.change(key, |binding| binding.owner = Some(owner));
+    }
+
+    /// Starts or stops taking requests. An error changes nothing.
+    pub(crate) fn want_requests(&mut self, key: &Key, wanted: bool) -> Result<(), Cause> {
+        let mut before = wanted;
+        self.change(key, |binding| {
+            core::mem::swap(&mut binding.wants_requests, &mut before)
+        });
+        match self.reconcile(key.service_id) {
+            Err(cause) if wanted && !before => self.want_requests(key, false).and(Err(cause)),
+            // Any other failure is of a listener that some other endpoint lacked already.
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn unbind(&mut self, key: &Key) {
+        // The listeners go first, since rdma_cm may want them as soon as it has the port back.
+        let _ = self.want_requests(key, false);
+        let mut bindings = self.ports.bindings.of(key.service_id).lock();
+        let Some(service) = bindings.get_mut(&key.service_id) else {
+            return;
+        };
+        let position = service.iter().position(|binding| binding.key == *key);
+        let removed = position.and_then(|position| service.remove(position).ok());
+        if service.is_empty() {
+            bindings.remove(&key.service_id);
+        }
+        // Giving a port back takes rdma_cm's lock, which handlers should not wait behind.
+        drop(bindings);
+        drop(removed);
+    }
+
+    /// Makes and destroys listeners, so that a service has those that its bindings need.
+    fn reconcile(&mut self, service_id: u64) -> Result<(), Cause> {
+        let mut outcome = Ok(());
+        for hca in self.ports.hcas.iter() {
+            outcome = outcome.and(self.reconcile_on(&hca.device, service_id));
+        }
+        outcome
+    }
+
+    fn reconcile_on(&mut self, device: &Device, service_id: u64) -> Result<(), Cause> {
+        let key = (device.index(), service_id);
+        if self
+            .ports
+            .any(service_id, |binding| binding.needs(device).then_some(()))
+            .is_none()
+        {
+            self.listeners.remove(&key);
+        } else if self.listeners.get(&key).is_none() {
+            let listener = Listener::new(device, service_id).map_err(port_error)?;
+            let inserted = self
+                .listeners
+                .try_create_and_insert(key, listener, GFP_KERNEL_ACCOUNT);
+            inserted.map_err(no_memory)?;
+        }
+        Ok(())
+    }
+
+    /// The same with no caller to tell of a failure. It is tried again after the next change.
+    fn catch_up(&mut self, device: &Device, service_id: u64) {
+        if let Err(cause) = self.reconcile_on(device, service_id) {
+            let index = device.index();
+            kext::warn_ratelimited!(
+                "device {} cannot take requests for Service ID {:#018x}: {:?}\n",
+                index,
+                service_id,
+                cause
+            );
+        }
+    }
+
+    /// Listens on a new device for the endpoints that exist.
+    pub(crate) fn add_device(&mut self, device: &Device) {
+        for service_id in self.ports.services() {
+            self.catch_up(device, service_id);
+        }
+    }
+
+    /// Has the bindings of IP addresses, and their listeners, go where those addresses are now.
+    pub(crate) fn follow_addresses(&mut self) {
+        for service_id in self.ports.services() {
+            let mut bindings = self.ports.bindings.of(service_id).lock();
+            let mut has_address = false;
+            for it in bindings.get_mut(&service_id).into_iter().flatten() {
+                if let (host @ Host::Ip { .. }, Some(site)) = (it.key.host, &mut it.site) {
+                    let found = site.find_again(&self.ports.hcas, &it.namespace, host);
+                    (*site, has_address) = (found.unwrap_or(*site), true);
+                }
+            }
+            drop(bindings);
+            for hca in self.ports.hcas.iter().take_while(|_| has_address) {
+                self.catch_up(&hca.device, service_id);
+            }
+        }
+    }
+
+    /// Stops listening on a device, and waits for the requests that are being handled.
+    pub(crate) fn remove_device(&mut self, device: &Device) {
+        let index = device.index();
+        while let Some(at) = self.listeners.cursor_lower_bound_mut(&(index, 0)) {
+            if at.current().0 .0 != index {
+                break;
+            }
+            at.remove_current();
+        }
+    }
+}
+
+fn port_error(error: Error) -> Cause {
+    match error {
+        _ if error == ENOMEM => Cause::NoMemory,
+        _ if error == EACCES => Cause::PrivilegedPort,
+        _ => Cause::PortInUse,
+    }
+}
+
+fn reserve(namespace: &Namespace, format: Format, port: u32) -> Result<IpPort, Cause> {
+    let space = if format.is_lookup() {
+        PortSpace::Udp
+    } else {
+        PortSpace::Tcp
+    };
+    let port = port.try_into().map_err(|_| Cause::BadValue)?;
+    IpPort::reserve(namespace, space, port).map_err(port_error)
+}
+
+/// The namespace's ephemeral ports, from a random one round to the one before.
+fn shuffled_ports(namespace: &Namespace) -> impl Iterator<Item = u32> {
+    let ports = namespace.ephemeral_ports().map(u32::from);
+    let count = ports.len();
+    let start = (kext::random() as usize).checked_rem(count).unwrap_or(0);
+    ports.cycle().skip(start).take(count)
+}

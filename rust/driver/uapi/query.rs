@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `MODULE_QUERY`.
+
+use crate::{
+    api::Cause, counters, device::Hcas, monitor::Viewer, ops::Core, util::alloc::no_memory,
+};
+use accord_abi as abi;
+use accord_abi::{uapi, Call, Memory};
+use kernel::prelude::{IntoBytes, KVVec, GFP_KERNEL, GFP_KERNEL_ACCOUNT};
+use kext::net::Namespace;
+use rdma::{Mtu, Port};
+
+#[inline(never)]
+pub(crate) fn query(core: &Core, call: &Call<'_, impl Memory>) -> Result<(), abi::Error> {
+    call.set_number(uapi::ATTR_OUT_VERSION, uapi::ABI_VERSION.into())?;
+    if let Some(room) = call.room(uapi::ATTR_OUT_COUNTERS) {
+        let counters = counters::read();
+        let fitting = counters.get(..room / size_of::<u64>()).unwrap_or(&counters);
+        call.set_bytes(uapi::ATTR_OUT_COUNTERS, fitting.as_bytes())?;
+    }
+    if call.room(uapi::ATTR_OUT_PORTS).is_some() {
+        // No device is held during the copy, which user space can make as slow as it likes.
+        let ports = ports(&core.shared.hcas)?;
+        call.set_array(uapi::ATTR_OUT_PORTS, uapi::ATTR_PORT_STRIDE, &ports)?;
+    }
+    if call.room(uapi::ATTR_OUT_OBJECTS).is_some() {
+        let objects = objects(core)?;
+        call.set_array(uapi::ATTR_OUT_OBJECTS, uapi::ATTR_OBJECT_STRIDE, &objects)?;
+    }
+    Ok(())
+}
+
+fn objects(core: &Core) -> Result<KVVec<uapi::ib_accord_info>, Cause> {
+    let (viewer, mut objects, mut outcome) = (Viewer::current()?, KVVec::new(), Ok(()));
+    core.describe(&viewer, |info, owner| {
+        let info = abi::encode_info(info, owner);
+        outcome = outcome.and_then(|()| objects.push(info, GFP_KERNEL_ACCOUNT));
+    });
+    outcome.map(|()| objects).map_err(no_memory)
+}
+
+fn ports(hcas: &Hcas) -> Result<KVVec<uapi::ib_accord_port>, Cause> {
+    let namespace = Namespace::current().ok_or(Cause::NotLocal)?;
+    let mut ports = KVVec::new();
+    for hca in hcas.visible_in(&namespace) {
+        for port in hca.device.ports() {
+            ports
+                .push(describe(port, &namespace), GFP_KERNEL)
+                .map_err(no_memory)?;
+        }
+    }
+    Ok(ports)
+}
+
+fn describe(port: Port<'_>, namespace: &Namespace) -> uapi::ib_accord_port {
+    let status = port.query().ok();
+    let interface = port
+        .ethernet()
+        .filter(|interface| interface.namespace() == namespace.id());
+    uapi::ib_accord_port {
+        node_guid: port.device().node_guid(),
+        device: port.device().index(),
+        port_num: port.number(),
+        ifindex: interface.map_or(0, |interface| interface.index()),
+        mtu: status
+            .as_ref()
+            .and_then(|status| status.mtu)
+            .map_or(0, Mtu::bytes),
+        link: if port.is_roce() {
+            uapi::LINK_ETHERNET
+        } else {
+            uapi::LINK_INFINIBAND
+        },
+        state: status.map_or(0, |status| status.state),
+        name: port.device().name(),
+        reserved: 0,
+    }
+}

@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Sorted indexes of a file's objects, which never allocate once the object exists.
+
+use super::alloc::no_memory;
+use crate::api::{Cause, Handle};
+use kernel::{
+    prelude::*,
+    rbtree::{self, RBTree, RBTreeNodeReservation},
+};
+
+/// An object's place in an [`Index`]: its key, or else the memory for one.
+pub(crate) enum Entry<K> {
+    Indexed(K),
+    Spare(RBTreeNodeReservation<K, Handle>),
+    /// It will never have a key again.
+    Retired,
+}
+
+impl<K> Entry<K> {
+    pub(crate) fn new() -> Result<Self, Cause> {
+        let spare = RBTreeNodeReservation::new(GFP_KERNEL_ACCOUNT);
+        spare.map(Self::Spare).map_err(no_memory)
+    }
+
+    pub(crate) fn key(&self) -> Option<&K> {
+        match self {
+            Self::Indexed(key) => Some(key),
+            _ => None,
+        }
+    }
+
+    /// Frees the memory of an entry that is out of its index for good.
+    pub(crate) fn retire(&mut self) {
+        if self.key().is_none() {
+            *self = Self::Retired;
+        }
+    }
+}
+
+pub(crate) struct Index<K>(RBTree<K, Handle>);
+
+impl<K: Copy + Ord> Index<K> {
+    pub(crate) fn new() -> Self {
+        Self(RBTree::new())
+    }
+
+    pub(crate) fn get(&self, key: &K) -> Option<Handle> {
+        self.0.get(key).copied()
+    }
+
+    pub(crate) fn first(&self) -> Option<(K, Handle)> {
+        self.0.iter().next().map(|(key, handle)| (*key, *handle))
+    }
+
+    /// The entries whose keys are at least `from`, in order.
+    pub(crate) fn starting_at(&self, from: &K) -> impl Iterator<Item = (K, Handle)> + '_ {
+        core::iter::successors(first_from(&self.0, *from), |(last, _)| {
+            let cursor = self.0.cursor_lower_bound(last)?;
+            cursor.peek_next().map(|(key, handle)| (*key, *handle))
+        })
+    }
+
+    /// Moves an object to `key`, or out of the index. A key that is taken stays with its holder.
+    pub(crate) fn set(&mut self, entry: &mut Entry<K>, key: Option<K>, handle: Handle) {
+        if entry.key() == key.as_ref() {
+            return;
+        }
+        let spare = match core::mem::replace(entry, Entry::Retired) {
+            Entry::Indexed(old) => self.0.remove_node(&old).map(|node| node.into_reservation()),
+            Entry::Spare(spare) => Some(spare),
+            Entry::Retired => None,
+        };
+        let Some(spare) = spare else {
+            return;
+        };
+        *entry = match key.map(|key| (key, self.0.entry(key))) {
+            Some((key, rbtree::Entry::Vacant(vacant))) => {
+                vacant.insert(handle, spare);
+                Entry::Indexed(key)
+            }
+            _ => Entry::Spare(spare),
+        };
+    }
+}
+
+/// The values of a shared table, taking its lock for one step at a time.
+///
+/// `first_from` returns the first entry whose key is at least the one given.
+pub(crate) fn walk<V>(
+    mut first_from: impl FnMut(u32) -> Option<(u32, V)>,
+) -> impl Iterator<Item = V> {
+    let mut next = Some(0);
+    core::iter::from_fn(move || {
+        let (key, value) = first_from(next?)?;
+        next = key.checked_add(1);
+        Some(value)
+    })
+}
+
+/// The first entry of `tree` whose key is at least `from`.
+pub(crate) fn first_from<K: Copy + Ord, V: Clone>(tree: &RBTree<K, V>, from: K) -> Option<(K, V)> {
+    let cursor = tree.cursor_lower_bound(&from)?;
+    let (key, value) = cursor.current();
+    Some((*key, value.clone()))
+}
