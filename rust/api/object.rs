@@ -16,7 +16,7 @@ const SLOT_BITS: u32 = 24;
 const _: () = assert!(MAX_OBJECTS <= 1 << SLOT_BITS);
 
 impl Handle {
-    /// Of the object in a slot of the table for its type. The generation tells it from earlier ones.
+    /// Of the object in a slot of its type's table. The generation tells it from earlier ones.
     pub fn new(kind: Kind, slot: u32, generation: u32) -> Self {
         Self((u64::from(generation) << 32) | ((kind as u64) << SLOT_BITS) | u64::from(slot))
     }

@@ -41,17 +41,17 @@ impl Account {
 }
 
 #[pin_data]
-pub(crate) struct Users {
+pub(crate) struct Accounts {
     /// Each account, with the number of its open files.
     #[pin]
     by_id: Mutex<RBTree<u32, (Arc<Account>, usize)>>,
     limit: usize,
 }
 
-impl Users {
+impl Accounts {
     pub(crate) fn new(limit: u32) -> impl PinInit<Self> {
         pin_init!(Self {
-            by_id <- new_mutex!(RBTree::new(), "Users::by_id"),
+            by_id <- new_mutex!(RBTree::new(), "Accounts::by_id"),
             limit: limit as usize,
         })
     }

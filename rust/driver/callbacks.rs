@@ -13,7 +13,7 @@ use crate::{
 };
 use kernel::{prelude::*, sync::Arc};
 use kext::net;
-use rdma::{cm, Device};
+use rdma::cm;
 
 pub(crate) struct Callbacks {
     core: Core,
@@ -27,29 +27,29 @@ impl Callbacks {
 }
 
 impl Drop for Callbacks {
-    /// A job may hold a closed session. It must end first, or it could be left to drop its own timer.
+    /// A job may hold a closed context. It must end first, or it might drop its own timer.
     fn drop(&mut self) {
         self.watch.stop();
     }
 }
 
 impl rdma::Client for Callbacks {
-    fn add(&self, device: &Device) -> Result {
+    fn add(&self, device: &rdma::Device) -> Result {
         self.core.add_device(device, self.watch.clone())
     }
 
-    fn remove(&self, device: &Device) {
+    fn remove(&self, device: &rdma::Device) {
         self.core.remove_device(device);
     }
 
     fn port_changed(&self) {
-        self.watch.survey_soon();
+        self.watch.revalidate_soon();
     }
 }
 
 impl net::Observer for Callbacks {
     fn changed(&self) {
-        self.watch.survey_soon();
+        self.watch.revalidate_soon();
     }
 
     fn interface_up(&self) {
@@ -67,9 +67,9 @@ impl cm::Handler for Callbacks {
     }
 
     fn event(&self, source: cm::Source, event: cm::Event<'_>) {
-        let (token, slot) = conn::split_context(source.context);
-        if let Some(session) = self.core.sessions.get(token) {
-            session.with(|state| state.receive(slot, source, event));
+        let (token, slot) = conn::split_id_context(source.context);
+        if let Some(context) = self.core.contexts.get(token) {
+            context.with(|state| state.receive(slot, source, event));
         }
     }
 }

@@ -11,7 +11,7 @@ mod routes;
 mod schedule;
 mod state;
 
-pub(crate) use state::{Recent, State};
+pub(crate) use state::{CachedRoute, State};
 
 use crate::{
     account::Account,
@@ -41,20 +41,20 @@ use kext::{
 const OBJECTS_PER_TURN: usize = 128;
 
 struct Tick {
-    sessions: Arc<Sessions>,
+    contexts: Arc<Contexts>,
     token: u32,
 }
 
 impl Job for Tick {
     fn run(self: &Timer<Self>) {
-        if let Some(session) = self.sessions.get(self.token) {
-            session.serve(State::tick);
+        if let Some(context) = self.contexts.get(self.token) {
+            context.serve(State::tick);
         }
     }
 }
 
 #[pin_data]
-pub(crate) struct Session {
+pub(crate) struct Context {
     token: u32,
     opened: Instant,
     shared: Arc<Shared>,
@@ -68,7 +68,7 @@ pub(crate) struct Session {
     timer: Timer<Tick>,
 }
 
-impl Session {
+impl Context {
     /// The number by which the tables and the CM name it.
     pub(crate) fn token(&self) -> u32 {
         self.token
@@ -102,9 +102,12 @@ impl Session {
         if let Some(delay) = state.earlier_timeout() {
             self.timer.set(delay.0);
         }
-        let (has_news, spent) = (state.agenda.take_news(), core::mem::take(&mut state.spent));
+        let (has_news, deferred) = (
+            state.schedule.take_news(),
+            core::mem::take(&mut state.deferred),
+        );
         drop(state);
-        drop(spent);
+        drop(deferred);
         if has_news {
             self.readable.notify_all();
         }
@@ -135,9 +138,9 @@ impl Session {
 
     /// Drops every object. `unbind` gets each endpoint's key, with the lock released.
     pub(crate) fn clear(&self, mut unbind: impl FnMut(Key)) {
-        // The timer's job must not be the one to drop the session, which waits for that job.
+        // The timer's job must not be the one to drop the context, which waits for that job.
         self.timer.stop();
-        self.with(|state| (state.is_closing, state.recent) = (true, None));
+        self.with(|state| (state.is_closing, state.cached) = (true, None));
         self.each(&[Kind::Conn, Kind::Group, Kind::Route], State::discard);
         let slots = self.state.lock().objects.slots(Kind::Endpoint);
         for slot in slots {
@@ -175,16 +178,16 @@ impl Session {
 }
 
 #[pin_data]
-pub(crate) struct Sessions {
+pub(crate) struct Contexts {
     #[pin]
-    by_token: Shards<SpinLock<RBTree<u32, Arc<Session>>>>,
+    by_token: Shards<SpinLock<RBTree<u32, Arc<Context>>>>,
     next_token: Atomic<u32>,
 }
 
-impl Sessions {
+impl Contexts {
     pub(crate) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
-            by_token <- Shards::new(|| new_spinlock!(RBTree::new(), "Sessions::by_token")),
+            by_token <- Shards::new(|| new_spinlock!(RBTree::new(), "Contexts::by_token")),
             next_token: Atomic::new(0),
         })
     }
@@ -193,44 +196,44 @@ impl Sessions {
         self: &Arc<Self>,
         shared: &Arc<Shared>,
         account: &Arc<Account>,
-    ) -> Result<Arc<Session>> {
+    ) -> Result<Arc<Context>> {
         let owner = Arc::new(Process::current(), GFP_KERNEL_ACCOUNT)?;
         let ids = rdma::cm::IdOwner::new()?;
         // A token is taken only if its file has outlived 2³² others.
         loop {
             let token = self.next_token.fetch_add(1, Relaxed);
             let state = State::new(shared, token, owner.clone(), account, ids.clone());
-            let session = try_pin_init!(Session {
-                state <- new_mutex!(state, "Session::state"),
-                readable: PollCondVarBox::new(c"Session::readable", static_lock_class!())?,
+            let context = try_pin_init!(Context {
+                state <- new_mutex!(state, "Context::state"),
+                readable: PollCondVarBox::new(c"Context::readable", static_lock_class!())?,
                 memory: MemoryGroup::current(),
-                timer <- Timer::new(Tick { sessions: self.clone(), token }),
+                timer <- Timer::new(Tick { contexts: self.clone(), token }),
                 shared: shared.clone(),
                 account: account.clone(),
                 opened: Instant(kext::now_ms()),
                 token,
             });
-            let session = Arc::pin_init(session, GFP_KERNEL_ACCOUNT)?;
+            let context = Arc::pin_init(context, GFP_KERNEL_ACCOUNT)?;
             let node = RBTreeNodeReservation::new(GFP_KERNEL_ACCOUNT)?;
             let mut by_token = self.by_token.of(token.into()).lock();
             if let rbtree::Entry::Vacant(vacant) = by_token.entry(token) {
-                vacant.insert(session.clone(), node);
-                return Ok(session);
+                vacant.insert(context.clone(), node);
+                return Ok(context);
             }
         }
     }
 
-    /// Forgets a session that has been cleared.
-    pub(crate) fn close(&self, session: &Session) {
-        let shard = self.by_token.of(session.token.into());
-        let _node = shard.lock().remove_node(&session.token);
+    /// Forgets a context that has been cleared.
+    pub(crate) fn close(&self, context: &Context) {
+        let shard = self.by_token.of(context.token.into());
+        let _node = shard.lock().remove_node(&context.token);
     }
 
-    pub(crate) fn get(&self, token: u32) -> Option<Arc<Session>> {
+    pub(crate) fn get(&self, token: u32) -> Option<Arc<Context>> {
         self.by_token.of(token.into()).lock().get(&token).cloned()
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = Arc<Session>> + '_ {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Arc<Context>> + '_ {
         let shards = self.by_token.iter();
         shards.flat_map(|shard| index::walk(|from| index::first_from(&shard.lock(), from)))
     }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What is counted over all sessions.
+//! What is counted over all contexts.
 
 use crate::api::Counter;
 use kernel::sync::atomic::{Atomic, Relaxed};

@@ -18,73 +18,73 @@ use kernel::{
     },
 };
 use kext::net::Namespace;
-use path_cache::Paths;
-use rdma::{Device, SaCallback};
-use roce_defaults::Defaults;
+use path_cache::PathCache;
+use rdma::SaCallback;
+use roce_defaults::RoceDefaultsCache;
 use sa_checks::SaChecks;
 
 /// A device, whose removal waits until this is dropped.
 #[pin_data]
-pub(crate) struct Hca {
+pub(crate) struct Device {
     #[pin]
-    pub(crate) paths: Paths,
+    pub(crate) paths: PathCache,
     #[pin]
-    pub(crate) defaults: Defaults,
+    pub(crate) defaults: RoceDefaultsCache,
     #[pin]
     pub(crate) sa_checks: SaChecks,
     pub(crate) sa_callback: Arc<dyn SaCallback>,
-    pub(crate) device: ARef<Device>,
+    pub(crate) ib: ARef<rdma::Device>,
     gone: AtomicFlag,
 }
 
-impl Hca {
-    /// Whether its removal has begun. If not, a session that is locked now is still to be swept.
+impl Device {
+    /// Whether its removal has begun. If not, a context that is locked now is still to be swept.
     pub(crate) fn is_gone(&self) -> bool {
         self.gone.load(Relaxed)
     }
 }
 
 #[pin_data]
-pub(crate) struct Hcas {
+pub(crate) struct Devices {
     #[pin]
-    by_index: Mutex<RBTree<u32, Arc<Hca>>>,
+    by_index: Mutex<RBTree<u32, Arc<Device>>>,
 }
 
-impl Hcas {
+impl Devices {
     pub(crate) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
-            by_index <- new_mutex!(RBTree::new(), "Hcas::by_index"),
+            by_index <- new_mutex!(RBTree::new(), "Devices::by_index"),
         })
     }
 
-    pub(crate) fn add(&self, device: &Device, sa_callback: Arc<dyn SaCallback>) -> Result {
-        let hca = pin_init!(Hca {
-            paths <- Paths::new(),
-            defaults <- Defaults::new(),
+    pub(crate) fn add(&self, ib: &rdma::Device, sa_callback: Arc<dyn SaCallback>) -> Result {
+        let device = pin_init!(Device {
+            paths <- PathCache::new(),
+            defaults <- RoceDefaultsCache::new(),
             sa_checks <- SaChecks::new(),
             sa_callback,
-            device: device.into(),
+            ib: ib.into(),
             gone: AtomicFlag::new(false),
         });
-        let hca = Arc::pin_init(hca, GFP_KERNEL)?;
+        let device = Arc::pin_init(device, GFP_KERNEL)?;
         self.by_index
             .lock()
-            .try_create_and_insert(device.index(), hca, GFP_KERNEL)?;
+            .try_create_and_insert(ib.index(), device, GFP_KERNEL)?;
         Ok(())
     }
 
-    pub(crate) fn remove(&self, device: &Device) {
+    pub(crate) fn remove(&self, device: &rdma::Device) {
         let removed = self.by_index.lock().remove(&device.index());
-        if let Some(hca) = removed {
-            hca.gone.store(true, Relaxed);
+        if let Some(device) = removed {
+            device.gone.store(true, Relaxed);
         }
     }
 
-    pub(crate) fn get(&self, index: u32) -> Option<Arc<Hca>> {
+    pub(crate) fn get(&self, index: u32) -> Option<Arc<Device>> {
         self.by_index.lock().get(&index).cloned()
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = Arc<Hca>> + '_ {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Arc<Device>> + '_ {
         index::walk(|from| index::first_from(&self.by_index.lock(), from))
     }
 
@@ -92,8 +92,8 @@ impl Hcas {
     pub(crate) fn visible_in<'a>(
         &'a self,
         namespace: &'a Namespace,
-    ) -> impl Iterator<Item = Arc<Hca>> + 'a {
+    ) -> impl Iterator<Item = Arc<Device>> + 'a {
         self.iter()
-            .filter(|hca| hca.device.is_visible_in(namespace))
+            .filter(|device| device.ib.is_visible_in(namespace))
     }
 }

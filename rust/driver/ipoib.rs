@@ -33,10 +33,10 @@ use rdma::Gid;
 const POLL_MS: u32 = 100;
 
 /// A namespace, and an interface's index in it.
-type Place = (NamespaceId, u32);
+type InterfaceId = (NamespaceId, u32);
 
 /// What a membership asks for.
-pub(crate) struct Wish {
+pub(crate) struct ClaimParam {
     pub(crate) interface: u32,
     pub(crate) mgid: Gid,
     /// `None` if the IP stack does not know the group.
@@ -44,7 +44,7 @@ pub(crate) struct Wish {
     pub(crate) terms: Terms,
 }
 
-struct Stake {
+struct ClaimInner {
     claims: Arc<Timer<Claims>>,
     namespace: ARef<Namespace>,
     interface: u32,
@@ -52,18 +52,18 @@ struct Stake {
     terms: Terms,
     status: Arc<Status>,
     socket: Option<Member>,
-    /// The rest of a [`Spent`] list.
+    /// The rest of a [`DeferredClaims`] list.
     next: Option<Claim>,
 }
 
-impl Stake {
-    fn place(&self) -> Place {
+impl ClaimInner {
+    fn id(&self) -> InterfaceId {
         (self.namespace.id(), self.interface)
     }
 }
 
 /// Dropping it puts everything back, for which it takes the RTNL.
-pub(crate) struct Claim(KBox<Stake>);
+pub(crate) struct Claim(KBox<ClaimInner>);
 
 impl Claim {
     pub(crate) fn flags(&self) -> IpoibFlags {
@@ -84,9 +84,9 @@ impl Drop for Claim {
 
 /// Claims that are to be dropped later. Adding one cannot fail.
 #[derive(Default)]
-pub(crate) struct Spent(Option<Claim>);
+pub(crate) struct DeferredClaims(Option<Claim>);
 
-impl Spent {
+impl DeferredClaims {
     pub(crate) fn extend(&mut self, claim: Option<Claim>) {
         if let Some(mut claim) = claim {
             claim.0.next = self.0.take();
@@ -95,7 +95,7 @@ impl Spent {
     }
 }
 
-impl Drop for Spent {
+impl Drop for DeferredClaims {
     fn drop(&mut self) {
         // Left to itself, the list would be dropped by recursion.
         while let Some(mut claim) = self.0.take() {
@@ -109,9 +109,9 @@ pub(crate) struct Claims {
     /// Held while a socket of ours joins or leaves, so that a poll never takes it for another's.
     /// The listeners are here because, unlike `interfaces`, it may be held to take the RTNL.
     #[pin]
-    changing: Mutex<RBTree<Place, Listener>>,
+    changing: Mutex<RBTree<InterfaceId, Listener>>,
     #[pin]
-    interfaces: Mutex<RBTree<Place, Interface>>,
+    interfaces: Mutex<RBTree<InterfaceId, Interface>>,
     wake: Arc<dyn Wake>,
 }
 
@@ -128,17 +128,17 @@ impl Claims {
     pub(crate) fn claim(
         self: &Arc<Timer<Self>>,
         namespace: &Namespace,
-        wish: Wish,
+        param: ClaimParam,
         sources: Option<impl Iterator<Item = IpAddr>>,
     ) -> Result<Claim, Cause> {
         let space = KBox::new_uninit(GFP_KERNEL_ACCOUNT).map_err(no_memory)?;
-        let (place, key) = (
-            (namespace.id(), wish.interface),
-            Key::new(wish.mgid, wish.group),
+        let (id, key) = (
+            (namespace.id(), param.interface),
+            Key::new(param.mgid, param.group),
         );
         let changing = self.changing.lock();
-        let socket = wish.group.zip(sources).map(|(group, sources)| {
-            Member::join(namespace, wish.interface, group, sources).map_err(|error| match error {
+        let socket = param.group.zip(sources).map(|(group, sources)| {
+            Member::join(namespace, param.interface, group, sources).map_err(|error| match error {
                 _ if error == ENOBUFS => Cause::TooManySources,
                 _ if error == ENOMEM => Cause::NoMemory,
                 _ => Cause::NoInterface,
@@ -147,70 +147,74 @@ impl Claims {
         let socket = socket.transpose()?;
 
         let mut interfaces = self.interfaces.lock();
-        if interfaces.get(&place).is_none() {
+        if interfaces.get(&id).is_none() {
             let interface = Interface::new(namespace.into(), self.wake.clone());
-            let added = interfaces.try_create_and_insert(place, interface, GFP_KERNEL_ACCOUNT);
+            let added = interfaces.try_create_and_insert(id, interface, GFP_KERNEL_ACCOUNT);
             added.map_err(no_memory)?;
         }
-        let interface = interfaces.get_mut(&place).ok_or(Cause::NoMemory)?;
-        let status = interface.add(key, wish.terms, socket.is_some());
+        let interface = interfaces.get_mut(&id).ok_or(Cause::NoMemory)?;
+        let status = interface.add(key, param.terms, socket.is_some());
         drop(interfaces);
-        self.reconcile(place, Some(key));
-        let stake = Stake {
+        self.reconcile(id, Some(key));
+        let inner = ClaimInner {
             claims: self.clone(),
             namespace: namespace.into(),
-            interface: wish.interface,
+            interface: param.interface,
             key,
-            terms: wish.terms,
+            terms: param.terms,
             status: status?,
             socket,
             next: None,
         };
         drop(changing);
-        Ok(Claim(space.write(stake)))
+        Ok(Claim(space.write(inner)))
     }
 
-    fn release(self: &Timer<Self>, stake: &mut Stake) {
+    fn release(self: &Timer<Self>, inner: &mut ClaimInner) {
         let mut listeners = self.changing.lock();
-        let had_socket = stake.socket.take().is_some();
-        if let Some(interface) = self.interfaces.lock().get_mut(&stake.place()) {
-            interface.remove(stake.key, &stake.status, stake.terms, had_socket);
+        let had_socket = inner.socket.take().is_some();
+        if let Some(interface) = self.interfaces.lock().get_mut(&inner.id()) {
+            interface.remove(inner.key, &inner.status, inner.terms, had_socket);
         }
-        self.reconcile(stake.place(), Some(stake.key));
+        self.reconcile(inner.id(), Some(inner.key));
         let interfaces = self.interfaces.lock();
         let has_claims = interfaces
-            .get(&stake.place())
+            .get(&inner.id())
             .is_some_and(Interface::has_claims);
         drop(interfaces);
         if !has_claims {
-            listeners.remove(&stake.place());
+            listeners.remove(&inner.id());
         }
     }
 
     /// Voids the claims on an interface that is going.
     pub(crate) fn remove_interface(&self, interface: &NetDevice) {
-        let place = (interface.namespace(), interface.index());
-        self.interfaces.lock().remove(&place);
+        let id = (interface.namespace(), interface.index());
+        self.interfaces.lock().remove(&id);
     }
 
     /// Reports the detached groups that other hosts have left, so that routers keep them.
-    fn answer_leaves(&self, listeners: &mut RBTree<Place, Listener>, place: Place) -> Option<()> {
+    fn answer_leaves(
+        &self,
+        listeners: &mut RBTree<InterfaceId, Listener>,
+        id: InterfaceId,
+    ) -> Option<()> {
         let interfaces = self.interfaces.lock();
-        let interface = interfaces.get(&place)?;
+        let interface = interfaces.get(&id)?;
         let (namespace, wanted) = (interface.namespace.clone(), interface.needs_leaves());
         drop(interfaces);
         if !wanted.contains(&true) {
-            return listeners.remove(&place).map(drop);
+            return listeners.remove(&id).map(drop);
         }
-        if listeners.get(&place).is_none() {
-            let added = listeners.try_create_and_insert(place, Listener::default(), GFP_KERNEL);
+        if listeners.get(&id).is_none() {
+            let added = listeners.try_create_and_insert(id, Listener::default(), GFP_KERNEL);
             added.ok()?;
         }
-        let (listener, device) = (listeners.get_mut(&place)?, namespace.device(place.1)?);
+        let (listener, device) = (listeners.get_mut(&id)?, namespace.device(id.1)?);
         listener.adjust(&namespace, &device, wanted);
 
         let mut interfaces = self.interfaces.lock();
-        let interface = interfaces.get_mut(&place)?;
+        let interface = interfaces.get_mut(&id)?;
         listener.drain(interface);
         interface.report(&device, Instant(kext::now_ms()));
         Some(())
@@ -219,34 +223,31 @@ impl Claims {
     /// Makes an interface's list agree with the claims: on all groups, or on one and its aliases.
     ///
     /// This is the only step there is, for a new claim, a release and a poll alike.
-    fn reconcile(self: &Timer<Self>, place: Place, only: Option<Key>) {
+    fn reconcile(self: &Timer<Self>, id: InterfaceId, only: Option<Key>) {
         let mut interfaces = self.interfaces.lock();
-        let Some(device) = interfaces
-            .get(&place)
-            .and_then(|it| it.namespace.device(place.1))
-        else {
-            interfaces.remove(&place);
+        let Some(device) = interfaces.get(&id).and_then(|it| it.namespace.device(id.1)) else {
+            interfaces.remove(&id);
             return;
         };
-        let interface = interfaces.get_mut(&place);
+        let interface = interfaces.get_mut(&id);
         if interface.is_some_and(|it| it.inspect(&device, only)) {
             drop(interfaces);
             let mut rtnl = Rtnl::lock();
             interfaces = self.interfaces.lock();
-            if let Some(interface) = interfaces.get_mut(&place) {
+            if let Some(interface) = interfaces.get_mut(&id) {
                 interface.reload(&device, &mut rtnl, only);
                 interface.inspect(&device, only);
             }
         }
 
-        let Some(interface) = interfaces.get_mut(&place) else {
+        let Some(interface) = interfaces.get_mut(&id) else {
             return;
         };
         if interface.publish(&device, only) {
-            self.wake.glance_now();
+            self.wake.poll_now();
         }
         if interface.is_unclaimed() {
-            interfaces.remove(&place);
+            interfaces.remove(&id);
         } else if device.is_infiniband() {
             self.set_if_idle(POLL_MS);
         }
@@ -256,13 +257,13 @@ impl Claims {
 impl Job for Claims {
     fn run(self: &Timer<Self>) {
         let mut next = self.interfaces.lock().keys().next().copied();
-        while let Some(place) = next {
+        while let Some(id) = next {
             let mut listeners = self.changing.lock();
-            self.reconcile(place, None);
-            self.answer_leaves(&mut listeners, place);
+            self.reconcile(id, None);
+            self.answer_leaves(&mut listeners, id);
             drop(listeners);
             let interfaces = self.interfaces.lock();
-            let after = interfaces.cursor_lower_bound(&(place.0, place.1.saturating_add(1)));
+            let after = interfaces.cursor_lower_bound(&(id.0, id.1.saturating_add(1)));
             next = after.map(|at| *at.current().0);
         }
     }

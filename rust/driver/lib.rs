@@ -26,18 +26,18 @@ mod wake;
 pub(crate) use accord_api as api;
 pub(crate) use accord_proto as proto;
 
-use account::Users;
-use addr::port_defaults::Classes;
+use account::Accounts;
+use addr::port_defaults::DefaultsReader;
 use callbacks::{Callbacks, Watch};
-use context::Sessions;
-use device::Hcas;
+use context::Contexts;
+use device::Devices;
 use ipoib::Claims;
 use kernel::{prelude::*, sync::Arc};
 use kext::{chardev, net};
 use monitor::Monitors;
 use ops::Core;
 use senders::Senders;
-use service_ids::Ports;
+use service_ids::ServiceIds;
 use shared::Shared;
 use wake::Wake;
 
@@ -63,27 +63,27 @@ struct Accord {
 
 impl kernel::Module for Accord {
     fn init(_module: &'static ThisModule) -> Result<Self> {
-        let hcas = Arc::pin_init(Hcas::new(), GFP_KERNEL)?;
-        let ports = Arc::pin_init(Ports::new(hcas.clone()), GFP_KERNEL)?;
-        let sessions = Arc::pin_init(Sessions::new(), GFP_KERNEL)?;
-        let watch = Arc::pin_init(Watch::new(&sessions, &ports), GFP_KERNEL)?;
+        let devices = Arc::pin_init(Devices::new(), GFP_KERNEL)?;
+        let service_ids = Arc::pin_init(ServiceIds::new(devices.clone()), GFP_KERNEL)?;
+        let contexts = Arc::pin_init(Contexts::new(), GFP_KERNEL)?;
+        let watch = Arc::pin_init(Watch::new(&contexts, &service_ids), GFP_KERNEL)?;
         let wake: Arc<dyn Wake> = watch.clone();
         let claims = Arc::pin_init(Claims::new(wake.clone()), GFP_KERNEL)?;
         let max_objects = module_parameters::max_objects_per_user.value();
         let shared = pin_init!(Shared {
-            users <- Users::new(max_objects),
-            classes <- Classes::new(wake.clone()),
-            senders <- Senders::new(hcas.clone()),
+            accounts <- Accounts::new(max_objects),
+            defaults_reader <- DefaultsReader::new(wake.clone()),
+            senders <- Senders::new(devices.clone()),
             monitors <- Monitors::new(wake.clone()),
             trace: uapi::trace,
-            hcas,
-            ports,
+            devices,
+            service_ids,
             claims,
             wake,
         });
         let core = Core {
             shared: Arc::pin_init(shared, GFP_KERNEL)?,
-            sessions,
+            contexts,
         };
         let callbacks = Arc::new(Callbacks::new(core.clone(), watch), GFP_KERNEL)?;
         let options = chardev::Options {

@@ -60,7 +60,7 @@ pub(crate) fn as_owner(process: &Process) -> Owner {
 type Unread = (Change, Arc<Process>);
 
 struct Monitor {
-    /// Of its session.
+    /// Of its context.
     token: u32,
     viewer: Viewer,
     /// `MAX_UNREAD` places, of which `unread` from `first` on are filled.
@@ -134,7 +134,7 @@ impl Monitors {
         })
     }
 
-    /// Makes a session a monitor for the calling task, unless it is one.
+    /// Makes a context a monitor for the calling task, unless it is one.
     pub(crate) fn add(&self, token: u32) -> Result<(), Cause> {
         let mut ring = KVVec::with_capacity(MAX_UNREAD, GFP_KERNEL_ACCOUNT).map_err(no_memory)?;
         for _ in 0..MAX_UNREAD {
@@ -179,7 +179,7 @@ impl Monitors {
         for monitor in all.iter_mut().filter(|it| it.viewer.sees(namespace, owner)) {
             monitor.push(info, owner);
             if monitor.unread == 1 {
-                self.wake.glance_now();
+                self.wake.poll_now();
             }
         }
     }

@@ -16,7 +16,7 @@ use kext::net::Namespace;
 
 /// An object's events are made from its state when they are read, so there is no queue.
 pub(crate) trait Object {
-    fn standing(&mut self) -> &mut Standing;
+    fn bookkeeping(&mut self) -> &mut Bookkeeping;
 
     fn namespace(&self) -> &Namespace;
 
@@ -36,15 +36,15 @@ pub(crate) trait Object {
     fn consume_event(&mut self);
 }
 
-/// What a session keeps of an object.
-pub(crate) struct Standing {
+/// What a context keeps of an object.
+pub(crate) struct Bookkeeping {
     pub(crate) timeout: Entry<(Instant, Handle)>,
     pub(crate) ready: Entry<u64>,
     /// The last state that was traced, and given to monitors.
     pub(crate) reported: Option<api::State>,
 }
 
-impl Standing {
+impl Bookkeeping {
     pub(crate) fn new() -> Result<Self, Cause> {
         Ok(Self {
             timeout: Entry::new()?,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! All that touches more than one object, or more than one session.
+//! All that touches more than one object, or more than one context.
 //!
 //! A front end calls these for a caller, with the namespace that the caller is in.
 
@@ -16,9 +16,9 @@ pub(crate) use join::join;
 
 use crate::{
     api::{self, request::Resolve, Handle, Info, Kind, Owner},
-    context::{Session, Sessions},
+    context::{Context, Contexts},
     monitor::Viewer,
-    object::route::Resolution,
+    object::route::Route,
     shared::Shared,
 };
 use kernel::{
@@ -26,36 +26,36 @@ use kernel::{
     sync::{aref::ARef, Arc},
 };
 use kext::net::Namespace;
-use rdma::{Device, SaCallback};
+use rdma::SaCallback;
 
 /// What a front end is given.
 #[derive(Clone)]
 pub(crate) struct Core {
     pub(crate) shared: Arc<Shared>,
-    pub(crate) sessions: Arc<Sessions>,
+    pub(crate) contexts: Arc<Contexts>,
 }
 
 impl Core {
-    /// Makes a session for the calling task, which must [`close`](Self::close) it.
-    pub(crate) fn open(&self) -> Result<Arc<Session>> {
-        let account = self.shared.users.open()?;
-        let session = self.sessions.open(&self.shared, &account);
-        session.inspect_err(|_| self.shared.users.close(&account))
+    /// Makes a context for the calling task, which must [`close`](Self::close) it.
+    pub(crate) fn open(&self) -> Result<Arc<Context>> {
+        let account = self.shared.accounts.open()?;
+        let context = self.contexts.open(&self.shared, &account);
+        context.inspect_err(|_| self.shared.accounts.close(&account))
     }
 
-    /// When this returns, the peers have been told and the CM has forgotten the session's QPNs.
-    pub(crate) fn close(&self, session: &Session) {
-        self.shared.monitors.remove(session.token());
-        session.clear(|key| self.shared.ports.configure().unbind(&key));
-        self.sessions.close(session);
-        self.shared.users.close(session.account());
-        session.wait_for_dropped_ids();
+    /// When this returns, the peers have been told and the CM has forgotten the context's QPNs.
+    pub(crate) fn close(&self, context: &Context) {
+        self.shared.monitors.remove(context.token());
+        context.clear(|key| self.shared.service_ids.configure().unbind(&key));
+        self.contexts.close(context);
+        self.shared.accounts.close(context.account());
+        context.wait_for_dropped_ids();
     }
 
-    /// Calls `f` for each object that `viewer` may see, under the lock of its session.
+    /// Calls `f` for each object that `viewer` may see, under the lock of its context.
     pub(crate) fn describe(&self, viewer: &Viewer, mut f: impl FnMut(&Info, &Owner)) {
-        for session in self.sessions.iter() {
-            session.each(Kind::ALL, |state, handle| {
+        for context in self.contexts.iter() {
+            context.each(Kind::ALL, |state, handle| {
                 if let Some((info, owner)) = state.describe(handle, viewer) {
                     f(&info, &owner);
                 }
@@ -63,27 +63,31 @@ impl Core {
         }
     }
 
-    pub(crate) fn add_device(&self, device: &Device, sa_callback: Arc<dyn SaCallback>) -> Result {
+    pub(crate) fn add_device(
+        &self,
+        device: &rdma::Device,
+        sa_callback: Arc<dyn SaCallback>,
+    ) -> Result {
         if device.ports().next().is_none() {
             return Err(EOPNOTSUPP);
         }
-        let mut config = self.shared.ports.configure();
-        self.shared.hcas.add(device, sa_callback)?;
+        let mut config = self.shared.service_ids.configure();
+        self.shared.devices.add(device, sa_callback)?;
         config.add_device(device);
-        self.shared.wake.survey_soon();
+        self.shared.wake.revalidate_soon();
         Ok(())
     }
 
-    pub(crate) fn remove_device(&self, device: &Device) {
+    pub(crate) fn remove_device(&self, device: &rdma::Device) {
         // Once no connect can find the device and no request can come from it, the
         // connections that have it are all that there will be.
-        let mut config = self.shared.ports.configure();
-        self.shared.hcas.remove(device);
+        let mut config = self.shared.service_ids.configure();
+        self.shared.devices.remove(device);
         config.remove_device(device);
         drop(config);
-        for session in self.sessions.iter() {
-            session.with(|state| state.forget_route());
-            session.each(Kind::ALL, |state, it| {
+        for context in self.contexts.iter() {
+            context.with(|state| state.forget_route());
+            context.each(Kind::ALL, |state, it| {
                 state.remove_device(it, device.index())
             });
         }
@@ -93,10 +97,15 @@ impl Core {
 /// Makes a route.
 #[inline(never)]
 pub(crate) fn resolve(
-    session: &Session,
+    context: &Context,
     namespace: ARef<Namespace>,
     resolve: &Resolve,
 ) -> Result<Handle, api::Error> {
-    let route = Resolution::new(&session.shared().hcas, namespace, resolve, session.opened())?;
-    Ok(session.with(|state| state.resolve(route))?)
+    let route = Route::new(
+        &context.shared().devices,
+        namespace,
+        resolve,
+        context.opened(),
+    )?;
+    Ok(context.with(|state| state.resolve(route))?)
 }

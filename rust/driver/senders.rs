@@ -7,7 +7,7 @@
 //! nothing from them. A join with a JoinState that the port lacks does reach the SA, and restores
 //! the record.
 
-use crate::{addr::src_addr::Site, device::Hcas};
+use crate::{addr::src_addr::SgidAttr, device::Devices};
 use kernel::{
     new_mutex,
     prelude::*,
@@ -34,9 +34,9 @@ struct Entry {
 
 impl Entry {
     /// Returns `None` when it is no longer needed.
-    fn poll(&mut self, hcas: &Hcas, (device, port, gid, mgid): Key) -> Option<()> {
-        let hca = hcas.get(device)?;
-        let port = hca.device.port(port)?;
+    fn poll(&mut self, devices: &Devices, (device, port, gid, mgid): Key) -> Option<()> {
+        let device = devices.get(device)?;
+        let port = device.ib.port(port)?;
         if let Some(membership) = &self.restoring {
             let Some(status) = membership.status() else {
                 return Some(());
@@ -55,7 +55,7 @@ impl Entry {
                 qkey: None,
                 template: None,
             };
-            self.restoring = Membership::join(&join, hca.sa_callback.clone()).ok();
+            self.restoring = Membership::join(&join, device.sa_callback.clone()).ok();
         }
         (self.is_lasting || self.was_full).then_some(())
     }
@@ -66,32 +66,32 @@ impl Entry {
 pub(crate) struct Senders {
     #[pin]
     entries: Mutex<RBTree<Key, Entry>>,
-    hcas: Arc<Hcas>,
+    devices: Arc<Devices>,
 }
 
 impl Senders {
-    pub(crate) fn new(hcas: Arc<Hcas>) -> impl PinInit<Timer<Self>> {
+    pub(crate) fn new(devices: Arc<Devices>) -> impl PinInit<Timer<Self>> {
         Timer::new(pin_init!(Self {
             entries <- new_mutex!(RBTree::new(), "Senders::entries"),
-            hcas,
+            devices,
         }))
     }
 
     /// Takes note of a send-only member of ours.
-    pub(crate) fn note_sender(self: &Timer<Self>, site: &Site, mgid: Gid) {
-        self.update(site, mgid, |entry, key| {
+    pub(crate) fn note_sender(self: &Timer<Self>, sgid: &SgidAttr, mgid: Gid) {
+        self.update(sgid, mgid, |entry, key| {
             entry.is_lasting = true;
-            entry.poll(&self.hcas, key);
+            entry.poll(&self.devices, key);
         });
     }
 
     /// Takes note that a full member of ours has left.
-    pub(crate) fn note_leave(self: &Timer<Self>, site: &Site, mgid: Gid) {
-        self.update(site, mgid, |entry, _| entry.was_full = true);
+    pub(crate) fn note_leave(self: &Timer<Self>, sgid: &SgidAttr, mgid: Gid) {
+        self.update(sgid, mgid, |entry, _| entry.was_full = true);
     }
 
-    fn update(self: &Timer<Self>, site: &Site, mgid: Gid, f: impl FnOnce(&mut Entry, Key)) {
-        let key = (site.device, site.port, site.place.gid, mgid);
+    fn update(self: &Timer<Self>, sgid: &SgidAttr, mgid: Gid, f: impl FnOnce(&mut Entry, Key)) {
+        let key = (sgid.device, sgid.port, sgid.gid(), mgid);
         let mut entries = self.entries.lock();
         if entries.get(&key).is_none() {
             // A leave cannot fail. Without memory, the port fares as it would under rdma_cm.
@@ -114,7 +114,7 @@ impl Job for Senders {
             };
             next = at.peek_next().map(|(key, _)| *key);
             let (&key, entry) = at.current_mut();
-            match entry.poll(&self.hcas, key) {
+            match entry.poll(&self.devices, key) {
                 Some(()) => self.set_if_idle(POLL_MS),
                 None => drop(at.remove_current()),
             }

@@ -6,9 +6,9 @@
 //! endpoints share listeners, and a request finds its endpoint in the table here.
 
 use crate::{
-    addr::src_addr::{may_carry, zone_of, Place, Site},
+    addr::src_addr::{may_carry, zone_of, ScopedGid, SgidAttr},
     api::{Addr, Cause, Handle, Host},
-    device::Hcas,
+    device::Devices,
     proto::wire::Format,
     util::{alloc::no_memory, shards::Shards},
 };
@@ -19,7 +19,7 @@ use kernel::{
     sync::{aref::ARef, Arc, Mutex, MutexGuard},
 };
 use kext::net::{Namespace, NamespaceId};
-use rdma::{cm::Listener, Device, IpPort, PortSpace};
+use rdma::{cm::Listener, IpPort, PortSpace};
 
 /// What an endpoint is bound to, or what a request is for.
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -28,10 +28,10 @@ pub(crate) struct Key {
     pub(crate) namespace: NamespaceId,
     pub(crate) host: Host,
     /// Where `host` was at the time, unless it is the wildcard.
-    pub(crate) place: Option<Place>,
+    pub(crate) scoped_gid: Option<ScopedGid>,
 }
 
-/// An endpoint: its session's token, and its handle.
+/// An endpoint: its context's token, and its handle.
 pub(crate) type Owner = (u32, Handle);
 
 struct Binding {
@@ -41,24 +41,24 @@ struct Binding {
     wants_requests: bool,
     namespace: ARef<Namespace>,
     /// Where a specific address was last seen.
-    site: Option<Site>,
+    sgid: Option<SgidAttr>,
     _ip_port: Option<IpPort>,
 }
 
 impl Binding {
     /// Whether the two name something in common. A GID names all the addresses that are at it.
     fn overlaps(&self, key: &Key) -> bool {
-        let shares = |(ours, theirs): (Site, Place)| match (self.key.host, key.host) {
+        let shares = |(ours, theirs): (SgidAttr, ScopedGid)| match (self.key.host, key.host) {
             (Host::Ip { addr: a, zone: x }, Host::Ip { addr: b, zone: y }) => {
-                (a, zone_of(a, x), ours.place.scope) == (b, zone_of(b, y), theirs.scope)
+                (a, zone_of(a, x), ours.scoped_gid.scope) == (b, zone_of(b, y), theirs.scope)
             }
-            _ => ours.place == theirs,
+            _ => ours.scoped_gid == theirs,
         };
-        self.key.namespace == key.namespace && self.site.zip(key.place).is_none_or(shares)
+        self.key.namespace == key.namespace && self.sgid.zip(key.scoped_gid).is_none_or(shares)
     }
 
     /// A bond's address needs a listener on each member, or a failover would leave it deaf.
-    fn needs(&self, device: &Device) -> bool {
+    fn needs(&self, device: &rdma::Device) -> bool {
         let may_move_there = || {
             let Host::Ip { addr, zone } = self.key.host else {
                 return false;
@@ -69,27 +69,27 @@ impl Binding {
         // A GUID is the same when the device comes back.
         self.wants_requests
             && device.is_visible_in(&self.namespace)
-            && (self.site.is_none_or(|site| site.guid == device.node_guid()) || may_move_there())
+            && (self.sgid.is_none_or(|sgid| sgid.guid == device.node_guid()) || may_move_there())
     }
 }
 
 #[pin_data]
-pub(crate) struct Ports {
+pub(crate) struct ServiceIds {
     /// By device and Service ID. Whoever changes ports or devices holds this, and no handler does.
     #[pin]
     listeners: Mutex<RBTree<(u32, u64), Listener>>,
     /// By Service ID.
     #[pin]
     bindings: Shards<Mutex<RBTree<u64, KVVec<Binding>>>>,
-    hcas: Arc<Hcas>,
+    devices: Arc<Devices>,
 }
 
-impl Ports {
-    pub(crate) fn new(hcas: Arc<Hcas>) -> impl PinInit<Self> {
+impl ServiceIds {
+    pub(crate) fn new(devices: Arc<Devices>) -> impl PinInit<Self> {
         pin_init!(Self {
-            listeners <- new_mutex!(RBTree::new(), "Ports::listeners"),
-            bindings <- Shards::new(|| new_mutex!(RBTree::new(), "Ports::bindings")),
-            hcas,
+            listeners <- new_mutex!(RBTree::new(), "ServiceIds::listeners"),
+            bindings <- Shards::new(|| new_mutex!(RBTree::new(), "ServiceIds::bindings")),
+            devices,
         })
     }
 
@@ -117,14 +117,14 @@ impl Ports {
     pub(crate) fn configure(&self) -> Config<'_> {
         Config {
             listeners: self.listeners.lock(),
-            ports: self,
+            service_ids: self,
         }
     }
 }
 
 pub(crate) struct Config<'a> {
     listeners: MutexGuard<'a, RBTree<(u32, u64), Listener>>,
-    ports: &'a Ports,
+    service_ids: &'a ServiceIds,
 }
 
 impl Config<'_> {
@@ -134,19 +134,19 @@ impl Config<'_> {
         namespace: &Namespace,
         format: Format,
         Addr { host, port }: Addr,
-        site: Option<Site>,
+        sgid: Option<SgidAttr>,
     ) -> Result<(Key, u32), Cause> {
         let key_of = |port| Key {
             service_id: format.service_id(port),
             namespace: namespace.id(),
             host,
-            place: site.map(|site| site.place),
+            scoped_gid: sgid.map(|sgid| sgid.scoped_gid),
         };
         let is_free = |&port: &u32| {
             let key = key_of(port);
             let clash =
                 |binding: &Binding| (binding.key == key || binding.overlaps(&key)).then_some(());
-            self.ports.any(key.service_id, clash).is_none()
+            self.service_ids.any(key.service_id, clash).is_none()
         };
         let ip_port = format
             .is_rdma_cm()
@@ -164,10 +164,10 @@ impl Config<'_> {
             owner: None,
             wants_requests: false,
             namespace: namespace.into(),
-            site,
+            sgid,
             _ip_port: ip_port,
         };
-        let mut bindings = self.ports.bindings.of(key.service_id).lock();
+        let mut bindings = self.service_ids.bindings.of(key.service_id).lock();
         match bindings.get_mut(&key.service_id) {
             Some(service) => service
                 .push(binding, GFP_KERNEL_ACCOUNT)
@@ -186,7 +186,7 @@ impl Config<'_> {
     }
 
     fn change(&mut self, key: &Key, f: impl FnOnce(&mut Binding)) {
-        let mut bindings = self.ports.bindings.of(key.service_id).lock();
+        let mut bindings = self.service_ids.bindings.of(key.service_id).lock();
         let mut service = bindings.get_mut(&key.service_id).into_iter().flatten();
         if let Some(binding) = service.find(|binding| binding.key == *key) {
             f(binding);
@@ -213,7 +213,7 @@ impl Config<'_> {
     pub(crate) fn unbind(&mut self, key: &Key) {
         // The listeners go first, since rdma_cm may want them as soon as it has the port back.
         let _ = self.want_requests(key, false);
-        let mut bindings = self.ports.bindings.of(key.service_id).lock();
+        let mut bindings = self.service_ids.bindings.of(key.service_id).lock();
         let Some(service) = bindings.get_mut(&key.service_id) else {
             return;
         };
@@ -230,16 +230,16 @@ impl Config<'_> {
     /// Makes and destroys listeners, so that a service has those that its bindings need.
     fn reconcile(&mut self, service_id: u64) -> Result<(), Cause> {
         let mut outcome = Ok(());
-        for hca in self.ports.hcas.iter() {
-            outcome = outcome.and(self.reconcile_on(&hca.device, service_id));
+        for device in self.service_ids.devices.iter() {
+            outcome = outcome.and(self.reconcile_on(&device.ib, service_id));
         }
         outcome
     }
 
-    fn reconcile_on(&mut self, device: &Device, service_id: u64) -> Result<(), Cause> {
+    fn reconcile_on(&mut self, device: &rdma::Device, service_id: u64) -> Result<(), Cause> {
         let key = (device.index(), service_id);
         if self
-            .ports
+            .service_ids
             .any(service_id, |binding| binding.needs(device).then_some(()))
             .is_none()
         {
@@ -255,7 +255,7 @@ impl Config<'_> {
     }
 
     /// The same with no caller to tell of a failure. It is tried again after the next change.
-    fn catch_up(&mut self, device: &Device, service_id: u64) {
+    fn catch_up(&mut self, device: &rdma::Device, service_id: u64) {
         if let Err(cause) = self.reconcile_on(device, service_id) {
             let index = device.index();
             kext::warn_ratelimited!(
@@ -268,32 +268,32 @@ impl Config<'_> {
     }
 
     /// Listens on a new device for the endpoints that exist.
-    pub(crate) fn add_device(&mut self, device: &Device) {
-        for service_id in self.ports.services() {
+    pub(crate) fn add_device(&mut self, device: &rdma::Device) {
+        for service_id in self.service_ids.services() {
             self.catch_up(device, service_id);
         }
     }
 
     /// Has the bindings of IP addresses, and their listeners, go where those addresses are now.
     pub(crate) fn follow_addresses(&mut self) {
-        for service_id in self.ports.services() {
-            let mut bindings = self.ports.bindings.of(service_id).lock();
+        for service_id in self.service_ids.services() {
+            let mut bindings = self.service_ids.bindings.of(service_id).lock();
             let mut has_address = false;
             for it in bindings.get_mut(&service_id).into_iter().flatten() {
-                if let (host @ Host::Ip { .. }, Some(site)) = (it.key.host, &mut it.site) {
-                    let found = site.find_again(&self.ports.hcas, &it.namespace, host);
-                    (*site, has_address) = (found.unwrap_or(*site), true);
+                if let (host @ Host::Ip { .. }, Some(sgid)) = (it.key.host, &mut it.sgid) {
+                    let found = sgid.find_again(&self.service_ids.devices, &it.namespace, host);
+                    (*sgid, has_address) = (found.unwrap_or(*sgid), true);
                 }
             }
             drop(bindings);
-            for hca in self.ports.hcas.iter().take_while(|_| has_address) {
-                self.catch_up(&hca.device, service_id);
+            for device in self.service_ids.devices.iter().take_while(|_| has_address) {
+                self.catch_up(&device.ib, service_id);
             }
         }
     }
 
     /// Stops listening on a device, and waits for the requests that are being handled.
-    pub(crate) fn remove_device(&mut self, device: &Device) {
+    pub(crate) fn remove_device(&mut self, device: &rdma::Device) {
         let index = device.index();
         while let Some(at) = self.listeners.cursor_lower_bound_mut(&(index, 0)) {
             if at.current().0 .0 != index {

@@ -1,23 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What all sessions share.
+//! What all contexts share.
 
 use crate::{
-    account::Users, addr::port_defaults::Classes, api::Info, device::Hcas, ipoib::Claims,
-    monitor::Monitors, senders::Senders, service_ids::Ports, wake::Wake,
+    account::Accounts, addr::port_defaults::DefaultsReader, api::Info, device::Devices,
+    ipoib::Claims, monitor::Monitors, senders::Senders, service_ids::ServiceIds, wake::Wake,
 };
 use kernel::{prelude::*, sync::Arc};
 use kext::work::Timer;
 
 #[pin_data]
 pub(crate) struct Shared {
-    pub(crate) hcas: Arc<Hcas>,
-    pub(crate) ports: Arc<Ports>,
+    pub(crate) devices: Arc<Devices>,
+    pub(crate) service_ids: Arc<ServiceIds>,
     pub(crate) claims: Arc<Timer<Claims>>,
     #[pin]
-    pub(crate) users: Users,
+    pub(crate) accounts: Accounts,
     #[pin]
-    pub(crate) classes: Timer<Classes>,
+    pub(crate) defaults_reader: Timer<DefaultsReader>,
     #[pin]
     pub(crate) senders: Timer<Senders>,
     #[pin]

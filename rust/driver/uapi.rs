@@ -6,7 +6,7 @@ mod query;
 
 use crate::{
     api::{self, event::Event, request::Join, Cause, Counter, Handle, Info, Owner},
-    context::Session,
+    context::Context,
     counters::Counted,
     ops::{self, Core},
     util::alloc::no_memory,
@@ -51,7 +51,7 @@ impl Memory for User {
     }
 }
 
-/// Events on their way from the session, whose lock must not be held over a copy, to the reader.
+/// Events on their way from the context, whose lock must not be held over a copy, to the reader.
 #[derive(Default)]
 struct Staging {
     buffer: KVVec<u8>,
@@ -62,7 +62,7 @@ struct Staging {
 #[pin_data]
 pub(crate) struct File {
     core: Core,
-    session: Arc<Session>,
+    context: Arc<Context>,
     #[pin]
     staging: Mutex<Staging>,
     _counted: Counted<{ Counter::Files as usize }>,
@@ -73,7 +73,7 @@ impl File {
     ///
     /// The larger methods are never inlined, or their frames would add up to a third of the stack.
     fn run(&self, call: &mut Call<'_, User>) -> Result<u64, abi::Error> {
-        let (core, session, handle) = (&self.core, &*self.session, call.handle());
+        let (core, context, handle) = (&self.core, &*self.context, call.handle());
         // Outputs have been found writable. If another thread has unmapped them since, the
         // object stays, as it would had the thread been a moment later.
         let mut request = Request::decode(call)?;
@@ -84,26 +84,26 @@ impl File {
         let made = match &mut request {
             Request::Query => return query::query(core, call).map(|()| 0),
             Request::Join(join) => return self.join(call, join).map(|it| it.0),
-            Request::Monitor => done(core.shared.monitors.add(session.token())),
+            Request::Monitor => done(core.shared.monitors.add(context.token())),
             Request::Bind(bind) => {
-                ops::bind(session, namespace()?, bind).map(|it| give(uapi::ATTR_OUT_PORT, it))
+                ops::bind(context, namespace()?, bind).map(|it| give(uapi::ATTR_OUT_PORT, it))
             }
-            Request::Listen(listen) => done(ops::listen(session, handle, *listen)),
-            Request::Connect(connect) => ops::connect(session, handle, connect)
+            Request::Listen(listen) => done(ops::listen(context, handle, *listen)),
+            Request::Connect(connect) => ops::connect(context, handle, connect)
                 .map(|(made, existed)| give(uapi::ATTR_OUT_EXISTING, (made, existed.into()))),
-            Request::Destroy => done(ops::destroy(session, handle)),
+            Request::Destroy => done(ops::destroy(context, handle)),
             Request::Answer { exchange, answer } => {
-                done(session.with(|state| state.answer(handle, *exchange, answer)))
+                done(context.with(|state| state.answer(handle, *exchange, answer)))
             }
-            Request::Notify => done(session.with(|state| state.notify(handle))),
-            Request::Close => done(session.with(|state| state.close(handle))),
+            Request::Notify => done(context.with(|state| state.notify(handle))),
+            Request::Close => done(context.with(|state| state.close(handle))),
             Request::QueryGroup => {
-                let flags = session.with(|state| state.ipoib_flags(handle))?;
+                let flags = context.with(|state| state.ipoib_flags(handle))?;
                 Ok(give(uapi::ATTR_OUT_IPOIB, (Handle::default(), flags.0)))
             }
-            Request::Leave => done(session.with(|state| state.leave(handle))),
-            Request::Resolve(resolve) => ops::resolve(session, namespace()?, resolve),
-            Request::CloseRoute => done(session.with(|state| state.close_route(handle))),
+            Request::Leave => done(context.with(|state| state.leave(handle))),
+            Request::Resolve(resolve) => ops::resolve(context, namespace()?, resolve),
+            Request::CloseRoute => done(context.with(|state| state.close_route(handle))),
         };
         made.map(|it| it.0).map_err(abi::blame)
     }
@@ -112,7 +112,7 @@ impl File {
     fn join(&self, call: &Call<'_, User>, join: &Join) -> Result<Handle, abi::Error> {
         let mut room = KBox::<abi::Sources>::zeroed(GFP_KERNEL).map_err(no_memory)?;
         let sources = call.sources(join, &mut room)?;
-        ops::join(&self.session, namespace()?, join, sources).map_err(abi::blame)
+        ops::join(&self.context, namespace()?, join, sources).map_err(abi::blame)
     }
 
     /// Runs the calls of a batch up to the first that fails, and counts the others in `done`.
@@ -143,7 +143,7 @@ impl File {
                 let length = abi::encode_event(buffer.get_mut(used..).unwrap_or_default(), event);
                 length.map(|length| used += length).is_some()
             };
-            if self.session.with(|state| state.take_events(&mut sink)) && used == 0 {
+            if self.context.with(|state| state.take_events(&mut sink)) && used == 0 {
                 return Err(ENOSPC);
             }
             staging.undelivered = 0..used;
@@ -163,7 +163,7 @@ impl File {
         }
         let has_undelivered = !staging.undelivered.is_empty();
         if has_undelivered != had_undelivered {
-            self.session
+            self.context
                 .with(|state| state.set_undelivered(has_undelivered));
         }
         result.map(|()| length)
@@ -206,19 +206,19 @@ impl Operations for File {
     type Context = Core;
 
     fn open(core: &Core) -> Result<Arc<Self>> {
-        let session = core.open()?;
-        let ours = session.clone();
+        let context = core.open()?;
+        let ours = context.clone();
         let file = pin_init!(Self {
             core: core.clone(),
-            session: ours,
+            context: ours,
             staging <- new_mutex!(Staging::default(), "File::staging"),
             _counted: Counted::new(),
         });
-        Arc::pin_init(file, GFP_KERNEL_ACCOUNT).inspect_err(|_| core.close(&session))
+        Arc::pin_init(file, GFP_KERNEL_ACCOUNT).inspect_err(|_| core.close(&context))
     }
 
     fn release(&self) {
-        self.core.close(&self.session);
+        self.core.close(&self.context);
     }
 
     fn ioctl(&self, command: u32, argument: UserPtr) -> Result {
@@ -244,14 +244,14 @@ impl Operations for File {
         }
         let mut done = 0;
         let result = self.run_batch(&batch, &mut done);
-        self.session.with(|state| state.forget_route());
+        self.context.with(|state| state.forget_route());
         report(done).and(result)
     }
 
     fn read(&self, mut buffer: UserSliceWriter, may_block: bool) -> Result<usize> {
         loop {
             match self.deliver(&mut buffer)? {
-                0 if may_block => self.session.wait_until_readable()?,
+                0 if may_block => self.context.wait_until_readable()?,
                 0 => return Err(EAGAIN),
                 length => return Ok(length),
             }
@@ -259,10 +259,10 @@ impl Operations for File {
     }
 
     fn readable(&self) -> &PollCondVar {
-        self.session.readable()
+        self.context.readable()
     }
 
     fn is_readable(&self) -> bool {
-        self.session.is_readable()
+        self.context.is_readable()
     }
 }

@@ -2,7 +2,7 @@
 
 //! When an Ethernet bond fails over, the core removes its GIDs, and a worker adds them again.
 
-use super::ip_route::Way;
+use super::ip_route::IpRoute;
 use crate::api::{Cause, Host};
 use kernel::time::{delay::fsleep, Delta};
 use kext::net::Namespace;
@@ -15,15 +15,15 @@ fn is_on_ethernet_bond(namespace: &Namespace, local: Host, peer: Host) -> bool {
     let interface = match (local, peer) {
         (Host::Ip { addr, zone }, _) => namespace.device_with(addr, zone),
         (_, Host::Ip { addr, zone }) => {
-            let way = Way::find(namespace, local, addr, zone);
-            way.ok().map(|way| way.interface)
+            let ip_route = IpRoute::find(namespace, local, addr, zone);
+            ip_route.ok().map(|ip_route| ip_route.interface)
         }
         _ => None,
     };
     interface.is_some_and(|it| it.is_bonded() && it.is_usable() && !it.is_infiniband())
 }
 
-/// Repeats a search that finds a bond without its GID, for a while. No session may be locked.
+/// Repeats a search that finds a bond without its GID, for a while. No context may be locked.
 pub(crate) fn outlast_failover<T>(
     namespace: &Namespace,
     [local, peer]: [Host; 2],

@@ -10,7 +10,7 @@ use kext::net::{HardwareAddress, Namespace, NetDevice, Route};
 
 /// The way out of the host, in numbers that hold no reference.
 #[derive(Clone, Copy, Eq, PartialEq)]
-pub(crate) struct Leg {
+pub(crate) struct Egress {
     pub(crate) source: IpAddr,
     pub(crate) next_hop: IpAddr,
     pub(crate) interface: u32,
@@ -23,8 +23,8 @@ pub(crate) struct Leg {
     pub(crate) is_local: bool,
 }
 
-pub(crate) struct Way {
-    pub(crate) leg: Leg,
+pub(crate) struct IpRoute {
+    pub(crate) egress: Egress,
     pub(crate) interface: ARef<NetDevice>,
 }
 
@@ -47,7 +47,7 @@ pub(crate) fn lookup(
     })
 }
 
-impl Way {
+impl IpRoute {
     /// Finds the way that packets from `local` to `to` will take.
     pub(crate) fn find(
         namespace: &Namespace,
@@ -90,7 +90,7 @@ impl Way {
                 owner
             }
         };
-        let leg = Leg {
+        let egress = Egress {
             source,
             next_hop: route.next_hop(),
             interface: interface.index(),
@@ -106,6 +106,6 @@ impl Way {
             hop_limit: route.hop_limit(),
             is_local: route.is_local,
         };
-        Ok(Self { leg, interface })
+        Ok(Self { egress, interface })
     }
 }

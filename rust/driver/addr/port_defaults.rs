@@ -2,10 +2,10 @@
 
 //! The TOS and the RoCE version that the administrator has set for a group's port.
 //!
-//! They cannot be read under a session's lock. A join reads them before it takes that. A
+//! They cannot be read under a context's lock. A join reads them before it takes that. A
 //! group that gets its port later, or moves to another, has a worker read them.
 
-use super::src_addr::Source;
+use super::src_addr::SrcAddr;
 use crate::{api::Cause, proto::Instant, util::alloc::no_memory, wake::Wake};
 use kernel::{
     new_mutex,
@@ -20,69 +20,69 @@ use rdma::RoceVersion;
 
 /// A RoCE port's defaults.
 #[derive(Clone, Copy)]
-pub(crate) struct Class {
+pub(crate) struct PortDefaults {
     device: u32,
     port: u32,
     pub(crate) tos: u8,
     pub(crate) version: Option<RoceVersion>,
 }
 
-impl Class {
-    /// As read after `since`. No session may be locked.
+impl PortDefaults {
+    /// As read after `since`. No context may be locked.
     pub(crate) fn read(
-        mut source: Source,
+        mut source: SrcAddr,
         namespace: &Namespace,
         since: Instant,
     ) -> Result<Self, Cause> {
         source.follow_defaults(namespace, since, None)?;
         Ok(Self {
-            device: source.site.device,
-            port: source.site.port,
+            device: source.sgid.device,
+            port: source.sgid.port,
             tos: source.default_tos(),
             version: source.entry.roce_version(),
         })
     }
 
-    pub(crate) fn is_for(&self, source: &Source) -> bool {
-        (self.device, self.port) == (source.site.device, source.site.port)
+    pub(crate) fn is_for(&self, source: &SrcAddr) -> bool {
+        (self.device, self.port) == (source.sgid.device, source.sgid.port)
     }
 }
 
-/// Filled in by the worker. A glance follows.
-pub(crate) type Reading = Arc<SetOnce<Result<Class, Cause>>>;
+/// Filled in by the worker. A poll follows.
+pub(crate) type Reading = Arc<SetOnce<Result<PortDefaults, Cause>>>;
 
 /// The readings that the worker has yet to make.
 #[pin_data]
-pub(crate) struct Classes {
+pub(crate) struct DefaultsReader {
     #[pin]
-    orders: Mutex<KVVec<(Source, ARef<Namespace>, Reading)>>,
+    orders: Mutex<KVVec<(SrcAddr, ARef<Namespace>, Reading)>>,
     wake: Arc<dyn Wake>,
 }
 
-impl Job for Classes {
+impl Job for DefaultsReader {
     fn run(self: &Timer<Self>) {
         let orders = core::mem::take(&mut *self.orders.lock());
         for (source, namespace, reading) in orders {
-            reading.populate(Class::read(source, &namespace, Instant::default()));
-            self.wake.glance_soon();
+            reading.populate(PortDefaults::read(source, &namespace, Instant::default()));
+            self.wake.poll_soon();
         }
     }
 }
 
-impl Classes {
+impl DefaultsReader {
     /// A group that finds so many waiting tries again after its pause.
     const MAX_ORDERS: usize = 16384;
 
     pub(crate) fn new(wake: Arc<dyn Wake>) -> impl PinInit<Timer<Self>> {
         Timer::new(pin_init!(Self {
-            orders <- new_mutex!(KVVec::new(), "Classes::orders"),
+            orders <- new_mutex!(KVVec::new(), "DefaultsReader::orders"),
             wake,
         }))
     }
 
     pub(crate) fn order(
         self: &Timer<Self>,
-        source: Source,
+        source: SrcAddr,
         namespace: &Namespace,
     ) -> Result<Reading, Cause> {
         let reading = Arc::new(SetOnce::new(), GFP_KERNEL).map_err(no_memory)?;

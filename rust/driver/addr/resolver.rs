@@ -5,14 +5,14 @@
 mod revalidate;
 
 use super::{
-    ip_route::{lookup, Leg, Way},
-    src_addr::{carries, zone_of, Site, Source},
+    ip_route::{lookup, Egress, IpRoute},
+    src_addr::{carries, zone_of, SgidAttr, SrcAddr},
 };
 use crate::{
     api::{Cause, Host, PortId},
     device::{
         path_cache::{self, Lookup},
-        Hcas,
+        Devices,
     },
     proto::Instant,
 };
@@ -22,7 +22,7 @@ use kext::net::{HardwareAddress, Namespace, Neighbour, NetDevice};
 use rdma::{Gid, Mtu, Path, PathClass, RoceHop, RoceVersion};
 
 /// Why there is no path yet.
-pub(crate) enum Stall {
+pub(crate) enum Unresolved {
     /// A question is out.
     Pending(Cause),
     Failed(Cause),
@@ -47,8 +47,8 @@ struct Hop {
 
 /// A source that suits a peer. The rest of the way is looked up afresh for each exchange.
 #[derive(Clone)]
-pub(crate) struct Route {
-    pub(crate) source: Source,
+pub(crate) struct Resolver {
+    pub(crate) source: SrcAddr,
     /// Whether the peer is on this host, in this namespace.
     pub(crate) is_local: bool,
     namespace: ARef<Namespace>,
@@ -66,10 +66,10 @@ pub(crate) struct Route {
 
 /// What the stages of a search have found, whether or not it succeeded.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Trail {
-    pub(crate) leg: Option<Leg>,
+pub(crate) struct Progress {
+    pub(crate) egress: Option<Egress>,
     pub(crate) port: Option<PortId>,
-    pub(crate) site: Option<Site>,
+    pub(crate) sgid: Option<SgidAttr>,
 }
 
 /// The two ends of a route.
@@ -82,37 +82,37 @@ pub(crate) struct Ends {
     pub(crate) version: Option<RoceVersion>,
 }
 
-fn port_under(hcas: &Hcas, namespace: &Namespace, interface: &NetDevice) -> Option<PortId> {
-    hcas.visible_in(namespace).find_map(|hca| {
-        let port = hca.device.ports().find(|&port| carries(port, interface))?;
+fn port_under(devices: &Devices, namespace: &Namespace, interface: &NetDevice) -> Option<PortId> {
+    devices.visible_in(namespace).find_map(|device| {
+        let port = device.ib.ports().find(|&port| carries(port, interface))?;
         Some(PortId {
-            device: hca.device.index(),
+            device: device.ib.index(),
             num: port.number(),
         })
     })
 }
 
-impl Route {
+impl Resolver {
     /// Finds the source for the peer, as a socket bound to the local address would. Its port may
     /// be down.
     ///
-    /// If either end is a GID, this takes IPoIB's locks, and no session may be locked.
+    /// If either end is a GID, this takes IPoIB's locks, and no context may be locked.
     pub(crate) fn find(
-        hcas: &Hcas,
+        devices: &Devices,
         namespace: ARef<Namespace>,
         ends: Ends,
-        trail: &mut Trail,
+        progress: &mut Progress,
     ) -> Result<Self, Cause> {
-        Self::find_near(hcas, namespace, ends, trail, None)
+        Self::find_near(devices, namespace, ends, progress, None)
     }
 
     /// Spares the search of the devices, if the way out is that of `near`. This has just been
     /// found for the same local end.
     pub(crate) fn find_near(
-        hcas: &Hcas,
+        devices: &Devices,
         namespace: ARef<Namespace>,
         ends: Ends,
-        trail: &mut Trail,
+        progress: &mut Progress,
         near: Option<&Self>,
     ) -> Result<Self, Cause> {
         let near = near.and_then(|near| match (near.peer, ends.peer) {
@@ -127,21 +127,26 @@ impl Route {
         let bound = match (ends.local, near) {
             (Host::Any, _) => None,
             (Host::Ip { .. }, Some((_, source))) => Some(source.clone()),
-            _ => Some(Source::of(hcas, &namespace, ends.local)?),
+            _ => Some(SrcAddr::of(devices, &namespace, ends.local)?),
         };
         let (source, peer, is_local) = match ends.peer {
             Host::Ip { addr: to, zone } if !to.is_unspecified() && !to.is_multicast() => {
-                let Way { leg, interface } = Way::find(&namespace, ends.local, to, zone)?;
-                trail.leg = Some(leg);
+                let IpRoute { egress, interface } =
+                    IpRoute::find(&namespace, ends.local, to, zone)?;
+                progress.egress = Some(egress);
                 let source = match near {
-                    Some((way, source)) if way == (leg.source, leg.interface) => source.clone(),
-                    _ => Source::on(hcas, &namespace, &interface, leg.source, ends.version)
-                        .inspect_err(|_| trail.port = port_under(hcas, &namespace, &interface))?,
+                    Some((ip_route, source)) if ip_route == (egress.source, egress.interface) => {
+                        source.clone()
+                    }
+                    _ => SrcAddr::on(devices, &namespace, &interface, egress.source, ends.version)
+                        .inspect_err(|_| {
+                            progress.port = port_under(devices, &namespace, &interface)
+                        })?,
                 };
-                if bound.is_some_and(|bound| bound.site.place != source.site.place) {
+                if bound.is_some_and(|bound| bound.sgid.scoped_gid != source.sgid.scoped_gid) {
                     return Err(Cause::NotLocal);
                 }
-                let (from, interface) = (leg.source, leg.interface);
+                let (from, interface) = (egress.source, egress.interface);
                 (
                     source,
                     Peer::Ip {
@@ -149,29 +154,29 @@ impl Route {
                         from,
                         interface,
                     },
-                    leg.is_local,
+                    egress.is_local,
                 )
             }
             Host::Gid { gid, pkey } if gid != [0; 16] && gid[0] != 0xff => {
                 let (source, gid) = (bound, Gid(gid));
                 let source =
-                    source.map_or_else(|| Source::toward(hcas, &namespace, gid, pkey), Ok)?;
+                    source.map_or_else(|| SrcAddr::toward(devices, &namespace, gid, pkey), Ok)?;
                 let port = source.entry.port();
                 if port.is_roce()
-                    || (pkey != 0 && port.pkey_index(pkey) != Some(source.site.pkey_index))
+                    || (pkey != 0 && port.pkey_index(pkey) != Some(source.sgid.pkey_index))
                 {
                     return Err(Cause::NotLocal);
                 }
-                let is_local = source.site.place.gid == gid;
+                let is_local = source.sgid.gid() == gid;
                 (source, Peer::Gid(gid), is_local)
             }
             _ => return Err(Cause::BadValue),
         };
-        trail.port = Some(source.site.port_id());
-        trail.site = Some(source.site);
+        progress.port = Some(source.sgid.port_id());
+        progress.sgid = Some(source.sgid);
         // RoCE v1 has no IP header to be routed by.
-        let has_gateway = matches!((trail.leg, peer), (Some(leg), Peer::Ip { to, .. })
-            if !leg.is_local && leg.next_hop != to);
+        let has_gateway = matches!((progress.egress, peer), (Some(egress), Peer::Ip { to, .. })
+            if !egress.is_local && egress.next_hop != to);
         Ok(Self {
             source,
             is_local,
@@ -185,7 +190,7 @@ impl Route {
         })
     }
 
-    /// See [`Source::follow_defaults`].
+    /// See [`SrcAddr::follow_defaults`].
     pub(crate) fn follow_defaults(&mut self, since: Instant) -> Result<(), Cause> {
         self.source
             .follow_defaults(&self.namespace, since, self.version)
@@ -224,22 +229,22 @@ impl Route {
         }
     }
 
-    fn next_hop(&mut self) -> Result<Hop, Stall> {
+    fn next_hop(&mut self) -> Result<Hop, Unresolved> {
         let Peer::Ip {
             to,
             from,
             interface,
         } = self.peer
         else {
-            return Err(Stall::Failed(Cause::NoRoute));
+            return Err(Unresolved::Failed(Cause::NoRoute));
         };
         let (zone, interface) = (zone_of(to, interface), self.namespace.device(interface));
-        let interface = interface.ok_or(Stall::Failed(Cause::NoRoute))?;
+        let interface = interface.ok_or(Unresolved::Failed(Cause::NoRoute))?;
         let through = match (self.is_local, zone) {
             (true, 0) => interface.vrf(),
             _ => interface.index(),
         };
-        let route = lookup(&self.namespace, to, Some(from), through).map_err(Stall::Failed)?;
+        let route = lookup(&self.namespace, to, Some(from), through).map_err(Unresolved::Failed)?;
         let neighbour = match route.is_local {
             true => {
                 let owner = self.namespace.device_with(to, zone);
@@ -250,7 +255,7 @@ impl Route {
                 if self.solicited && matches!(route.peek_neighbour(), Some(Neighbour::Failed)) =>
             {
                 self.solicited = false;
-                return Err(Stall::Failed(Cause::NoNeighbour));
+                return Err(Unresolved::Failed(Cause::NoNeighbour));
             }
             false => route.neighbour(),
         };
@@ -260,13 +265,13 @@ impl Route {
                 address: *self.hop.insert(address),
                 hop_limit: route.hop_limit(),
             }),
-            (Neighbour::Failed, true) => Err(Stall::Failed(Cause::NoNeighbour)),
-            _ => Err(Stall::Pending(Cause::NoNeighbour)),
+            (Neighbour::Failed, true) => Err(Unresolved::Failed(Cause::NoNeighbour)),
+            _ => Err(Unresolved::Pending(Cause::NoNeighbour)),
         }
     }
 
     /// The peer's GID. That of an IPoIB address is known only once the neighbour has answered.
-    pub(crate) fn peer_gid(&mut self) -> Result<Gid, Stall> {
+    pub(crate) fn peer_gid(&mut self) -> Result<Gid, Unresolved> {
         if let Some((gid, _)) = self.prepared {
             return Ok(gid);
         }
@@ -278,7 +283,12 @@ impl Route {
     }
 
     /// The path to the [`Self::peer_gid`], if it is known. Asks, but does not wait.
-    pub(crate) fn path(&mut self, now: Instant, to: Gid, class: PathClass) -> Result<Path, Stall> {
+    pub(crate) fn path(
+        &mut self,
+        now: Instant,
+        to: Gid,
+        class: PathClass,
+    ) -> Result<Path, Unresolved> {
         if let Some((_, path)) = self.prepared.take() {
             return Ok(path);
         }
@@ -288,26 +298,26 @@ impl Route {
             let hop = RoceHop {
                 mac: hop.address,
                 hop_limit: hop.hop_limit,
-                mtu: Mtu::of_ethernet(&hop.interface).ok_or(Stall::Failed(Cause::NoPath))?,
+                mtu: Mtu::of_ethernet(&hop.interface).ok_or(Unresolved::Failed(Cause::NoPath))?,
                 traffic_class: tos,
                 service_level: hop.interface.priority_of(tos),
             };
             return Ok(Path::roce(&self.source.entry, to, &hop));
         }
         let key = self.key(to, class);
-        match self.source.hca.paths.look(now, &self.source.entry, &key) {
+        match self.source.device.paths.look(now, &self.source.entry, &key) {
             Lookup::Found(path, stamp) => {
                 self.used = Some((key, stamp));
                 Ok(path)
             }
-            Lookup::Pending => Err(Stall::Pending(Cause::NoPath)),
-            Lookup::Failed => Err(Stall::Failed(Cause::NoPath)),
+            Lookup::Pending => Err(Unresolved::Pending(Cause::NoPath)),
+            Lookup::Failed => Err(Unresolved::Failed(Cause::NoPath)),
         }
     }
 
     fn key(&self, to: Gid, class: PathClass) -> path_cache::Key {
         path_cache::Key {
-            from: self.source.site.place.gid,
+            from: self.source.sgid.gid(),
             to,
             pkey: self.source.pkey,
             class,
@@ -316,13 +326,13 @@ impl Route {
 
     /// Has the SA asked again, whatever it has said before.
     pub(crate) fn distrust_path(&self, to: Gid, class: PathClass) {
-        self.source.hca.paths.forget(&self.key(to, class), None);
+        self.source.device.paths.forget(&self.key(to, class), None);
     }
 
     /// Has the SA asked again, since the last path led nowhere.
     pub(crate) fn forget_path(&mut self) {
         if let Some((key, stamp)) = self.used.take() {
-            self.source.hca.paths.forget(&key, Some(stamp));
+            self.source.device.paths.forget(&key, Some(stamp));
         }
     }
 }

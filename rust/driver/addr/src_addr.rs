@@ -9,7 +9,7 @@ pub(crate) use ipoib::{address_with, home};
 
 use crate::{
     api::{event::QpAttr, Cause, Host, PortId},
-    device::{Hca, Hcas},
+    device::{Device, Devices},
     proto::Instant,
 };
 use core::net::IpAddr;
@@ -23,16 +23,16 @@ const ROCE_PKEY: u16 = 0xffff;
 
 /// A local address, as far as a request shows it.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
-pub(crate) struct Place {
+pub(crate) struct ScopedGid {
     pub(crate) gid: Gid,
     /// The partition on InfiniBand. On RoCE, the interface of a link-local GID, or else the VRF.
     pub(crate) scope: u32,
 }
 
-/// Where a connection is, in numbers that hold no reference.
+/// An entry of a port's GID table with its P_Key, in numbers that hold no reference.
 #[derive(Clone, Copy, Eq, PartialEq)]
-pub(crate) struct Site {
-    pub(crate) place: Place,
+pub(crate) struct SgidAttr {
+    pub(crate) scoped_gid: ScopedGid,
     pub(crate) guid: u64,
     pub(crate) device: u32,
     pub(crate) port: u32,
@@ -44,7 +44,7 @@ pub(crate) struct Site {
     pub(crate) read_depths: (u8, u8),
 }
 
-impl Site {
+impl SgidAttr {
     /// Fails if the port is not in the partition, or if a RoCE GID has been removed.
     pub(crate) fn new(entry: &GidEntry, pkey: u16) -> Option<Self> {
         let (port, gid) = (entry.port(), entry.gid());
@@ -54,7 +54,7 @@ impl Site {
             (false, _) => (pkey & !FULL_MEMBER).into(),
         };
         Some(Self {
-            place: Place { gid, scope },
+            scoped_gid: ScopedGid { gid, scope },
             guid: port.device().node_guid(),
             device: port.device().index(),
             port: port.number(),
@@ -63,6 +63,10 @@ impl Site {
             lid_changes: port.lid_changes(),
             read_depths: port.device().read_depths(),
         })
+    }
+
+    pub(crate) fn gid(&self) -> Gid {
+        self.scoped_gid.gid
     }
 
     pub(crate) fn port_id(&self) -> PortId {
@@ -75,7 +79,7 @@ impl Site {
     /// The attributes for sending from here to `to`.
     pub(crate) fn address_attr(&self, to: Gid, address: &Address) -> QpAttr {
         QpAttr {
-            sgid: self.place.gid.0,
+            sgid: self.gid().0,
             dgid: to.0,
             flow_label: address.flow_label,
             pkey_index: self.pkey_index,
@@ -138,28 +142,29 @@ pub(crate) fn wild(host: Host) -> Host {
 
 /// A local address that can be sent from. Its device's removal waits until this is dropped.
 #[derive(Clone)]
-pub(crate) struct Source {
+pub(crate) struct SrcAddr {
     pub(crate) entry: GidEntry,
-    pub(crate) hca: Arc<Hca>,
-    pub(crate) site: Site,
+    pub(crate) device: Arc<Device>,
+    pub(crate) sgid: SgidAttr,
     pub(crate) pkey: u16,
     pub(crate) host: Host,
     default_tos: u8,
 }
 
-impl Source {
+impl SrcAddr {
     /// The source for a local address of `namespace`.
-    pub(crate) fn of(hcas: &Hcas, namespace: &Namespace, host: Host) -> Result<Self, Cause> {
+    pub(crate) fn of(devices: &Devices, namespace: &Namespace, host: Host) -> Result<Self, Cause> {
         match host {
             Host::Any => Err(Cause::NotLocal),
             Host::Ip { addr, zone: 0 } if is_link_local(addr) => Err(Cause::NeedsZone),
             Host::Ip { addr, zone } => {
                 let interface = namespace.device_with(addr, zone).ok_or(Cause::NotLocal)?;
-                Self::on(hcas, namespace, &interface, addr, None)
+                Self::on(devices, namespace, &interface, addr, None)
             }
             Host::Gid { gid, pkey } => {
-                let mut found =
-                    Self::infiniband(hcas, namespace, pkey, |port| port.infiniband_gid(Gid(gid)));
+                let mut found = Self::infiniband(devices, namespace, pkey, |port| {
+                    port.infiniband_gid(Gid(gid))
+                });
                 found.next().unwrap_or(Err(Cause::NotLocal))
             }
         }
@@ -169,7 +174,7 @@ impl Source {
     ///
     /// With no `version`, it is RoCE v2 where there is such a GID, until [`Self::follow_defaults`].
     pub(crate) fn on(
-        hcas: &Hcas,
+        devices: &Devices,
         namespace: &Namespace,
         interface: &NetDevice,
         address: IpAddr,
@@ -181,8 +186,8 @@ impl Source {
             None => (false, false),
         };
         let (mut found, mut best) = (Err(Cause::NoDevice), None);
-        for hca in hcas.visible_in(namespace) {
-            for port in hca.device.ports().filter(|&port| carries(port, interface)) {
+        for device in devices.visible_in(namespace) {
+            for port in device.ib.ports().filter(|&port| carries(port, interface)) {
                 let (entry, pkey) = if port.is_roce() {
                     let gid = |version| port.roce_gid(address, interface, version);
                     let any = || gid(RoceVersion::V2).or_else(|| gid(RoceVersion::V1));
@@ -193,7 +198,8 @@ impl Source {
                 };
                 match (entry, unfitness(port)) {
                     (Some(entry), rank) if best.is_none_or(|best| rank < best) => {
-                        found = Self::new(&hca, entry, pkey, ip_host(address, interface.index()));
+                        found =
+                            Self::new(&device, entry, pkey, ip_host(address, interface.index()));
                         best = Some(rank);
                     }
                     _ => found = found.or(Err(Cause::NoGid)),
@@ -207,7 +213,7 @@ impl Source {
     }
 
     /// On RoCE, takes up what rdma_cm's configfs says for its port, as read after `since`: the TOS,
-    /// and the version unless one is given. This may wait, and no session may be locked.
+    /// and the version unless one is given. This may wait, and no context may be locked.
     pub(crate) fn follow_defaults(
         &mut self,
         namespace: &Namespace,
@@ -217,12 +223,17 @@ impl Source {
         let Some(present) = self.entry.roce_version() else {
             return Ok(());
         };
-        let defaults = self.hca.defaults.of(namespace, &self.entry, since)?;
+        let defaults = self.device.defaults.of(namespace, &self.entry, since)?;
         if let Some(wanted) = version.or(defaults.version).filter(|&it| it != present) {
             let interface = self.entry.interface().ok_or(Cause::NoGid)?;
             let port = self.entry.port();
             let entry = port.roce_gid(self.entry.gid().to_ip(), &interface, wanted);
-            *self = Self::new(&self.hca, entry.ok_or(Cause::NoGid)?, self.pkey, self.host)?;
+            *self = Self::new(
+                &self.device,
+                entry.ok_or(Cause::NoGid)?,
+                self.pkey,
+                self.host,
+            )?;
         }
         self.default_tos = defaults.tos;
         Ok(())
@@ -233,18 +244,18 @@ impl Source {
         self.default_tos
     }
 
-    /// Its site, for an exchange that begins now.
-    pub(crate) fn site_now(&self) -> Site {
+    /// Its SGID attribute, for an exchange that begins now.
+    pub(crate) fn sgid_now(&self) -> SgidAttr {
         let lid_changes = self.entry.port().lid_changes();
-        Site {
+        SgidAttr {
             lid_changes,
-            ..self.site
+            ..self.sgid
         }
     }
 
     /// The best of the namespace's InfiniBand ports from which to reach `peer` in a partition.
     pub(crate) fn toward(
-        hcas: &Hcas,
+        devices: &Devices,
         namespace: &Namespace,
         peer: Gid,
         pkey: u16,
@@ -253,11 +264,11 @@ impl Source {
             Ok(source) => (
                 false,
                 !source.entry.port().is_active(),
-                source.site.place.gid.0[..8] != peer.0[..8],
+                source.sgid.gid().0[..8] != peer.0[..8],
             ),
             Err(_) => (true, true, true),
         };
-        let sources = Self::infiniband(hcas, namespace, pkey, |port| port.default_gid());
+        let sources = Self::infiniband(devices, namespace, pkey, |port| port.default_gid());
         sources
             .min_by_key(unfitness)
             .unwrap_or(Err(Cause::NoDevice))
@@ -265,15 +276,15 @@ impl Source {
 
     /// The GIDs that `pick` finds on InfiniBand ports, whose requests would come to `namespace`.
     fn infiniband<'a>(
-        hcas: &'a Hcas,
+        devices: &'a Devices,
         namespace: &'a Namespace,
         pkey: u16,
         pick: impl Fn(Port<'_>) -> Option<GidEntry> + Copy + 'a,
     ) -> impl Iterator<Item = Result<Self, Cause>> + 'a {
-        hcas.visible_in(namespace).flat_map(move |hca| {
-            let ports = hca.device.ports().count();
+        devices.visible_in(namespace).flat_map(move |device| {
+            let ports = device.ib.ports().count();
             (0..ports).filter_map(move |nth| {
-                let port = hca.device.ports().nth(nth).filter(|port| !port.is_roce())?;
+                let port = device.ib.ports().nth(nth).filter(|port| !port.is_roce())?;
                 let entry = pick(port)?;
                 let (gid, pkey) = (
                     entry.gid(),
@@ -285,16 +296,16 @@ impl Source {
                 );
                 let host = Host::Gid { gid: gid.0, pkey };
                 (home(port, gid, pkey) == namespace.id())
-                    .then(|| Self::new(&hca, entry, pkey, host))
+                    .then(|| Self::new(&device, entry, pkey, host))
             })
         })
     }
 
-    fn new(hca: &Arc<Hca>, entry: GidEntry, pkey: u16, host: Host) -> Result<Self, Cause> {
+    fn new(device: &Arc<Device>, entry: GidEntry, pkey: u16, host: Host) -> Result<Self, Cause> {
         Ok(Self {
-            site: Site::new(&entry, pkey).ok_or(Cause::NoGid)?,
+            sgid: SgidAttr::new(&entry, pkey).ok_or(Cause::NoGid)?,
             entry,
-            hca: hca.clone(),
+            device: device.clone(),
             pkey,
             host,
             default_tos: 0,

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The ways in to a session's connections: from its file, and from the CM.
+//! The ways in to a context's connections: from its file, and from the CM.
 
-use super::{Recent, State};
+use super::{CachedRoute, State};
 use crate::{
     api::{request::Answer, Cause, Error, Handle},
     object::{
-        conn::{Cm, Connection, Env, Identity, Outgoing, Pair, Parts},
+        conn::{Cm, ConnParam, Connection, Env, Identity, Pair, Parts},
         Object,
     },
     proto::{wire::Digest, Conn, Millis},
@@ -18,13 +18,13 @@ use rdma::{cm, Gid};
 const ROUTE_LIFETIME: Millis = Millis(100);
 
 impl State {
-    pub(crate) fn take_route(&mut self, endpoint: Handle) -> Option<Recent> {
-        let recent = self.recent.take();
-        recent.filter(|it| it.endpoint == endpoint && self.now < it.since.after(ROUTE_LIFETIME))
+    pub(crate) fn take_route(&mut self, endpoint: Handle) -> Option<CachedRoute> {
+        let cached = self.cached.take();
+        cached.filter(|it| it.endpoint == endpoint && self.now < it.since.after(ROUTE_LIFETIME))
     }
 
     pub(crate) fn forget_route(&mut self) {
-        self.recent = None;
+        self.cached = None;
     }
 
     /// Adds a connection, which the caller must then settle.
@@ -33,7 +33,7 @@ impl State {
         endpoint: Handle,
         make: impl FnOnce(Identity, Parts) -> Connection,
     ) -> Result<Handle, Cause> {
-        let session = self.reporter.token;
+        let context = self.reporter.token;
         self.objects.add(|all| {
             let owner = all.endpoints.get_mut(endpoint).ok_or(Cause::BadHandle)?;
             let (parts, namespace) = (
@@ -43,7 +43,7 @@ impl State {
             let handle = all.conns.insert(|handle| {
                 let identity = Identity {
                     handle,
-                    session,
+                    context,
                     endpoint,
                     namespace,
                 };
@@ -69,30 +69,30 @@ impl State {
     /// Starts a connect, or joins it to the connection that its pair has. Says if it was joined.
     pub(crate) fn connect(
         &mut self,
-        recent: Recent,
-        outgoing: KBox<Outgoing>,
+        cached: CachedRoute,
+        param: KBox<ConnParam>,
         peer_gid: Option<Gid>,
     ) -> Result<(Handle, bool), Cause> {
-        let endpoint = recent.endpoint;
+        let endpoint = cached.endpoint;
         self.endpoint(endpoint)?;
-        if outgoing.route.source.hca.is_gone() {
+        if param.resolver.source.device.is_gone() {
             return Err(Cause::NoDevice);
         }
-        self.recent = Some(recent);
+        self.cached = Some(cached);
         let holder = peer_gid.and_then(|gid| {
-            let pair = outgoing.pair(endpoint, gid);
+            let pair = param.pair(endpoint, gid);
             let is_to_gid = pair.addresses.peer == Digest::NONE;
             self.holder(pair, is_to_gid.then_some(Connection::is_peer_home))
         });
         if let Some((handle, conn)) =
             holder.and_then(|it| Some((it, self.objects.conns.get_mut(it)?)))
         {
-            conn.join(outgoing);
+            conn.join(param);
             self.reindex(handle);
             return Ok((handle, true));
         }
         let now = self.now;
-        let make = |identity, parts| Connection::call(now, identity, parts, outgoing);
+        let make = |identity, parts| Connection::call(now, identity, parts, param);
         let handle = self.add_conn(endpoint, make)?;
         self.settle(handle);
         Ok((handle, false))
@@ -186,14 +186,14 @@ impl State {
         let (machine, mut cm) = conn.parts(env);
         machine.expire(self.now, &mut cm);
         let merge = conn.take_merge();
-        conn.take_stock(self.now);
+        conn.update_counters(self.now);
         self.reindex(handle);
 
-        if let Some((other, outgoing)) = merge {
+        if let Some((other, param)) = merge {
             // The caller must learn of the merge before it reads the events of `other`.
             if let Some(conn) = self.objects.conns.get_mut(other) {
-                self.agenda.withdraw(other, conn.standing());
-                conn.join(outgoing);
+                self.schedule.withdraw(other, conn.bookkeeping());
+                conn.join(param);
             }
             self.reindex(other);
         }

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The ways in to a session's groups.
+//! The ways in to a context's groups.
 
 use super::State;
 use crate::{
     api::{Cause, Handle, IpoibFlags},
     ipoib::Claim,
-    object::group::{Group, Link, Machine},
+    object::group::{Group, Machine, Sa},
 };
 
 impl State {
@@ -18,16 +18,16 @@ impl State {
             .and_then(|handle| self.objects.groups.get_mut(handle))
         {
             Some(group) => group.give_claim(claim),
-            None => self.spent.extend(Some(claim)),
+            None => self.deferred.extend(Some(claim)),
         }
         // The device or the interface may have gone since the caller found it.
-        self.drive_group(added?, |group, link| link.check_presence(group));
+        self.drive_group(added?, |group, sa| sa.check_presence(group));
         added
     }
 
     pub(crate) fn leave(&mut self, handle: Handle) -> Result<(), Cause> {
         self.objects.groups.get(handle).ok_or(Cause::BadHandle)?;
-        self.drive_group(handle, |group, link| group.end(Cause::Closed, link));
+        self.drive_group(handle, |group, sa| group.end(Cause::Closed, sa));
         Ok(())
     }
 
@@ -40,18 +40,18 @@ impl State {
     pub(super) fn drive_group(
         &mut self,
         handle: Handle,
-        f: impl FnOnce(&mut Machine, &mut Link<'_>),
+        f: impl FnOnce(&mut Machine, &mut Sa<'_>),
     ) {
         let Some(group) = self.objects.groups.get_mut(handle) else {
             return;
         };
         group.drive(self.now, &self.shared, f);
         self.reporter.note(handle, group);
-        group.drive(self.now, &self.shared, |group, link| {
-            group.expire(self.now, link)
+        group.drive(self.now, &self.shared, |group, sa| {
+            group.expire(self.now, sa)
         });
         if group.has_ended() {
-            self.spent.extend(group.take_claim());
+            self.deferred.extend(group.take_claim());
         }
         self.refresh(handle);
     }

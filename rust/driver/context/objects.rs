@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A session's objects of all types, within its limit and its user's.
+//! A context's objects of all types, within its limit and its user's.
 
 use crate::{
     account::Account,
     api::{Cause, Handle, Kind, MAX_OBJECTS},
-    object::{conn::Connection, endpoint::Endpoint, group::Group, route::Resolution, Object},
+    object::{conn::Connection, endpoint::Endpoint, group::Group, route::Route, Object},
     util::slab::Slab,
 };
 use kernel::sync::Arc;
@@ -14,7 +14,7 @@ pub(super) struct Objects {
     pub(super) endpoints: Slab<Endpoint>,
     pub(super) conns: Slab<Connection>,
     pub(super) groups: Slab<Group>,
-    pub(super) routes: Slab<Resolution>,
+    pub(super) routes: Slab<Route>,
     len: usize,
     account: Arc<Account>,
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Tells tracers, monitors and `QUERY` of a session's objects.
+//! Tells tracers, monitors and `QUERY` of a context's objects.
 
 use crate::{
     api::{self, Cause, Handle, Info, Owner},
@@ -59,7 +59,7 @@ impl Reporter {
         object: &mut dyn Object,
         info: impl Fn(&dyn Object) -> Info,
     ) {
-        if object.standing().reported.replace(state) == Some(state) {
+        if object.bookkeeping().reported.replace(state) == Some(state) {
             return;
         }
         if trace::is_enabled() {

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Where the peers' requests go in a session.
+//! Where the peers' requests go in a context.
 
 use super::State;
 use crate::{
     api::Handle,
-    object::conn::{refuse, Arrival, Connection, Incoming},
+    object::conn::{refuse, Connection, Incoming, ReqInfo},
     proto::{
         self,
         cm::dispatch,
@@ -20,10 +20,10 @@ impl State {
         &mut self,
         endpoint: Handle,
         format: Format,
-        arrival: &'r Arrival<'r>,
+        info: &'r ReqInfo<'r>,
         request: cm::Request<'r>,
     ) {
-        let port = arrival.local.port;
+        let port = info.local.port;
         let called = self.objects.endpoints.get(endpoint);
         let Some(sender) = called.filter(|_| !self.is_closing).map(|it| it.sender) else {
             return refuse(request, format, port, Reason::INVALID_SERVICE_ID);
@@ -32,7 +32,7 @@ impl State {
             return refuse(request, format, port, Reason::NO_RESOURCES);
         };
         let incoming = Incoming {
-            arrival,
+            info,
             request,
             space,
         };
@@ -45,9 +45,9 @@ struct Called<'a>(&'a mut State, Handle);
 
 impl<'r> proto::cm::Endpoint<Incoming<'r>> for Called<'_> {
     fn give_to_holder(&mut self, incoming: Incoming<'r>) -> Option<Incoming<'r>> {
-        let (Self(state, endpoint), arrival) = (self, incoming.arrival);
-        let is_from_gid = arrival.req.header.names.is_some_and(|it| it.is_home);
-        let pair = arrival.pair(*endpoint);
+        let (Self(state, endpoint), info) = (self, incoming.info);
+        let is_from_gid = info.req.header.names.is_some_and(|it| it.is_home);
+        let pair = info.pair(*endpoint);
         match state.holder(pair, is_from_gid.then_some(Connection::is_calling_gid)) {
             Some(holder) => state.input(holder, |conn, env| conn.peer_compare(env, incoming))?,
             None => Some(incoming),
@@ -60,20 +60,20 @@ impl<'r> proto::cm::Endpoint<Incoming<'r>> for Called<'_> {
     }
 
     fn add_conn(&mut self, incoming: Incoming<'r>) -> Option<Incoming<'r>> {
-        let (Self(state, endpoint), arrival) = (self, incoming.arrival);
+        let (Self(state, endpoint), info) = (self, incoming.info);
         let (now, patience) = (
             state.now,
             state.endpoint(*endpoint).map(|it| it.request_deadline),
         );
         let added = patience.and_then(|patience| {
             state.add_conn(*endpoint, |identity, parts| {
-                Connection::requested(now, identity, parts, arrival, now.after(patience))
+                Connection::requested(now, identity, parts, info, now.after(patience))
             })
         });
         let Ok(handle) = added else {
             return Some(incoming);
         };
-        state.drive(handle, |_, cm| cm.adopt(&arrival.req, incoming));
+        state.drive(handle, |_, cm| cm.adopt(&info.req, incoming));
         None
     }
 

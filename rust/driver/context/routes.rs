@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The ways in to a session's routes.
+//! The ways in to a context's routes.
 
 use super::State;
 use crate::{
     api::{Cause, Handle},
-    device::Hcas,
+    device::Devices,
     object::{
-        route::{Resolution, Resolved},
+        route::{Resolved, Route},
         Object,
     },
     proto::Instant,
@@ -16,10 +16,10 @@ use kext::net::Namespace;
 
 impl State {
     /// Adds a route, and goes on with its search.
-    pub(crate) fn resolve(&mut self, route: Resolution) -> Result<Handle, Cause> {
+    pub(crate) fn resolve(&mut self, route: Route) -> Result<Handle, Cause> {
         let handle = self.objects.add(|all| all.routes.insert(|_| route))?;
-        // A change since the search began has not found this route in the session.
-        self.drive_route(handle, Resolution::review);
+        // A change since the search began has not found this route in the context.
+        self.drive_route(handle, Route::revalidate);
         Ok(handle)
     }
 
@@ -46,16 +46,16 @@ impl State {
     pub(super) fn drive_route(
         &mut self,
         handle: Handle,
-        f: impl FnOnce(&mut Resolution, &Hcas, Instant),
+        f: impl FnOnce(&mut Route, &Devices, Instant),
     ) {
         let Some(route) = self.objects.routes.get_mut(handle) else {
             return;
         };
-        f(route, &self.shared.hcas, self.now);
+        f(route, &self.shared.devices, self.now);
         self.reporter.note(handle, route);
         route.expire(self.now);
         if route.resolved().is_some() {
-            self.shared.wake.glance_later();
+            self.shared.wake.poll_later();
         }
         self.refresh(handle);
     }

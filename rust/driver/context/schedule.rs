@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Which of a session's objects have an event, and which a timeout.
+//! Which of a context's objects have an event, and which a timeout.
 
 use crate::{
     api::Handle,
-    object::{Object, Standing},
+    object::{Bookkeeping, Object},
     proto::{Instant, Millis},
     util::index::Index,
 };
 
-pub(super) struct Agenda {
+pub(super) struct Schedule {
     timeouts: Index<(Instant, Handle)>,
     /// When the timer is set for.
     armed: Option<Instant>,
@@ -19,7 +19,7 @@ pub(super) struct Agenda {
     has_news: bool,
 }
 
-impl Agenda {
+impl Schedule {
     pub(super) fn new() -> Self {
         Self {
             timeouts: Index::new(),
@@ -33,28 +33,28 @@ impl Agenda {
     /// Brings the indexes in line with an object.
     pub(super) fn update(&mut self, handle: Handle, object: &mut dyn Object) {
         let (timeout, has_event) = (object.timeout(), object.has_event());
-        let standing = object.standing();
+        let bookkeeping = object.bookkeeping();
         let key = timeout.map(|due| (due, handle));
-        self.timeouts.set(&mut standing.timeout, key, handle);
+        self.timeouts.set(&mut bookkeeping.timeout, key, handle);
         if !has_event {
-            self.withdraw(handle, standing);
-        } else if standing.ready.key().is_none() {
+            self.withdraw(handle, bookkeeping);
+        } else if bookkeeping.ready.key().is_none() {
             self.ready
-                .set(&mut standing.ready, Some(self.next_turn), handle);
+                .set(&mut bookkeeping.ready, Some(self.next_turn), handle);
             self.next_turn += 1;
             self.has_news = true;
         }
     }
 
     /// Takes away an object's turn at being read.
-    pub(super) fn withdraw(&mut self, handle: Handle, standing: &mut Standing) {
-        self.ready.set(&mut standing.ready, None, handle);
+    pub(super) fn withdraw(&mut self, handle: Handle, bookkeeping: &mut Bookkeeping) {
+        self.ready.set(&mut bookkeeping.ready, None, handle);
     }
 
     /// Takes an object out of both indexes.
-    pub(super) fn forget(&mut self, handle: Handle, standing: &mut Standing) {
-        self.timeouts.set(&mut standing.timeout, None, handle);
-        self.withdraw(handle, standing);
+    pub(super) fn forget(&mut self, handle: Handle, bookkeeping: &mut Bookkeeping) {
+        self.timeouts.set(&mut bookkeeping.timeout, None, handle);
+        self.withdraw(handle, bookkeeping);
     }
 
     pub(super) fn first_ready(&self) -> Option<Handle> {

@@ -1,18 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What is under a session's lock, and what is done alike for objects of every type.
+//! What is under a context's lock, and what is done alike for objects of every type.
 
-use super::{objects::Objects, reporter::Reporter, schedule::Agenda};
+use super::{objects::Objects, reporter::Reporter, schedule::Schedule};
 use crate::{
     account::Account,
-    addr::resolver::{Ends, Route},
+    addr::resolver::{Ends, Resolver},
     api::{self, Cause, Handle, Info, Kind, Owner},
-    ipoib::Spent,
+    ipoib::DeferredClaims,
     monitor::{Sink, Viewer},
     object::{
-        conn::{Finding, Footing, Pair},
+        conn::{Dependencies, Finding, Pair},
         endpoint::Endpoint,
-        route::Resolution,
+        route::Route,
     },
     proto::{Instant, Millis},
     service_ids::Key,
@@ -28,12 +28,12 @@ const TIMEOUTS_PER_TICK: usize = 64;
 
 /// The route of a batch's last connect, for its next. It holds a device, so it is kept where a
 /// removal finds it, and not by a caller who may be stuck in a page fault.
-pub(crate) struct Recent {
+pub(crate) struct CachedRoute {
     pub(crate) endpoint: Handle,
     pub(crate) since: Instant,
     pub(crate) ends: Ends,
     pub(crate) class: PathClass,
-    pub(crate) route: Route,
+    pub(crate) resolver: Resolver,
 }
 
 pub(crate) struct State {
@@ -43,14 +43,14 @@ pub(crate) struct State {
     /// The connection that holds each pair.
     pub(super) pairs: Index<Pair>,
     pub(super) ids: cm::IdOwner,
-    pub(super) recent: Option<Recent>,
-    pub(super) agenda: Agenda,
+    pub(super) cached: Option<CachedRoute>,
+    pub(super) schedule: Schedule,
     pub(super) reporter: Reporter,
     /// To be released once the lock has been.
-    pub(super) spent: Spent,
+    pub(super) deferred: DeferredClaims,
     /// Whether the file holds events that a read could not deliver.
     has_undelivered: bool,
-    /// Whether the session is a monitor with something to read.
+    /// Whether the context is a monitor with something to read.
     has_changes: bool,
     /// Whether its objects are being dropped, so that peers must not add any.
     pub(super) is_closing: bool,
@@ -70,14 +70,14 @@ impl State {
             objects: Objects::new(account),
             pairs: Index::new(),
             ids,
-            recent: None,
-            agenda: Agenda::new(),
+            cached: None,
+            schedule: Schedule::new(),
             reporter: Reporter {
                 token,
                 owner,
                 shared: shared.clone(),
             },
-            spent: Spent::default(),
+            deferred: DeferredClaims::default(),
             has_undelivered: false,
             has_changes: false,
             is_closing: false,
@@ -90,13 +90,13 @@ impl State {
 
     /// The delay to set the timer to, if it is not set early enough.
     pub(super) fn earlier_timeout(&mut self) -> Option<Millis> {
-        self.agenda.arm(self.now)
+        self.schedule.arm(self.now)
     }
 
     pub(super) fn tick(&mut self) {
-        self.agenda.disarm();
+        self.schedule.disarm();
         for _ in 0..TIMEOUTS_PER_TICK {
-            let Some(handle) = self.agenda.first_due(self.now) else {
+            let Some(handle) = self.schedule.first_due(self.now) else {
                 return;
             };
             match handle.kind() {
@@ -108,22 +108,22 @@ impl State {
     }
 
     pub(super) fn is_readable(&self) -> bool {
-        self.has_undelivered || self.has_changes || self.agenda.first_ready().is_some()
+        self.has_undelivered || self.has_changes || self.schedule.first_ready().is_some()
     }
 
     pub(crate) fn set_undelivered(&mut self, any: bool) {
         self.has_undelivered = any;
-        self.agenda.add_news();
+        self.schedule.add_news();
     }
 
     pub(crate) fn wake_monitor(&mut self) {
         self.has_changes = self.shared.monitors.has_unread(self.reporter.token);
-        self.agenda.add_news();
+        self.schedule.add_news();
     }
 
     /// Gives `sink` as many events as it takes, and says whether any are left.
     pub(crate) fn take_events(&mut self, sink: Sink<'_>) -> bool {
-        while let Some(handle) = self.agenda.first_ready() {
+        while let Some(handle) = self.schedule.first_ready() {
             let object = self.objects.get_mut(handle);
             let Some(object) = object.filter(|it| it.event(handle).is_some_and(|it| sink(&it)))
             else {
@@ -147,7 +147,7 @@ impl State {
             return;
         };
         self.reporter.note(handle, object);
-        self.agenda.update(handle, object);
+        self.schedule.update(handle, object);
         if object.state() == api::State::Ended && !object.has_event() {
             self.objects.remove(handle);
         }
@@ -191,33 +191,33 @@ impl State {
     }
 
     /// Compares an object with the devices and the network stack as they are now.
-    pub(crate) fn review(&mut self, handle: Handle, sound: &mut Option<Footing>) {
+    pub(crate) fn revalidate(&mut self, handle: Handle, valid: &mut Option<Dependencies>) {
         if let Some(endpoint) = self.objects.endpoints.get_mut(handle) {
-            endpoint.review(&self.shared.hcas);
+            endpoint.revalidate(&self.shared.devices);
         } else if let Some(conn) = self.objects.conns.get_mut(handle) {
-            if let (Some(finding), now) = (conn.review(&self.shared.hcas, sound), self.now) {
-                self.drive(handle, |conn, link| match finding {
-                    Finding::Moved => conn.reroute(now, link),
-                    Finding::Gone => conn.remove_source(link),
+            if let (Some(finding), now) = (conn.revalidate(&self.shared.devices, valid), self.now) {
+                self.drive(handle, |conn, cm| match finding {
+                    Finding::Moved => conn.reroute(now, cm),
+                    Finding::Gone => conn.remove_source(cm),
                 });
             }
         }
-        self.drive_group(handle, |group, link| link.review(group));
-        self.drive_route(handle, Resolution::review);
+        self.drive_group(handle, |group, sa| sa.revalidate(group));
+        self.drive_route(handle, Route::revalidate);
         self.refresh(handle);
     }
 
-    /// The part of [`Self::review`] that costs next to nothing if nothing has happened.
-    pub(crate) fn glance(&mut self, handle: Handle) {
+    /// The part of [`Self::revalidate`] that costs next to nothing if nothing has happened.
+    pub(crate) fn poll(&mut self, handle: Handle) {
         if self
             .objects
             .groups
             .get(handle)
             .is_some_and(|it| !it.is_quiet())
         {
-            self.drive_group(handle, |group, link| link.glance(group));
+            self.drive_group(handle, |group, sa| sa.poll(group));
         }
-        self.drive_route(handle, Resolution::glance);
+        self.drive_route(handle, Route::poll);
     }
 
     /// Has an object let go of a device.
@@ -233,7 +233,7 @@ impl State {
         {
             self.drive(handle, |conn, cm| conn.remove_device(cm));
         }
-        self.drive_group(handle, |group, link| link.remove_device(group, device));
+        self.drive_group(handle, |group, sa| sa.remove_device(group, device));
         self.drive_route(handle, |route, _, _| route.remove_device(device));
     }
 
@@ -243,13 +243,13 @@ impl State {
             return;
         };
         self.reporter.note_dropped(handle, object);
-        self.agenda.forget(handle, object.standing());
+        self.schedule.forget(handle, object.bookkeeping());
         if let Some(conn) = self.objects.conns.get_mut(handle) {
             self.pairs.set(&mut conn.entries.pair, None, handle);
         }
         if let Some(group) = self.objects.groups.get_mut(handle) {
             group.leave(&self.shared);
-            self.spent.extend(group.take_claim());
+            self.deferred.extend(group.take_claim());
         }
         self.objects.remove(handle);
     }

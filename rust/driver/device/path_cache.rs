@@ -92,15 +92,15 @@ struct Table {
 }
 
 #[pin_data]
-pub(crate) struct Paths {
+pub(crate) struct PathCache {
     #[pin]
     table: Mutex<Table>,
 }
 
-impl Paths {
+impl PathCache {
     pub(crate) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
-            table <- new_mutex!(Table::default(), "Paths::table"),
+            table <- new_mutex!(Table::default(), "PathCache::table"),
         })
     }
 

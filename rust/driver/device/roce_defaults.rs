@@ -15,20 +15,20 @@ use rdma::{GidEntry, RoceDefaults};
 const LIFETIME: Millis = Millis(100);
 
 #[pin_data]
-pub(crate) struct Defaults {
+pub(crate) struct RoceDefaultsCache {
     /// By port: what was read, and when.
     #[pin]
     readings: Mutex<RBTree<u32, (RoceDefaults, Instant)>>,
 }
 
-impl Defaults {
+impl RoceDefaultsCache {
     pub(crate) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
-            readings <- new_mutex!(RBTree::new(), "Defaults::readings"),
+            readings <- new_mutex!(RBTree::new(), "RoceDefaultsCache::readings"),
         })
     }
 
-    /// Those of the port of `entry`, as read after `since`. No session may be locked.
+    /// Those of the port of `entry`, as read after `since`. No context may be locked.
     pub(crate) fn of(
         &self,
         namespace: &Namespace,

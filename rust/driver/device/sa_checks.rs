@@ -44,7 +44,7 @@ impl SaChecks {
 
     /// Whether the SA has served `from` since the first call with `ticket`, which starts empty.
     ///
-    /// After `None`, a glance follows.
+    /// After `None`, a poll follows.
     pub(crate) fn verdict(
         &self,
         from: &GidEntry,

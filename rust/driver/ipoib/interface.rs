@@ -308,7 +308,7 @@ impl Drop for Interface {
     fn drop(&mut self) {
         if !self.is_unclaimed() {
             self.each(None, |entry| entry.status.is_void.store(true, Relaxed));
-            self.wake.glance_now();
+            self.wake.poll_now();
         }
     }
 }

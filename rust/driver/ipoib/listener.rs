@@ -14,14 +14,14 @@ const MAX_QUEUED: u32 = 2 << 20;
 /// How many packets a poll takes from a socket. A full queue has no more.
 const MAX_PER_POLL: usize = 4096;
 
-struct Line {
+struct Socket {
     socket: RawSocket,
     buffer: KVec<u8>,
     /// The socket's count of drops at the last poll, if there has been one.
     drops: Option<u32>,
 }
 
-impl Line {
+impl Socket {
     fn open(namespace: &Namespace, device: &NetDevice, is_ipv6: bool) -> Result<Self> {
         let socket = if is_ipv6 {
             RawSocket::icmpv6(namespace, device, MAX_QUEUED, &leaves::MLD_TYPES)?
@@ -41,7 +41,7 @@ impl Line {
 
 /// A socket for IGMP and one for MLD, each while it is needed. Dropping it takes the RTNL.
 #[derive(Default)]
-pub(super) struct Listener([Option<Line>; 2]);
+pub(super) struct Listener([Option<Socket>; 2]);
 
 impl Listener {
     /// Opens and closes sockets, for which it takes the RTNL. What fails is left to the next call.
@@ -53,7 +53,7 @@ impl Listener {
                 *line = None;
             }
             if is_wanted && line.is_none() {
-                *line = Line::open(namespace, device, is_ipv6).ok();
+                *line = Socket::open(namespace, device, is_ipv6).ok();
             }
         }
     }

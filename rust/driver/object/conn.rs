@@ -12,13 +12,13 @@ mod revalidate;
 mod transport;
 
 pub(crate) use pair::{Addresses, Pair};
-pub(crate) use param::{Outgoing, Theirs};
-pub(crate) use req_info::{refuse, Arrival, Incoming};
-pub(crate) use revalidate::{Finding, Footing};
+pub(crate) use param::{ConnParam, RemoteQp};
+pub(crate) use req_info::{refuse, Incoming, ReqInfo};
+pub(crate) use revalidate::{Dependencies, Finding};
 
-use super::{Notice, Standing};
+use super::{Bookkeeping, Notice};
 use crate::{
-    addr::src_addr::Site,
+    addr::src_addr::SgidAttr,
     api::{Addr, Cause, Counter, Handle},
     counters::{self, Counted},
     proto::{
@@ -36,14 +36,14 @@ use crate::{
 };
 use kernel::{prelude::*, sync::aref::ARef};
 use kext::net::Namespace;
-use param::Ours;
+use param::LocalQp;
 use rdma::{cm, Gid};
-use transport::Link;
+use transport::CmTransport;
 
 /// What the state machine acts through.
-pub(crate) type Cm<'a> = proto::cm::Cm<'a, Link<'a>, KBox<HandshakeData>>;
+pub(crate) type Cm<'a> = proto::cm::Cm<'a, CmTransport<'a>, KBox<HandshakeData>>;
 
-/// What a session lends a connection for the length of one input.
+/// What a context lends a connection for the length of one input.
 #[derive(Clone, Copy)]
 pub(crate) struct Env<'a> {
     pub(crate) now: Instant,
@@ -52,30 +52,30 @@ pub(crate) struct Env<'a> {
     pub(crate) wake: &'a dyn Wake,
 }
 
-/// What a connection gets from its session and its endpoint.
+/// What a connection gets from its context and its endpoint.
 pub(crate) struct Identity {
     pub(crate) handle: Handle,
-    /// The session's token.
-    pub(crate) session: u32,
+    /// The context's token.
+    pub(crate) context: u32,
     pub(crate) endpoint: Handle,
     pub(crate) namespace: ARef<Namespace>,
 }
 
 impl Identity {
-    /// The context of its CM ids: which session, and which slot of its connections.
-    fn context(&self) -> usize {
-        (self.session as usize) << 32 | self.handle.slot() as usize
+    /// The context of its CM ids: which context, and which slot of its connections.
+    fn id_context(&self) -> usize {
+        (self.context as usize) << 32 | self.handle.slot() as usize
     }
 }
 
-pub(crate) fn split_context(context: usize) -> (u32, u32) {
+pub(crate) fn split_id_context(context: usize) -> (u32, u32) {
     ((context >> 32) as u32, context as u32)
 }
 
-/// Where a connection is in its session's indexes.
+/// Where a connection is in its context's indexes.
 pub(crate) struct Entries {
     pub(crate) pair: Entry<Pair>,
-    pub(crate) standing: Standing,
+    pub(crate) bookkeeping: Bookkeeping,
 }
 
 /// The memory for a connection's parts, taken while failure is still harmless.
@@ -88,7 +88,7 @@ impl Parts {
     pub(crate) fn new(format: Format, sender: Sender) -> Result<Self, Cause> {
         let entries = Entries {
             pair: Entry::new()?,
-            standing: Standing::new()?,
+            bookkeeping: Bookkeeping::new()?,
         };
         let handshake =
             KBox::new(HandshakeData::default(), GFP_KERNEL_ACCOUNT).map_err(no_memory)?;
@@ -107,11 +107,11 @@ struct Body {
     peer_gid: Option<Gid>,
     addresses: Addresses,
     /// Where the current exchange is.
-    site: Site,
-    /// The terms of the connect, for as long as another request may be needed.
-    outgoing: Option<KBox<Outgoing>>,
-    ours: Ours,
-    theirs: Theirs,
+    sgid: SgidAttr,
+    /// The parameters of the connect, for as long as another request may be needed.
+    param: Option<KBox<ConnParam>>,
+    local_qp: LocalQp,
+    remote_qp: RemoteQp,
     /// The connection that turned out to hold the pair, or else the default.
     other: Handle,
     /// The stage at which the way to the peer was last missing.
@@ -119,7 +119,7 @@ struct Body {
 }
 
 impl Body {
-    fn new(identity: Identity, key: u64, local: Addr, peer: Addr, site: Site) -> Self {
+    fn new(identity: Identity, key: u64, local: Addr, peer: Addr, sgid: SgidAttr) -> Self {
         Self {
             identity,
             key,
@@ -127,10 +127,10 @@ impl Body {
             peer,
             peer_gid: None,
             addresses: Addresses::ALL,
-            site,
-            outgoing: None,
-            ours: Ours::default(),
-            theirs: Theirs::default(),
+            sgid,
+            param: None,
+            local_qp: LocalQp::default(),
+            remote_qp: RemoteQp::default(),
             other: Handle::default(),
             unresolved: Cause::NoNeighbour,
         }
@@ -139,7 +139,7 @@ impl Body {
     fn pair(&self) -> Option<Pair> {
         Some(Pair {
             endpoint: self.identity.endpoint,
-            place: self.site.place,
+            scoped_gid: self.sgid.scoped_gid,
             peer: self.peer_gid?,
             port: self.peer.port,
             key: self.key,
@@ -149,16 +149,16 @@ impl Body {
 
     /// Lowers the peer's wishes for our QP to what the device and the connect allow.
     fn limit_qp(&mut self) {
-        let (qp, (serves, issues)) = (&mut self.theirs.qp, self.site.read_depths);
+        let (qp, (serves, issues)) = (&mut self.remote_qp.qp, self.sgid.read_depths);
         let asked = self
-            .outgoing
+            .param
             .as_ref()
             .map(|it| it.resources)
             .unwrap_or_default();
         qp.max_dest_rd_atomic =
             lowest(qp.max_dest_rd_atomic.min(serves), asked.responder_resources);
         qp.max_rd_atomic = lowest(qp.max_rd_atomic.min(issues), asked.initiator_depth);
-        if let Some(timeout) = self.outgoing.as_ref().and_then(|it| it.options.ack_timeout) {
+        if let Some(timeout) = self.param.as_ref().and_then(|it| it.options.ack_timeout) {
             qp.timeout = timeout;
         }
     }
@@ -210,21 +210,21 @@ impl Connection {
         now: Instant,
         identity: Identity,
         parts: Parts,
-        outgoing: KBox<Outgoing>,
+        param: KBox<ConnParam>,
     ) -> Self {
         let machine = Conn::connect(
             now,
             parts.exchange.format.rules(),
-            outgoing.call,
+            param.call,
             kext::random(),
         );
-        let source = &outgoing.route.source;
+        let source = &param.resolver.source;
         let local = Addr {
             host: source.host,
             port: parts.exchange.sender.port,
         };
-        let mut body = Body::new(identity, outgoing.key, local, outgoing.peer, source.site);
-        (body.addresses, body.outgoing) = (outgoing.addresses(), Some(outgoing));
+        let mut body = Body::new(identity, param.key, local, param.peer, source.sgid);
+        (body.addresses, body.param) = (param.addresses(), Some(param));
         Self::new(machine, body, parts)
     }
 
@@ -233,30 +233,30 @@ impl Connection {
         now: Instant,
         identity: Identity,
         parts: Parts,
-        arrival: &Arrival<'_>,
+        info: &ReqInfo<'_>,
         deadline: Instant,
     ) -> Self {
-        let (rules, request) = (parts.exchange.format.rules(), arrival.req.judged(false));
+        let (rules, request) = (parts.exchange.format.rules(), info.req.judged(false));
         let machine = Conn::requested(now, rules, &request, deadline, kext::random());
         let body = Body::new(
             identity,
-            arrival.req.header.key,
-            arrival.local,
-            arrival.peer,
-            arrival.site,
+            info.req.header.key,
+            info.local,
+            info.peer,
+            info.sgid,
         );
         Self::new(machine, body, parts)
     }
 
     /// Lets it serve a connect to its peer, unless it is the application's to decide.
-    pub(crate) fn join(&mut self, mut outgoing: KBox<Outgoing>) {
-        if !self.machine.call(outgoing.call) {
+    pub(crate) fn join(&mut self, mut param: KBox<ConnParam>) {
+        if !self.machine.call(param.call) {
             return;
         }
-        outgoing.route.unprepare();
-        (self.body.local.host, self.body.peer) = (outgoing.route.source.host, outgoing.peer);
+        param.resolver.unprepare();
+        (self.body.local.host, self.body.peer) = (param.resolver.source.host, param.peer);
         if self.machine.state() != State::Up {
-            self.body.outgoing = Some(outgoing);
+            self.body.param = Some(param);
         }
         if self.machine.state() == State::Requested {
             self.body.limit_qp();
@@ -268,13 +268,13 @@ impl Connection {
     }
 
     pub(crate) fn parts<'a>(&'a mut self, env: Env<'a>) -> (&'a mut Conn, Cm<'a>) {
-        let link = Link {
+        let transport = CmTransport {
             env,
             format: self.exchange.format,
             body: &mut self.body,
             rnr_retry_count: None,
         };
-        (&mut self.machine, Cm::new(&mut self.exchange, link))
+        (&mut self.machine, Cm::new(&mut self.exchange, transport))
     }
 
     pub(crate) fn endpoint(&self) -> Handle {
@@ -297,25 +297,26 @@ impl Connection {
     }
 
     pub(crate) fn uses(&self, device: u32) -> bool {
-        let route = self.body.outgoing.as_ref().map(|it| &it.route);
-        self.body.site.device == device || route.is_some_and(|it| it.source.site.device == device)
+        let resolver = self.body.param.as_ref().map(|it| &it.resolver);
+        self.body.sgid.device == device
+            || resolver.is_some_and(|it| it.source.sgid.device == device)
     }
 
-    /// If it has just been merged: the connection that is to serve its connect, and the terms.
-    pub(crate) fn take_merge(&mut self) -> Option<(Handle, KBox<Outgoing>)> {
+    /// If it has just been merged: the connection that is to serve its connect, and the parameters.
+    pub(crate) fn take_merge(&mut self) -> Option<(Handle, KBox<ConnParam>)> {
         let other = Some(self.body.other).filter(|&it| it != Handle::default());
-        Some((other?, self.body.outgoing.take()?))
+        Some((other?, self.body.param.take()?))
     }
 
     /// Counts what has happened, and lets go of what is no longer needed.
-    pub(crate) fn take_stock(&mut self, now: Instant) {
+    pub(crate) fn update_counters(&mut self, now: Instant) {
         let state = self.machine.state();
         let came_up = matches!(
             state,
             State::Up | State::Closing | State::Ended(End::Down(_))
         );
         if came_up && self.tallied == Tallied::Nothing {
-            (self.tallied, self.body.outgoing) = (Tallied::Up, None);
+            (self.tallied, self.body.param) = (Tallied::Up, None);
             counters::count(Counter::Established);
             if self.machine.has_crossed() {
                 counters::count(Counter::Crossings);
@@ -325,10 +326,10 @@ impl Connection {
             return;
         };
         if core::mem::replace(&mut self.tallied, Tallied::End) != Tallied::End {
-            self.body.outgoing = None;
+            self.body.param = None;
             match end {
                 End::Failed(Why::SameGuid) => {
-                    let Site { device, guid, .. } = self.body.site;
+                    let SgidAttr { device, guid, .. } = self.body.sgid;
                     kext::warn_ratelimited!(
                         "a peer has the node GUID of device {}, {:016x}\n",
                         device,

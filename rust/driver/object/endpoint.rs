@@ -4,9 +4,9 @@
 
 mod event;
 
-use super::{Notice, Standing};
+use super::{Bookkeeping, Notice};
 use crate::{
-    addr::src_addr::Site,
+    addr::src_addr::SgidAttr,
     api::{Cause, Counter},
     counters::Counted,
     proto::{
@@ -24,9 +24,9 @@ pub(crate) struct Endpoint {
     pub(crate) key: Key,
     pub(crate) namespace: ARef<Namespace>,
     /// Where its address was last seen, unless it is the wildcard.
-    site: Option<Site>,
+    sgid: Option<SgidAttr>,
     notice: Notice,
-    standing: Standing,
+    bookkeeping: Bookkeeping,
     /// How many requests may wait for the application; 0 if it does not listen.
     pub(crate) backlog: u32,
     /// How many do.
@@ -44,16 +44,16 @@ impl Endpoint {
         sender: Sender,
         key: Key,
         namespace: ARef<Namespace>,
-        site: Option<Site>,
+        sgid: Option<SgidAttr>,
     ) -> Result<Self, Cause> {
         Ok(Self {
             format,
             sender,
             key,
             namespace,
-            site,
+            sgid,
             notice: Notice::default(),
-            standing: Standing::new()?,
+            bookkeeping: Bookkeeping::new()?,
             backlog: 0,
             waiting: 0,
             request_deadline: Millis(0),

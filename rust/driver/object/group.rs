@@ -6,10 +6,10 @@ mod event;
 mod sa;
 mod target;
 
-pub(crate) use sa::Link;
+pub(crate) use sa::Sa;
 pub(crate) use target::Target;
 
-use super::Standing;
+use super::Bookkeeping;
 use crate::{
     addr::port_defaults::Reading,
     api::{event::QpAttr, Cause, Counter, Host, IpoibFlags},
@@ -20,7 +20,7 @@ use crate::{
     shared::Shared,
 };
 use rdma::{GroupRecord, Membership};
-use target::Seat;
+use target::McastAddr;
 
 pub(crate) type Machine = proto::group::Group<Cause>;
 
@@ -28,9 +28,9 @@ pub(crate) type Machine = proto::group::Group<Cause>;
 struct Body {
     target: Target,
     /// Of the last attempt.
-    seat: Seat,
+    mcast: McastAddr,
     /// Of the last attempt that succeeded, with the attributes that it gave.
-    joined: Option<(Seat, QpAttr)>,
+    joined: Option<(McastAddr, QpAttr)>,
     /// On InfiniBand, the attempt or what it gave.
     membership: Option<Membership>,
     /// On RoCE, what the attempt waits for.
@@ -51,8 +51,8 @@ impl Body {
     /// Ends the attempt or the membership.
     fn leave(&mut self, shared: &Shared) {
         let was_full = self.membership.take().is_some() && !self.target.join.flags.send_only;
-        if let (true, Some(site)) = (was_full, &self.seat.site) {
-            shared.senders.note_leave(site, self.seat.mgid);
+        if let (true, Some(sgid)) = (was_full, &self.mcast.sgid) {
+            shared.senders.note_leave(sgid, self.mcast.mgid);
         }
         (self.ticket, self.reading) = (None, None);
     }
@@ -65,19 +65,19 @@ pub(crate) struct Group {
     told: Option<(Host, IpoibFlags)>,
     /// IPoIB's state, as of the last input.
     ipoib: IpoibFlags,
-    standing: Standing,
+    bookkeeping: Bookkeeping,
     _counted: Counted<{ Counter::Groups as usize }>,
 }
 
 impl Group {
-    pub(crate) fn new(target: Target, seat: Seat) -> Result<Self, Cause> {
+    pub(crate) fn new(target: Target, mcast: McastAddr) -> Result<Self, Cause> {
         let now = Instant(kext::now_ms());
         let deadline = now.after(proto::Millis(target.join.deadline_ms));
         Ok(Self {
             machine: Machine::new(now, deadline, Cause::NoSa),
             body: Body {
                 target,
-                seat,
+                mcast,
                 joined: None,
                 membership: None,
                 reading: None,
@@ -89,7 +89,7 @@ impl Group {
             },
             told: None,
             ipoib: IpoibFlags::default(),
-            standing: Standing::new()?,
+            bookkeeping: Bookkeeping::new()?,
             _counted: Counted::new(),
         })
     }
@@ -99,13 +99,10 @@ impl Group {
         &mut self,
         now: Instant,
         shared: &Shared,
-        f: impl FnOnce(&mut Machine, &mut Link<'_>),
+        f: impl FnOnce(&mut Machine, &mut Sa<'_>),
     ) {
         let before = self.machine.state();
-        f(
-            &mut self.machine,
-            &mut Link::new(now, shared, &mut self.body),
-        );
+        f(&mut self.machine, &mut Sa::new(now, shared, &mut self.body));
         self.ipoib = self.ipoib_flags();
         match (before, self.machine.state()) {
             (State::Rejoining, State::Member) => counters::count(Counter::Rejoins),
@@ -121,7 +118,7 @@ impl Group {
         self.body.leave(shared);
     }
 
-    /// Whether [`Link::glance`] would find nothing new.
+    /// Whether [`Sa::poll`] would find nothing new.
     pub(crate) fn is_quiet(&self) -> bool {
         let is_known = match self.body.membership.as_ref().and_then(Membership::status) {
             Some(status) => status.is_ok() && self.machine.state() == State::Member,
@@ -147,7 +144,7 @@ impl Group {
         self.body.claim = Some(claim);
     }
 
-    /// A claim must not be dropped under a session's lock.
+    /// A claim must not be dropped under a context's lock.
     pub(crate) fn take_claim(&mut self) -> Option<Claim> {
         self.body.claim.take()
     }

@@ -4,17 +4,17 @@
 
 mod event;
 
-use super::Standing;
+use super::Bookkeeping;
 use crate::{
     addr::{
         failover::outlast_failover,
         ip_route::{lookup, mac},
-        resolver::{Ends, Route, Stall, Trail},
+        resolver::{Ends, Progress, Resolver, Unresolved},
         src_addr::wild,
     },
     api::{request::Resolve, Arg, Cause, Counter, Error, Host},
     counters::{self, Counted},
-    device::Hcas,
+    device::Devices,
     proto::{Instant, Millis},
 };
 use kernel::sync::aref::ARef;
@@ -26,7 +26,7 @@ const LONGEST_PAUSE: Millis = Millis(128);
 
 enum State {
     Resolving {
-        route: Route,
+        resolver: Resolver,
         deadline: Instant,
         next_look: Instant,
         pause: Millis,
@@ -46,7 +46,7 @@ struct Found {
     slid: u16,
 }
 
-/// What the first stages found, beyond their trail.
+/// What the first stages found, beyond their progress.
 #[derive(Clone, Copy)]
 struct Origin {
     host: Host,
@@ -55,13 +55,13 @@ struct Origin {
     is_local: bool,
 }
 
-pub(crate) struct Resolution {
+pub(crate) struct Route {
     state: State,
     namespace: ARef<Namespace>,
     /// As the caller gave them, but with the version that was found.
     ends: Ends,
     tos: Option<u8>,
-    trail: Trail,
+    progress: Progress,
     origin: Option<Origin>,
     /// Zero until it is known, which on InfiniBand is before the SA has answered.
     peer_gid: Gid,
@@ -71,7 +71,7 @@ pub(crate) struct Resolution {
     changes: u32,
     /// How many of its events have been read.
     told: u8,
-    standing: Standing,
+    bookkeeping: Bookkeeping,
     _counted: Counted<{ Counter::Routes as usize }>,
 }
 
@@ -85,37 +85,37 @@ pub(crate) struct Resolved {
 
 /// Asks the neighbour and the SA, without waiting.
 fn look(
-    route: &mut Route,
+    resolver: &mut Resolver,
     now: Instant,
     tos: Option<u8>,
     is_wary: &mut bool,
     peer_gid: &mut Gid,
-) -> Result<Found, Stall> {
-    *peer_gid = route.peer_gid()?;
+) -> Result<Found, Unresolved> {
+    *peer_gid = resolver.peer_gid()?;
     let service_id = None;
     let class = PathClass { tos, service_id };
     if core::mem::take(is_wary) {
-        route.distrust_path(*peer_gid, class);
+        resolver.distrust_path(*peer_gid, class);
     }
-    let path = route.path(now, *peer_gid, class)?;
-    let address = path.address(&route.source.entry);
+    let path = resolver.path(now, *peer_gid, class)?;
+    let address = path.address(&resolver.source.entry);
     Ok(Found {
-        address: address.map_err(|_| Stall::Failed(Cause::NoPath))?,
+        address: address.map_err(|_| Unresolved::Failed(Cause::NoPath))?,
         path_mtu: path.mtu_code(),
         ack_timeout: path.ack_timeout(),
         slid: path.slid(),
     })
 }
 
-impl Resolution {
-    /// Does the first stages, by the defaults as read after `since`. No session may be locked.
+impl Route {
+    /// Does the first stages, by the defaults as read after `since`. No context may be locked.
     pub(crate) fn new(
-        hcas: &Hcas,
+        devices: &Devices,
         namespace: ARef<Namespace>,
         resolve: &Resolve,
         since: Instant,
     ) -> Result<Self, Error> {
-        let mut trail = Trail::default();
+        let mut progress = Progress::default();
         let mut ends = Ends {
             local: wild(resolve.local),
             peer: resolve.peer,
@@ -127,24 +127,24 @@ impl Resolution {
         };
         let (now, generation) = (Instant(kext::now_ms()), namespace.route_generation());
         let found = outlast_failover(&namespace, [ends.local, ends.peer], || {
-            let mut route = Route::find(hcas, namespace.clone(), ends, &mut trail)?;
-            route.check_source()?;
-            route.follow_defaults(since).map(|()| route)
+            let mut resolver = Resolver::find(devices, namespace.clone(), ends, &mut progress)?;
+            resolver.check_source()?;
+            resolver.follow_defaults(since).map(|()| resolver)
         });
         let (state, origin) = match found {
             Err(Cause::NoMemory) => return Err(Cause::NoMemory.into()),
             Err(Cause::BadValue) => return Err(Cause::BadValue.at(Arg::Peer)),
             Err(cause) => (State::Ended(cause), None),
-            Ok(route) => {
-                ends.version = route.source.entry.roce_version();
+            Ok(resolver) => {
+                ends.version = resolver.source.entry.roce_version();
                 let origin = Origin {
-                    host: route.source.host,
-                    pkey: route.source.pkey,
+                    host: resolver.source.host,
+                    pkey: resolver.source.pkey,
                     version: ends.version,
-                    is_local: route.is_local,
+                    is_local: resolver.is_local,
                 };
                 let state = State::Resolving {
-                    route,
+                    resolver,
                     deadline: now.after(Millis(resolve.deadline_ms)),
                     next_look: now,
                     pause: Millis(1),
@@ -158,14 +158,14 @@ impl Resolution {
             namespace,
             ends,
             tos: resolve.tos,
-            trail,
+            progress,
             origin,
             peer_gid: Gid::default(),
             found: None,
             generation,
             changes: 0,
             told: 0,
-            standing: Standing::new()?,
+            bookkeeping: Bookkeeping::new()?,
             _counted: Counted::new(),
         })
     }
@@ -178,14 +178,14 @@ impl Resolution {
         Some(Resolved {
             ends: Ends { local, ..self.ends },
             tos: self.tos,
-            interface: self.trail.leg.map_or(0, |leg| leg.interface),
+            interface: self.progress.egress.map_or(0, |egress| egress.interface),
         })
     }
 
     /// Does what is due at `now`, if anything.
     pub(crate) fn expire(&mut self, now: Instant) {
         let State::Resolving {
-            route,
+            resolver,
             deadline,
             next_look,
             pause,
@@ -197,18 +197,18 @@ impl Resolution {
         if now < *next_look {
             return;
         }
-        self.changes = route.source.entry.port().changes();
-        match look(route, now, self.tos, is_wary, &mut self.peer_gid) {
+        self.changes = resolver.source.entry.port().changes();
+        match look(resolver, now, self.tos, is_wary, &mut self.peer_gid) {
             Ok(found) => {
-                self.trail.site = Some(route.source.site_now());
+                self.progress.sgid = Some(resolver.source.sgid_now());
                 (self.state, self.found) = (State::Resolved, Some(found));
             }
-            Err(Stall::Failed(cause)) => self.end(cause),
-            Err(Stall::Pending(cause)) if now >= *deadline => {
+            Err(Unresolved::Failed(cause)) => self.end(cause),
+            Err(Unresolved::Pending(cause)) if now >= *deadline => {
                 counters::count(Counter::Timeouts);
                 self.end(cause);
             }
-            Err(Stall::Pending(_)) => {
+            Err(Unresolved::Pending(_)) => {
                 *next_look = now.after(*pause).min(*deadline);
                 *pause = LONGEST_PAUSE.min(Millis(pause.0 * 2));
             }
@@ -222,67 +222,70 @@ impl Resolution {
     }
 
     pub(crate) fn remove_device(&mut self, device: u32) {
-        if self.trail.site.is_some_and(|site| site.device == device) {
+        if self.progress.sgid.is_some_and(|sgid| sgid.device == device) {
             self.end(Cause::DeviceRemoved);
         }
     }
 
     /// Ends the route if the routing tables have changed under it.
-    pub(crate) fn glance(&mut self, hcas: &Hcas, now: Instant) {
+    pub(crate) fn poll(&mut self, devices: &Devices, now: Instant) {
         if self.generation != self.namespace.route_generation() {
-            self.review(hcas, now);
+            self.revalidate(devices, now);
         }
     }
 
     /// Ends the route if anything that it has found no longer holds.
-    pub(crate) fn review(&mut self, hcas: &Hcas, now: Instant) {
+    pub(crate) fn revalidate(&mut self, devices: &Devices, now: Instant) {
         match &mut self.state {
             State::Ended(_) => return,
             State::Resolved => (),
             State::Resolving {
-                route, next_look, ..
+                resolver,
+                next_look,
+                ..
             } => {
-                (self.trail.site, *next_look) = (Some(route.source.site_now()), now);
+                (self.progress.sgid, *next_look) = (Some(resolver.source.sgid_now()), now);
             }
         }
         self.generation = self.namespace.route_generation();
-        match self.check(hcas) {
+        match self.check(devices) {
             Ok(()) | Err(Cause::NoMemory) => (),
             Err(cause) => self.end(cause),
         }
     }
 
-    fn check(&self, hcas: &Hcas) -> Result<(), Cause> {
-        let (Some(site), Some(origin)) = (self.trail.site, self.origin) else {
+    fn check(&self, devices: &Devices) -> Result<(), Cause> {
+        let (Some(sgid), Some(origin)) = (self.progress.sgid, self.origin) else {
             return Ok(());
         };
-        let entry = site.check(hcas, &self.namespace, origin.host)?;
+        let entry = sgid.check(devices, &self.namespace, origin.host)?;
         let is_roce = origin.version.is_some();
         // Any of these events may come with a new path, and only the SA could say.
         if !is_roce && self.found.is_some() && entry.port().changes() != self.changes {
             return Err(Cause::FabricChanged);
         }
-        let (Some(leg), Host::Ip { addr: to, .. }) = (self.trail.leg, self.ends.peer) else {
+        let (Some(egress), Host::Ip { addr: to, .. }) = (self.progress.egress, self.ends.peer)
+        else {
             return Ok(());
         };
 
-        let (mut ends, mut trail) = (self.ends, Trail::default());
+        let (mut ends, mut progress) = (self.ends, Progress::default());
         if matches!(ends.local, Host::Gid { .. }) {
             ends.local = Host::Any;
         }
-        let again = Route::find(hcas, self.namespace.clone(), ends, &mut trail);
-        if trail.leg.is_some_and(|now| now != leg) {
+        let again = Resolver::find(devices, self.namespace.clone(), ends, &mut progress);
+        if progress.egress.is_some_and(|now| now != egress) {
             return Err(Cause::RouteChanged);
         }
-        if !again?.source.site.is_like(&site) {
+        if !again?.source.sgid.is_like(&sgid) {
             return Err(Cause::GidChanged);
         }
 
-        let Some(found) = self.found.filter(|_| !leg.is_local) else {
+        let Some(found) = self.found.filter(|_| !egress.is_local) else {
             return Ok(());
         };
-        let route = lookup(&self.namespace, to, Some(leg.source), leg.interface)?;
-        let is_same = match route.peek_neighbour() {
+        let ip_route = lookup(&self.namespace, to, Some(egress.source), egress.interface)?;
+        let is_same = match ip_route.peek_neighbour() {
             Some(Neighbour::Known(address)) if is_roce => mac(&address) == found.address.dmac,
             Some(Neighbour::Known(address)) => Gid::of_ipoib(&address) == self.peer_gid,
             Some(Neighbour::Failed) => return Err(Cause::NoNeighbour),

@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! All that is done for a connect before the session takes it.
+//! All that is done for a connect before the context takes it.
 
 use super::endpoint::check_addr;
 use crate::{
     addr::{
         failover::outlast_failover,
-        resolver::{Ends, Route, Trail},
+        resolver::{Ends, Progress, Resolver},
         src_addr::{home, wild},
     },
     api::{request::Connect, Arg, Cause, Error, Handle, Host},
-    context::{Recent, Session},
-    object::conn::Outgoing,
+    context::{CachedRoute, Context},
+    object::conn::ConnParam,
     proto::{
         conn::Rules,
         wire::{Format, Kind},
@@ -24,9 +24,9 @@ use kext::net::Namespace;
 use rdma::PathClass;
 
 /// Whether it is on InfiniBand, and requests that name only its GID come to `namespace`.
-fn is_home(route: &Route, namespace: &Namespace) -> bool {
-    let (source, port) = (&route.source, route.source.entry.port());
-    !port.is_roce() && home(port, source.site.place.gid, source.pkey) == namespace.id()
+fn is_home(resolver: &Resolver, namespace: &Namespace) -> bool {
+    let (source, port) = (&resolver.source, resolver.source.entry.port());
+    !port.is_roce() && home(port, source.sgid.gid(), source.pkey) == namespace.id()
 }
 
 fn check_connect(format: Format, connect: &Connect) -> Result<(), Error> {
@@ -47,20 +47,20 @@ fn check_connect(format: Format, connect: &Connect) -> Result<(), Error> {
 /// Returns the connection, and whether it existed already.
 #[inline(never)]
 pub(crate) fn connect(
-    session: &Session,
+    context: &Context,
     handle: Handle,
     connect: &mut Connect,
 ) -> Result<(Handle, bool), Error> {
-    let (namespace, format, bound, port, recent) = session.with(|state| {
-        let recent = state.take_route(handle);
+    let (namespace, format, bound, port, cached) = context.with(|state| {
+        let cached = state.take_route(handle);
         let it = state.endpoint(handle)?;
         let namespace = it.namespace.clone();
-        Ok::<_, Cause>((namespace, it.format, it.key.host, it.sender.port, recent))
+        Ok::<_, Cause>((namespace, it.format, it.key.host, it.sender.port, cached))
     })?;
     let mut asked = wild(connect.local);
     let (mut version, mut blamed) = (None, Arg::Local);
     if let Some(route) = connect.route {
-        let found = session.with(|state| state.resolved(route, &namespace));
+        let found = context.with(|state| state.resolved(route, &namespace));
         let found = found.map_err(|cause| cause.at(Arg::Route))?;
         (asked, connect.peer.host) = (found.ends.local, found.ends.peer);
         (version, blamed) = (found.ends.version, Arg::Route);
@@ -83,55 +83,62 @@ pub(crate) fn connect(
         tos: connect.options.tos,
         service_id: Some(format.service_id(connect.peer.port)),
     };
-    let recent = recent.filter(|it| (it.ends.local, it.ends.version) == (local, version));
-    let since = recent.as_ref().map(|it| it.since);
-    let route = match recent {
-        Some(mut recent) if recent.ends == ends => {
-            if recent.class != class {
-                recent.route.unprepare();
+    let cached = cached.filter(|it| (it.ends.local, it.ends.version) == (local, version));
+    let since = cached.as_ref().map(|it| it.since);
+    let resolver = match cached {
+        Some(mut cached) if cached.ends == ends => {
+            if cached.class != class {
+                cached.resolver.unprepare();
             }
-            Ok(recent.route)
+            Ok(cached.resolver)
         }
         _ => {
-            let mut near = recent.as_ref().map(|it| &it.route);
+            let mut near = cached.as_ref().map(|it| &it.resolver);
             outlast_failover(&namespace, [local, peer], || {
-                let (trail, near) = (&mut Trail::default(), near.take());
-                let mut route =
-                    Route::find_near(&session.shared().hcas, namespace.clone(), ends, trail, near)?;
-                route.follow_defaults(session.opened()).map(|()| route)
+                let (progress, near) = (&mut Progress::default(), near.take());
+                let mut resolver = Resolver::find_near(
+                    &context.shared().devices,
+                    namespace.clone(),
+                    ends,
+                    progress,
+                    near,
+                )?;
+                resolver
+                    .follow_defaults(context.opened())
+                    .map(|()| resolver)
             })
         }
     };
     // A port that is down is waited for, as a peer is.
-    let route = route.and_then(|route| match connect.no_wait {
-        true => route.check_source().map(|()| route),
-        false => Ok(route),
+    let resolver = resolver.and_then(|resolver| match connect.no_wait {
+        true => resolver.check_source().map(|()| resolver),
+        false => Ok(resolver),
     });
-    let mut route = route.map_err(|cause| match cause {
+    let mut resolver = resolver.map_err(|cause| match cause {
         Cause::NoMemory => cause.into(),
         Cause::NotLocal if asked != Host::Any => cause.at(blamed),
         _ => cause.at(Arg::Peer),
     })?;
-    let peer_gid = route.peer_gid().ok();
+    let peer_gid = resolver.peer_gid().ok();
     let is_ours = match (bound, peer) {
         (Host::Any, _) => true,
         (Host::Ip { addr: ours, .. }, Host::Ip { addr, .. }) => ours == addr,
-        _ => peer_gid == Some(route.source.site.place.gid),
+        _ => peer_gid == Some(resolver.source.sgid.gid()),
     };
-    if route.is_local && is_ours && connect.peer.port == port {
+    if resolver.is_local && is_ours && connect.peer.port == port {
         return Err(Cause::ToSelf.at(Arg::Peer));
     }
     let now = Instant(kext::now_ms());
-    route.prepare(now, class);
-    let is_home = !format.is_rdma_cm() && is_home(&route, &namespace);
-    let outgoing = Outgoing::new(route.clone(), connect, class, is_home)?;
-    let outgoing = KBox::new(outgoing, GFP_KERNEL_ACCOUNT).map_err(no_memory)?;
-    let recent = Recent {
+    resolver.prepare(now, class);
+    let is_home = !format.is_rdma_cm() && is_home(&resolver, &namespace);
+    let param = ConnParam::new(resolver.clone(), connect, class, is_home)?;
+    let param = KBox::new(param, GFP_KERNEL_ACCOUNT).map_err(no_memory)?;
+    let cached = CachedRoute {
         endpoint: handle,
         since: since.unwrap_or(now),
         ends,
         class,
-        route,
+        resolver,
     };
-    Ok(session.with(|state| state.connect(recent, outgoing, peer_gid))?)
+    Ok(context.with(|state| state.connect(cached, param, peer_gid))?)
 }

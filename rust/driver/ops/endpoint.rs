@@ -5,13 +5,13 @@
 use crate::{
     addr::{
         failover::outlast_failover,
-        src_addr::{wild, Source},
+        src_addr::{wild, SrcAddr},
     },
     api::{
         request::{Bind, Listen},
         Addr, Arg, Cause, Error, Handle, Host, Kind,
     },
-    context::Session,
+    context::Context,
     object::endpoint::Endpoint,
     proto::{
         conn::Rules,
@@ -60,7 +60,7 @@ fn may_bind(namespace: &Namespace, format: Format, port: u32) -> bool {
 /// Returns the endpoint and its port.
 #[inline(never)]
 pub(crate) fn bind(
-    session: &Session,
+    context: &Context,
     namespace: ARef<Namespace>,
     bind: &Bind,
 ) -> Result<(Handle, u32), Error> {
@@ -79,37 +79,39 @@ pub(crate) fn bind(
     }
     let find = || match host {
         Host::Any => Ok(None),
-        _ => Source::of(&session.shared().hcas, &namespace, host).map(|source| Some(source.site)),
+        _ => {
+            SrcAddr::of(&context.shared().devices, &namespace, host).map(|source| Some(source.sgid))
+        }
     };
-    let site = outlast_failover(&namespace, [host, Host::Any], find).map_err(local)?;
+    let sgid = outlast_failover(&namespace, [host, Host::Any], find).map_err(local)?;
 
-    let mut config = session.shared().ports.configure();
+    let mut config = context.shared().service_ids.configure();
     let (key, port) = config
-        .bind(&namespace, format, Addr { host, port }, site)
+        .bind(&namespace, format, Addr { host, port }, sgid)
         .map_err(local)?;
     let add = |config: &mut Config<'_>| {
         config
             .want_requests(&key, arbitrates(format))
             .map_err(local)?;
         let recv_mtu = bind.recv_mtu.unwrap_or(DEFAULT_RECV_MTU);
-        let endpoint = Endpoint::new(format, Sender { port, recv_mtu }, key, namespace, site)?;
-        Ok(session.with(|state| state.add_endpoint(endpoint))?)
+        let endpoint = Endpoint::new(format, Sender { port, recv_mtu }, key, namespace, sgid)?;
+        Ok(context.with(|state| state.add_endpoint(endpoint))?)
     };
     let handle = add(&mut config).inspect_err(|_: &Error| config.unbind(&key))?;
-    config.set_owner(&key, (session.token(), handle));
+    config.set_owner(&key, (context.token(), handle));
     Ok((handle, port))
 }
 
 pub(crate) fn listen(
-    session: &Session,
+    context: &Context,
     handle: Handle,
     Listen {
         backlog,
         deadline_ms,
     }: Listen,
 ) -> Result<(), Cause> {
-    let mut config = session.shared().ports.configure();
-    let (key, format, is_unprivileged) = session.with(|state| {
+    let mut config = context.shared().service_ids.configure();
+    let (key, format, is_unprivileged) = context.with(|state| {
         let it = state.endpoint(handle)?;
         Ok((it.key, it.format, it.namespace.is_unprivileged()))
     })?;
@@ -118,7 +120,7 @@ pub(crate) fn listen(
         return Err(Cause::PrivilegedPort);
     }
     config.want_requests(&key, backlog > 0 || arbitrates(format))?;
-    session.with(|state| {
+    context.with(|state| {
         let endpoint = state.endpoint(handle)?;
         (endpoint.backlog, endpoint.request_deadline) = (backlog, Millis(deadline_ms));
         state.refresh(handle);
@@ -127,13 +129,13 @@ pub(crate) fn listen(
 }
 
 /// Frees an endpoint's port, and closes its connections.
-pub(crate) fn destroy(session: &Session, handle: Handle) -> Result<(), Cause> {
-    let mut config = session.shared().ports.configure();
-    let (key, has_conns) = session.with(|state| state.remove_endpoint(handle))?;
+pub(crate) fn destroy(context: &Context, handle: Handle) -> Result<(), Cause> {
+    let mut config = context.shared().service_ids.configure();
+    let (key, has_conns) = context.with(|state| state.remove_endpoint(handle))?;
     config.unbind(&key);
     drop(config);
     if has_conns {
-        session.each(&[Kind::Conn], |state, conn| state.close_if_of(conn, handle));
+        context.each(&[Kind::Conn], |state, conn| state.close_if_of(conn, handle));
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ mod target;
 use super::Core;
 use crate::{
     api::Addr,
-    object::conn::{refuse, Arrival, Theirs},
+    object::conn::{refuse, RemoteQp, ReqInfo},
     proto::{
         cm::Req,
         wire::{Format, Reason},
@@ -25,14 +25,14 @@ pub(crate) fn deliver(core: &Core, request: Request<'_>) {
     let Some((format, port)) = Format::of_service_id(request.service_id) else {
         return;
     };
-    let (called, arrival) = match decode(&request, format, port) {
+    let (called, info) = match decode(&request, format, port) {
         Ok(decoded) => decoded,
         Err(reason) => return refuse(request, format, port, reason),
     };
-    let owner = core.shared.ports.owner(&called);
-    match owner.and_then(|(token, endpoint)| Some((core.sessions.get(token)?, endpoint))) {
-        Some((session, endpoint)) => {
-            session.serve(|state| state.request(endpoint, format, &arrival, request))
+    let owner = core.shared.service_ids.owner(&called);
+    match owner.and_then(|(token, endpoint)| Some((core.contexts.get(token)?, endpoint))) {
+        Some((context, endpoint)) => {
+            context.serve(|state| state.request(endpoint, format, &info, request))
         }
         None => refuse(request, format, port, Reason::INVALID_SERVICE_ID),
     }
@@ -44,7 +44,7 @@ fn decode<'a>(
     request: &Request<'a>,
     format: Format,
     port: u32,
-) -> Result<(Key, Arrival<'a>), Reason> {
+) -> Result<(Key, ReqInfo<'a>), Reason> {
     const NOBODY: Reason = Reason::INVALID_SERVICE_ID;
 
     let req = request.connection;
@@ -76,17 +76,17 @@ fn decode<'a>(
         service_id: request.service_id,
         namespace: target.namespace,
         host: target.called,
-        place: Some(target.site.place),
+        scoped_gid: Some(target.sgid.scoped_gid),
     };
     let [local, peer] = target.hosts;
-    let arrival = Arrival {
+    let info = ReqInfo {
         req: Req {
             header,
             guid: remote.guid,
             gid: target.peer_gid.0,
             patience: Millis(req.map_or(0, |req| Millis::from_cm_timeout(req.cm_timeout).0 / 2)),
         },
-        site: target.site,
+        sgid: target.sgid,
         local: Addr { host: local, port },
         peer: Addr {
             host: peer,
@@ -94,7 +94,7 @@ fn decode<'a>(
         },
         addresses: target.addresses,
         is_home: target.is_home,
-        theirs: Theirs::new(remote, qp),
+        remote_qp: RemoteQp::new(remote, qp),
     };
-    Ok((called, arrival))
+    Ok((called, info))
 }

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! All that is done for a join before the session takes it.
+//! All that is done for a join before the context takes it.
 
 use crate::{
     addr::ip_route::lookup,
     api::{request::Join, Arg, Cause, Error, Handle, Host},
-    context::Session,
-    ipoib::Wish,
+    context::Context,
+    ipoib::ClaimParam,
     object::group::{Group, Target},
     proto::{mgid, Terms},
 };
@@ -14,9 +14,9 @@ use core::net::IpAddr;
 use kernel::sync::aref::ARef;
 use kext::net::Namespace;
 
-fn find_interface(session: &Session, namespace: &Namespace, join: &Join) -> Result<u32, Error> {
+fn find_interface(context: &Context, namespace: &Namespace, join: &Join) -> Result<u32, Error> {
     match (join.route, join.ifindex, join.group) {
-        (Some(route), ..) => match session.with(|state| state.resolved(route, namespace)) {
+        (Some(route), ..) => match context.with(|state| state.resolved(route, namespace)) {
             Ok(route) if route.interface != 0 => Ok(route.interface),
             found => Err(found.err().unwrap_or(Cause::NoInterface).at(Arg::Route)),
         },
@@ -40,13 +40,13 @@ fn ip_group(target: &Target, is_roce: bool) -> Option<IpAddr> {
 
 #[inline(never)]
 pub(crate) fn join(
-    session: &Session,
+    context: &Context,
     namespace: ARef<Namespace>,
     join: &Join,
     sources: impl Iterator<Item = IpAddr> + Clone,
 ) -> Result<Handle, Error> {
     let mut target = Target {
-        ifindex: find_interface(session, &namespace, join)?,
+        ifindex: find_interface(context, &namespace, join)?,
         namespace: namespace.clone(),
         join: *join,
         class: None,
@@ -54,8 +54,8 @@ pub(crate) fn join(
     let interface = target
         .interface()
         .map_err(|cause| cause.at(Arg::Interface))?;
-    let seat = target
-        .first_seat(&session.shared().hcas, &interface, session.opened())
+    let mcast = target
+        .first_addr(&context.shared().devices, &interface, context.opened())
         .map_err(|cause| match cause {
             Cause::BadValue => cause.at(Arg::Group),
             Cause::NoMemory => cause.into(),
@@ -63,9 +63,9 @@ pub(crate) fn join(
         })?;
     drop(interface);
 
-    let group = ip_group(&target, seat.is_roce);
+    let group = ip_group(&target, mcast.is_roce);
     // The rule is the same on RoCE, so that a program behaves alike on both.
-    let judged = group.map_or(seat.mgid.0, |group| mgid::of_ip(group, [0; 16]));
+    let judged = group.map_or(mcast.mgid.0, |group| mgid::of_ip(group, [0; 16]));
     if mgid::is_needed_by_host(judged) {
         return Err(Cause::HostGroup.at(Arg::Group));
     }
@@ -82,14 +82,14 @@ pub(crate) fn join(
         return Err(Cause::BadValue.at(Arg::Sources));
     }
 
-    let wish = Wish {
+    let wish = ClaimParam {
         interface: target.ifindex,
-        mgid: seat.mgid,
+        mgid: mcast.mgid,
         group,
         terms,
     };
-    let made = Group::new(target, seat)?;
-    let claim = session
+    let made = Group::new(target, mcast)?;
+    let claim = context
         .shared()
         .claims
         .claim(&namespace, wish, announces.then_some(sources));
@@ -98,5 +98,5 @@ pub(crate) fn join(
         Cause::NoMemory | Cause::TooManyObjects => cause.into(),
         _ => cause.at(Arg::Interface),
     })?;
-    Ok(session.with(|state| state.join(made, claim))?)
+    Ok(context.with(|state| state.join(made, claim))?)
 }

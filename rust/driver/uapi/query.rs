@@ -3,7 +3,7 @@
 //! `MODULE_QUERY`.
 
 use crate::{
-    api::Cause, counters, device::Hcas, monitor::Viewer, ops::Core, util::alloc::no_memory,
+    api::Cause, counters, device::Devices, monitor::Viewer, ops::Core, util::alloc::no_memory,
 };
 use accord_abi as abi;
 use accord_abi::{uapi, Call, Memory};
@@ -21,7 +21,7 @@ pub(crate) fn query(core: &Core, call: &Call<'_, impl Memory>) -> Result<(), abi
     }
     if call.room(uapi::ATTR_OUT_PORTS).is_some() {
         // No device is held during the copy, which user space can make as slow as it likes.
-        let ports = ports(&core.shared.hcas)?;
+        let ports = ports(&core.shared.devices)?;
         call.set_array(uapi::ATTR_OUT_PORTS, uapi::ATTR_PORT_STRIDE, &ports)?;
     }
     if call.room(uapi::ATTR_OUT_OBJECTS).is_some() {
@@ -40,11 +40,11 @@ fn objects(core: &Core) -> Result<KVVec<uapi::ib_accord_info>, Cause> {
     outcome.map(|()| objects).map_err(no_memory)
 }
 
-fn ports(hcas: &Hcas) -> Result<KVVec<uapi::ib_accord_port>, Cause> {
+fn ports(devices: &Devices) -> Result<KVVec<uapi::ib_accord_port>, Cause> {
     let namespace = Namespace::current().ok_or(Cause::NotLocal)?;
     let mut ports = KVVec::new();
-    for hca in hcas.visible_in(&namespace) {
-        for port in hca.device.ports() {
+    for device in devices.visible_in(&namespace) {
+        for port in device.ib.ports() {
             ports
                 .push(describe(port, &namespace), GFP_KERNEL)
                 .map_err(no_memory)?;

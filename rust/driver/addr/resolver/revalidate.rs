@@ -2,18 +2,18 @@
 
 //! Keeps a connect's route up with a failover, at either end.
 
-use super::{Peer, Route};
+use super::{Peer, Resolver};
 use crate::{
     addr::ip_route::{lookup, mac},
     api::Host,
-    device::Hcas,
+    device::Devices,
 };
 use kext::net::Neighbour;
 use rdma::Gid;
 
-impl Route {
+impl Resolver {
     /// Goes with the local address to another port, GID or interface, and says if it has.
-    pub(crate) fn follow_source(&mut self, hcas: &Hcas) -> bool {
+    pub(crate) fn follow_source(&mut self, devices: &Devices) -> bool {
         let Host::Ip { addr, zone } = self.source.host else {
             return false;
         };
@@ -25,7 +25,7 @@ impl Route {
         let Some(owner) = owner.or_else(|| self.namespace.device_with(addr, zone)) else {
             return false;
         };
-        let has_moved = self.source.follow(hcas, &self.namespace, &owner);
+        let has_moved = self.source.follow(devices, &self.namespace, &owner);
         if let (true, Peer::Ip { interface, .. }) = (has_moved, &mut self.peer) {
             *interface = owner.index();
         }

@@ -34,16 +34,19 @@ impl Connection {
             qkey: accept.and_then(|it| it.qkey),
         };
         let (conn, mut cm) = self.parts(env);
-        let taken = cm.answer(conn, env.now, &answer, |link| {
-            let (ours, qp) = (&mut link.body.ours, &mut link.body.theirs.qp);
+        let taken = cm.answer(conn, env.now, &answer, |transport| {
+            let (local_qp, qp) = (
+                &mut transport.body.local_qp,
+                &mut transport.body.remote_qp.qp,
+            );
             if let Some(qps) = qps {
-                (ours.ece.vendor, ours.ece.options) = (qps.ece_vendor, qps.ece_options);
-                ours.srq = qps.srq;
+                (local_qp.ece.vendor, local_qp.ece.options) = (qps.ece_vendor, qps.ece_options);
+                local_qp.srq = qps.srq;
             }
             if let Some(asked) = accept.map(|it| it.resources) {
                 qp.max_dest_rd_atomic = lowest(qp.max_dest_rd_atomic, asked.responder_resources);
                 qp.max_rd_atomic = lowest(qp.max_rd_atomic, asked.initiator_depth);
-                link.rnr_retry_count = asked.rnr_retry_count;
+                transport.rnr_retry_count = asked.rnr_retry_count;
             }
         });
         taken.map_err(|invalid| match invalid {

@@ -9,7 +9,7 @@ use crate::{
         event::{ConnDetails, Details, EventType, QpAttr},
         Cause, ConnFlags, Description, Handle, Specifics,
     },
-    object::{Object, Standing},
+    object::{Bookkeeping, Object},
     proto::{
         conn::{End, Event, Refuser, State, Why},
         Instant, Millis, Qpn,
@@ -25,8 +25,8 @@ const USUAL_ACK_TIMEOUT: u8 = 17;
 const MAX_LINGER_MS: u32 = 120_000;
 
 impl Object for Connection {
-    fn standing(&mut self) -> &mut Standing {
-        &mut self.entries.standing
+    fn bookkeeping(&mut self) -> &mut Bookkeeping {
+        &mut self.entries.bookkeeping
     }
 
     fn namespace(&self) -> &Namespace {
@@ -65,7 +65,7 @@ impl Object for Connection {
             local: body.local,
             peer: body.peer,
             dgid: body.peer_gid.unwrap_or_default().0,
-            port: body.site.port_id(),
+            port: body.sgid.port_id(),
             specifics: Specifics::Conn {
                 format: exchange.format,
                 key: body.key,
@@ -92,20 +92,20 @@ impl Object for Connection {
             endpoint: body.identity.endpoint,
             key: body.key,
             other: body.other,
-            local_guid: body.site.guid,
+            local_guid: body.sgid.guid,
             peer_guid: exchange.remote.guid,
             local: body.local,
             peer: body.peer,
             qp: body.qp_attr(exchange.remote.qkey),
             exchange: self.machine.exchange(),
             flags: self.flags(),
-            port: body.site.port_id(),
+            port: body.sgid.port_id(),
             linger_ms: match event {
                 Some(Event::Up | Event::End(_)) => body.linger_ms(),
                 _ => 0,
             },
-            ece_vendor: body.theirs.ece.vendor,
-            ece_options: body.theirs.ece.options,
+            ece_vendor: body.remote_qp.ece.vendor,
+            ece_options: body.remote_qp.ece.options,
             peer_recv_mtu: exchange.remote.recv_mtu,
             reason: cause.map_or(0, |_| exchange.reason),
             lanes: exchange.lanes,
@@ -129,7 +129,7 @@ impl Object for Connection {
         };
         self.machine.consume_event();
         if event == Event::Up {
-            self.entries.standing.timeout.retire();
+            self.entries.bookkeeping.timeout.retire();
             self.exchange
                 .handshake
                 .take_if(|_| self.exchange.lanes == 1);
@@ -142,7 +142,7 @@ impl Connection {
         ConnFlags {
             is_active: self.machine.is_active(),
             has_crossed: self.machine.has_crossed(),
-            peer_srq: self.body.theirs.srq,
+            peer_srq: self.body.remote_qp.srq,
             peer_mra: self.exchange.remote.has_sent_mra,
         }
     }
@@ -187,14 +187,14 @@ impl Body {
     }
 
     fn linger_ms(&self) -> u32 {
-        let round_trip = Millis::from_cm_timeout(self.theirs.qp.timeout.max(USUAL_ACK_TIMEOUT));
+        let round_trip = Millis::from_cm_timeout(self.remote_qp.qp.timeout.max(USUAL_ACK_TIMEOUT));
         MAX_LINGER_MS.min(round_trip.0.saturating_mul(2).saturating_add(QUEUED_MS))
     }
 
     fn qp_attr(&self, qkey: u32) -> QpAttr {
-        let qp = &self.theirs.qp;
+        let qp = &self.remote_qp.qp;
         QpAttr {
-            rq_psn: self.ours.psn,
+            rq_psn: self.local_qp.psn,
             sq_psn: qp.sq_psn,
             qkey,
             path_mtu: qp.path_mtu,
@@ -204,7 +204,7 @@ impl Body {
             max_rd_atomic: qp.max_rd_atomic,
             max_dest_rd_atomic: qp.max_dest_rd_atomic,
             ..self
-                .site
+                .sgid
                 .address_attr(self.peer_gid.unwrap_or_default(), &qp.address)
         }
     }

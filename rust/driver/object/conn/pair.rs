@@ -3,7 +3,7 @@
 //! What there is at most one connection for, and how a connect or a request finds that one.
 
 use crate::{
-    addr::src_addr::Place,
+    addr::src_addr::ScopedGid,
     api::{Handle, Host},
     proto::wire::Digest,
     util::index::Index,
@@ -38,7 +38,7 @@ impl Addresses {
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 pub(crate) struct Pair {
     pub(crate) endpoint: Handle,
-    pub(crate) place: Place,
+    pub(crate) scoped_gid: ScopedGid,
     pub(crate) peer: Gid,
     pub(crate) port: u32,
     pub(crate) key: u64,

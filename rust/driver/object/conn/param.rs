@@ -4,7 +4,7 @@
 
 use super::{Addresses, Pair};
 use crate::{
-    addr::resolver::Route,
+    addr::resolver::Resolver,
     api::{
         request::{Connect, Options, Resources},
         Addr, Cause, Handle,
@@ -15,9 +15,9 @@ use crate::{
 use kernel::prelude::*;
 use rdma::{cm, Gid, Mtu, Path, PathClass};
 
-/// The terms of a connect.
-pub(crate) struct Outgoing {
-    pub(crate) route: Route,
+/// The parameters of a connect.
+pub(crate) struct ConnParam {
+    pub(crate) resolver: Resolver,
     pub(super) call: Call,
     pub(super) peer: Addr,
     pub(super) key: u64,
@@ -35,9 +35,9 @@ pub(crate) struct Outgoing {
     pub(super) has_requested: bool,
 }
 
-impl Outgoing {
+impl ConnParam {
     pub(crate) fn new(
-        route: Route,
+        resolver: Resolver,
         connect: &Connect,
         class: PathClass,
         is_home: bool,
@@ -47,7 +47,7 @@ impl Outgoing {
         data.extend_from_slice(given, GFP_KERNEL_ACCOUNT)
             .map_err(no_memory)?;
         Ok(Self {
-            route,
+            resolver,
             call: Call {
                 deadline: Instant(kext::now_ms()).after(Millis(connect.deadline_ms)),
                 wait: !connect.no_wait,
@@ -67,13 +67,13 @@ impl Outgoing {
     }
 
     pub(super) fn is_roce(&self) -> bool {
-        self.route.source.entry.port().is_roce()
+        self.resolver.source.entry.port().is_roce()
     }
 
     pub(super) fn addresses(&self) -> Addresses {
         match self.is_roce() {
             true => Addresses::ALL,
-            false => Addresses::of(self.route.source.host, self.peer.host),
+            false => Addresses::of(self.resolver.source.host, self.peer.host),
         }
     }
 
@@ -93,7 +93,7 @@ impl Outgoing {
     pub(crate) fn pair(&self, endpoint: Handle, peer: Gid) -> Pair {
         Pair {
             endpoint,
-            place: self.route.source.site.place,
+            scoped_gid: self.resolver.source.sgid.scoped_gid,
             peer,
             port: self.peer.port,
             key: self.key,
@@ -104,7 +104,7 @@ impl Outgoing {
 
 /// What we say of our QPs, besides their numbers.
 #[derive(Default)]
-pub(super) struct Ours {
+pub(super) struct LocalQp {
     pub(super) srq: bool,
     /// For a reply: whether a call to our GID would reach our namespace.
     pub(super) is_home: bool,
@@ -113,7 +113,7 @@ pub(super) struct Ours {
     pub(super) psn: u32,
 }
 
-impl Ours {
+impl LocalQp {
     pub(super) fn begin_exchange(&mut self) {
         self.psn = kext::random() as u32 & 0xff_ffff;
     }
@@ -121,14 +121,14 @@ impl Ours {
 
 /// What the peer has said of its QPs in the current exchange, besides their numbers.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Theirs {
+pub(crate) struct RemoteQp {
     pub(super) srq: bool,
     pub(super) ece: cm::Ece,
     /// What follows for our QP.
     pub(super) qp: cm::QpAttr,
 }
 
-impl Theirs {
+impl RemoteQp {
     pub(crate) fn new(cm::Remote { srq, ece, .. }: cm::Remote, qp: cm::QpAttr) -> Self {
         Self { srq, ece, qp }
     }

@@ -51,11 +51,11 @@ impl Connection {
         env: Env<'_>,
         incoming: Incoming<'r>,
     ) -> Option<Incoming<'r>> {
-        let arrival = incoming.arrival;
+        let info = incoming.info;
         // We call the peer's GID, and it our IP address. It cannot tell that the two cross.
         let must_yield = self.body.addresses.peer == Digest::NONE
-            && ![Digest::NONE, Digest::ALL].contains(&arrival.addresses.local);
+            && ![Digest::NONE, Digest::ALL].contains(&info.addresses.local);
         let (conn, mut cm) = self.parts(env);
-        cm.peer_compare(conn, env.now, (&arrival.req, must_yield), incoming)
+        cm.peer_compare(conn, env.now, (&info.req, must_yield), incoming)
     }
 }

@@ -4,10 +4,10 @@
 
 use super::{
     pair::{Addresses, Pair},
-    param::Theirs,
+    param::RemoteQp,
 };
 use crate::{
-    addr::src_addr::Site,
+    addr::src_addr::SgidAttr,
     api::{Addr, Handle},
     proto::{
         cm::Req,
@@ -17,22 +17,22 @@ use crate::{
 use rdma::{cm, Gid};
 
 /// A request that makes sense.
-pub(crate) struct Arrival<'a> {
+pub(crate) struct ReqInfo<'a> {
     pub(crate) req: Req<'a>,
-    pub(crate) site: Site,
+    pub(crate) sgid: SgidAttr,
     pub(crate) local: Addr,
     pub(crate) peer: Addr,
     pub(crate) addresses: Addresses,
     /// Whether a call to our GID would have reached the same namespace.
     pub(crate) is_home: bool,
-    pub(crate) theirs: Theirs,
+    pub(crate) remote_qp: RemoteQp,
 }
 
-impl Arrival<'_> {
+impl ReqInfo<'_> {
     pub(crate) fn pair(&self, endpoint: Handle) -> Pair {
         Pair {
             endpoint,
-            place: self.site.place,
+            scoped_gid: self.sgid.scoped_gid,
             peer: Gid(self.req.gid),
             port: self.peer.port,
             key: self.req.header.key,
@@ -43,7 +43,7 @@ impl Arrival<'_> {
 
 /// A request with all that a connection needs to keep it.
 pub(crate) struct Incoming<'a> {
-    pub(crate) arrival: &'a Arrival<'a>,
+    pub(crate) info: &'a ReqInfo<'a>,
     pub(crate) request: cm::Request<'a>,
     pub(crate) space: cm::IdSpace,
 }

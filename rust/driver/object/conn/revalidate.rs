@@ -6,27 +6,27 @@ use super::Connection;
 use crate::{
     addr::{
         ip_route::{lookup, mac},
-        src_addr::Site,
+        src_addr::SgidAttr,
     },
     api::{Cause, Host},
-    device::Hcas,
+    device::Devices,
     proto::conn::State,
 };
 use kext::net::{NamespaceId, Neighbour};
 use rdma::{Gid, GidEntry};
 
-/// All that a review depends on. Connections to one peer have the same.
+/// All that a revalidation depends on. Connections to one peer have the same.
 #[derive(Eq, PartialEq)]
-pub(crate) struct Footing {
+pub(crate) struct Dependencies {
     namespace: NamespaceId,
-    site: Site,
+    sgid: SgidAttr,
     hosts: [Host; 2],
     next_hop: [u8; 6],
     peer_gid: Option<Gid>,
     is_calling: bool,
 }
 
-/// What a review calls for.
+/// What a revalidation calls for.
 pub(crate) enum Finding {
     /// The connect is to start afresh, on the way as it is now.
     Moved,
@@ -37,41 +37,47 @@ pub(crate) enum Finding {
 impl Connection {
     /// Notes what has changed.
     ///
-    /// `sound` is what this survey has last found to hold, and need not look up again.
-    pub(crate) fn review(&mut self, hcas: &Hcas, sound: &mut Option<Footing>) -> Option<Finding> {
+    /// `valid` is what this revalidation has last found to hold, and need not look up again.
+    pub(crate) fn revalidate(
+        &mut self,
+        devices: &Devices,
+        valid: &mut Option<Dependencies>,
+    ) -> Option<Finding> {
         let (state, is_calling) = (self.machine.state(), self.machine.is_calling());
         if matches!(state, State::Closing | State::Ended(_)) {
             return None;
         }
         let body = &mut self.body;
-        let mut route = body.outgoing.as_deref_mut().map(|it| &mut it.route);
-        let next_hop = route
+        let mut resolver = body.param.as_deref_mut().map(|it| &mut it.resolver);
+        let next_hop = resolver
             .as_ref()
             .filter(|_| is_calling)
             .map(|it| it.last_mac());
-        let footing = Some(Footing {
+        let dependencies = Some(Dependencies {
             namespace: body.identity.namespace.id(),
-            site: body.site,
+            sgid: body.sgid,
             hosts: [body.local.host, body.peer.host],
-            next_hop: next_hop.unwrap_or(body.theirs.qp.address.dmac),
+            next_hop: next_hop.unwrap_or(body.remote_qp.qp.address.dmac),
             peer_gid: body.peer_gid,
             is_calling,
         });
-        if footing == *sound && self.notice.fault().is_none() {
+        if dependencies == *valid && self.notice.fault().is_none() {
             return None;
         }
 
         let is_resolving = matches!(state, State::Resolving { .. });
-        if let Some(route) = &mut route {
-            if route.follow_source(hcas) || (is_calling && !is_resolving && route.has_hop_moved()) {
+        if let Some(resolver) = &mut resolver {
+            if resolver.follow_source(devices)
+                || (is_calling && !is_resolving && resolver.has_hop_moved())
+            {
                 self.notice.set(Ok(()));
                 return Some(Finding::Moved);
             }
         }
-        let can_follow = route.is_some() && matches!(body.local.host, Host::Ip { .. });
+        let can_follow = resolver.is_some() && matches!(body.local.host, Host::Ip { .. });
         let checked = body
-            .site
-            .check(hcas, &body.identity.namespace, body.local.host);
+            .sgid
+            .check(devices, &body.identity.namespace, body.local.host);
         match checked {
             // In a failover, the GID leaves one table before it comes to the next.
             Err(Cause::NoGid | Cause::GidChanged) if can_follow => {
@@ -90,7 +96,7 @@ impl Connection {
             checked => {
                 let checked = checked.and_then(|entry| self.check_next_hop(&entry));
                 self.notice.set(checked);
-                *sound = footing.filter(|_| checked.is_ok());
+                *valid = dependencies.filter(|_| checked.is_ok());
             }
         }
         None
@@ -99,7 +105,7 @@ impl Connection {
     /// A RoCE QP goes on sending to the MAC that it was given.
     fn check_next_hop(&self, entry: &GidEntry) -> Result<(), Cause> {
         let (body, namespace) = (&self.body, &self.body.identity.namespace);
-        let given = body.theirs.qp.address.dmac;
+        let given = body.remote_qp.qp.address.dmac;
         let (Host::Ip { addr: to, zone }, Some(interface)) = (body.peer.host, entry.interface())
         else {
             return Ok(());
@@ -107,8 +113,8 @@ impl Connection {
         if given == [0; 6] || namespace.device_with(to, zone).is_some() {
             return Ok(());
         }
-        let route = lookup(namespace, to, Some(entry.gid().to_ip()), interface.index())?;
-        match (route.peek_neighbour(), self.notice.fault()) {
+        let ip_route = lookup(namespace, to, Some(entry.gid().to_ip()), interface.index())?;
+        match (ip_route.peek_neighbour(), self.notice.fault()) {
             (Some(Neighbour::Known(address)), _) if mac(&address) == given => Ok(()),
             (Some(Neighbour::Known(_)), _) => Err(Cause::NeighbourChanged),
             (Some(Neighbour::Failed), _) => Err(Cause::NoNeighbour),

@@ -2,9 +2,9 @@
 
 //! A connection's transport: ib_cm, and the path to the peer.
 
-use super::{lowest, Body, Env, Incoming, Outgoing, Theirs};
+use super::{lowest, Body, ConnParam, Env, Incoming, RemoteQp};
 use crate::{
-    addr::resolver::Stall,
+    addr::resolver::Unresolved,
     api::{Cause, Counter, Handle},
     counters,
     proto::{
@@ -24,7 +24,7 @@ const DEFAULT_RNR_RETRY_COUNT: u8 = 7;
 const UDP_PORT_BITS: u32 = 0x3fff;
 
 /// A connection's body, for the length of one input.
-pub(crate) struct Link<'a> {
+pub(crate) struct CmTransport<'a> {
     pub(super) env: Env<'a>,
     pub(super) format: Format,
     pub(super) body: &'a mut Body,
@@ -32,45 +32,45 @@ pub(crate) struct Link<'a> {
     pub(super) rnr_retry_count: Option<u8>,
 }
 
-impl Link<'_> {
+impl CmTransport<'_> {
     fn terms(&self, qpn: Qpn, responder_resources: u8, initiator_depth: u8) -> cm::Terms {
-        let (ours, outgoing) = (&self.body.ours, self.body.outgoing.as_ref());
+        let (local_qp, param) = (&self.body.local_qp, self.body.param.as_ref());
         let rnr_retry_count = self
             .rnr_retry_count
-            .or_else(|| outgoing?.resources.rnr_retry_count);
+            .or_else(|| param?.resources.rnr_retry_count);
         cm::Terms {
             qpn: qpn.get(),
-            psn: ours.psn,
+            psn: local_qp.psn,
             responder_resources,
             initiator_depth,
             rnr_retry_count: rnr_retry_count.unwrap_or(DEFAULT_RNR_RETRY_COUNT),
-            srq: ours.srq,
-            ece: ours.ece,
+            srq: local_qp.srq,
+            ece: local_qp.ece,
         }
     }
 
-    fn find_path(&mut self) -> Result<Resolution, Stall> {
+    fn find_path(&mut self) -> Result<Resolution, Unresolved> {
         let (body, Env { now, pairs, .. }) = (&mut *self.body, self.env);
-        let Some(outgoing) = body.outgoing.as_deref_mut() else {
+        let Some(param) = body.param.as_deref_mut() else {
             return Ok(Resolution::Failed);
         };
-        (body.site, body.theirs) = (outgoing.route.source.site_now(), Theirs::default());
-        body.ours.begin_exchange();
+        (body.sgid, body.remote_qp) = (param.resolver.source.sgid_now(), RemoteQp::default());
+        body.local_qp.begin_exchange();
         // The removal may have passed the connection that this would be merged into.
-        if outgoing.route.source.hca.is_gone() {
-            return Err(Stall::Failed(Cause::DeviceRemoved));
+        if param.resolver.source.device.is_gone() {
+            return Err(Unresolved::Failed(Cause::DeviceRemoved));
         }
-        let source = outgoing.route.check_source();
+        let source = param.resolver.check_source();
         if source == Err(Cause::NoGid) {
             // The GID may have moved before this connect was there to be told.
-            self.env.wake.survey_soon();
+            self.env.wake.revalidate_soon();
         }
-        source.map_err(Stall::Failed)?;
+        source.map_err(Unresolved::Failed)?;
 
-        let peer = outgoing.route.peer_gid()?;
-        let pair = outgoing.pair(body.identity.endpoint, peer);
+        let peer = param.resolver.peer_gid()?;
+        let pair = param.pair(body.identity.endpoint, peer);
         let is_other = |holder: &Handle| *holder != body.identity.handle;
-        let other = match outgoing.is_port_one_peer {
+        let other = match param.is_port_one_peer {
             true => pair.kin(pairs).find(is_other),
             false => pair.holder(pairs).filter(is_other),
         };
@@ -79,30 +79,30 @@ impl Link<'_> {
             return Ok(Resolution::Taken);
         }
         (body.peer_gid, body.addresses) = (Some(peer), pair.addresses);
-        let path = outgoing.route.path(now, peer, outgoing.class)?;
-        outgoing.path = Some(tuned(path, outgoing));
+        let path = param.resolver.path(now, peer, param.class)?;
+        param.path = Some(tuned(path, param));
         Ok(Resolution::Ready)
     }
 
     fn request(&mut self, id: &mut cm::Id, qpn: Qpn, data: &[u8]) -> Result {
-        let (serves, issues) = self.body.site.read_depths;
-        let asked = self.body.outgoing.as_ref().ok_or(EINVAL)?.resources;
+        let (serves, issues) = self.body.sgid.read_depths;
+        let asked = self.body.param.as_ref().ok_or(EINVAL)?.resources;
         let terms = self.terms(
             qpn,
             lowest(serves, asked.responder_resources),
             lowest(issues, asked.initiator_depth),
         );
 
-        let outgoing = self.body.outgoing.as_deref_mut().ok_or(EINVAL)?;
-        if core::mem::replace(&mut outgoing.has_requested, true) {
+        let param = self.body.param.as_deref_mut().ok_or(EINVAL)?;
+        if core::mem::replace(&mut param.has_requested, true) {
             counters::count(Counter::Retries);
         }
-        let label = flow_label(outgoing, self.format.rules(), terms.qpn);
-        let path = outgoing.path.as_mut().ok_or(EINVAL)?;
+        let label = flow_label(param, self.format.rules(), terms.qpn);
+        let path = param.path.as_mut().ok_or(EINVAL)?;
         if let Some(label) = label {
             path.set_flow_label(label);
         }
-        let (source, options) = (&outgoing.route.source.entry, outgoing.options);
+        let (source, options) = (&param.resolver.source.entry, param.options);
         let service_id = self.format.service_id(self.body.peer.port);
         if self.format.is_lookup() {
             return id.send_sidr_req(&cm::SidrReq {
@@ -128,8 +128,8 @@ impl Link<'_> {
 }
 
 /// Applies a connect's options to a path.
-fn tuned(mut path: Path, outgoing: &Outgoing) -> Path {
-    let options = &outgoing.options;
+fn tuned(mut path: Path, param: &ConnParam) -> Path {
+    let options = &param.options;
     if let Some(mtu) = options.mtu.and_then(Mtu::at_most) {
         path.limit_mtu(mtu);
     }
@@ -144,19 +144,19 @@ fn tuned(mut path: Path, outgoing: &Outgoing) -> Path {
 /// On RoCE the UDP source port comes from it, in both directions, and with that the choice among
 /// equal paths and a bond's members. Lanes share the REQ, so theirs stays 0, which has each QP
 /// get its own port.
-fn flow_label(outgoing: &Outgoing, rules: Rules, qpn: u32) -> Option<u32> {
+fn flow_label(param: &ConnParam, rules: Rules, qpn: u32) -> Option<u32> {
     let own = |number: u32| (number.wrapping_mul(0x9e37) & UDP_PORT_BITS) | (UDP_PORT_BITS + 1);
-    let chosen = match (outgoing.is_roce(), rules) {
+    let chosen = match (param.is_roce(), rules) {
         (true, Rules::Lookup) => Some(own(kext::random() as u32)),
-        (true, _) => (outgoing.lanes == 1).then(|| own(qpn)),
+        (true, _) => (param.lanes == 1).then(|| own(qpn)),
         // This header has no room to name the address that was called.
-        (false, Rules::Rfc4755) => Some(outgoing.addresses().peer.tag()),
+        (false, Rules::Rfc4755) => Some(param.addresses().peer.tag()),
         (false, _) => None,
     };
-    outgoing.options.flow_label.or(chosen)
+    param.options.flow_label.or(chosen)
 }
 
-impl Transport for Link<'_> {
+impl Transport for CmTransport<'_> {
     type Id = cm::Id;
     type Request<'r> = Incoming<'r>;
     type Rep = cm::Remote;
@@ -164,75 +164,78 @@ impl Transport for Link<'_> {
     fn ends(&self) -> proto::cm::Ends {
         let body = &*self.body;
         proto::cm::Ends {
-            local_guid: body.site.guid,
-            local_gid: body.site.place.gid.0,
+            local_guid: body.sgid.guid,
+            local_gid: body.sgid.gid().0,
             peer_gid: body.peer_gid.unwrap_or_default().0,
             peer_port: body.peer.port,
         }
     }
 
     fn resolve(&mut self) -> Resolution {
-        self.find_path().unwrap_or_else(|stall| {
+        self.find_path().unwrap_or_else(|unresolved| {
             let resolution;
-            (resolution, self.body.unresolved) = match stall {
-                Stall::Pending(cause) => (Resolution::Pending, cause),
-                Stall::Failed(cause) => (Resolution::Failed, cause),
+            (resolution, self.body.unresolved) = match unresolved {
+                Unresolved::Pending(cause) => (Resolution::Pending, cause),
+                Unresolved::Failed(cause) => (Resolution::Failed, cause),
             };
             resolution
         })
     }
 
     fn forget_path(&mut self) {
-        if let Some(outgoing) = &mut self.body.outgoing {
-            outgoing.route.forget_path();
+        if let Some(param) = &mut self.body.param {
+            param.resolver.forget_path();
         }
     }
 
     fn lower_mtu(&mut self) -> bool {
-        let outgoing = self.body.outgoing.as_deref_mut();
-        outgoing.is_some_and(Outgoing::lower_mtu)
+        let param = self.body.param.as_deref_mut();
+        param.is_some_and(ConnParam::lower_mtu)
     }
 
     fn merge_addresses(&mut self) -> bool {
         let (pair, handle) = (self.body.pair(), self.body.identity.handle);
         let has_kin = pair.is_some_and(|it| it.kin(self.env.pairs).any(|other| other != handle));
-        let outgoing = self.body.outgoing.as_deref_mut().filter(|_| has_kin);
-        outgoing.map(|it| it.is_port_one_peer = true).is_some()
+        let param = self.body.param.as_deref_mut().filter(|_| has_kin);
+        param.map(|it| it.is_port_one_peer = true).is_some()
     }
 
     fn lanes(&self) -> Option<u8> {
-        self.body.outgoing.as_ref().map(|it| it.lanes)
+        self.body.param.as_ref().map(|it| it.lanes)
     }
 
     fn request_header(&self) -> Option<wire::Request<'_>> {
-        let outgoing = self.body.outgoing.as_deref()?;
-        let addresses = outgoing.addresses();
+        let param = self.body.param.as_deref()?;
+        let addresses = param.addresses();
         Some(wire::Request {
             key: self.body.key,
-            gid: self.body.site.place.gid.0,
-            names: (!outgoing.is_roce()).then(|| Names {
+            gid: self.body.sgid.gid().0,
+            names: (!param.is_roce()).then(|| Names {
                 to: addresses.peer.tag(),
                 from: addresses.local,
-                is_home: outgoing.is_home,
+                is_home: param.is_home,
             }),
-            ips: outgoing.route.ips(),
-            data: &outgoing.data,
+            ips: param.resolver.ips(),
+            data: &param.data,
             ..Default::default()
         })
     }
 
     fn reply_header(&self) -> wire::Reply<'_> {
         wire::Reply {
-            is_home: self.body.ours.is_home,
-            mtu: self.body.theirs.qp.path_mtu,
-            data: self.body.outgoing.as_ref().map_or(&[], |it| &it.data),
+            is_home: self.body.local_qp.is_home,
+            mtu: self.body.remote_qp.qp.path_mtu,
+            data: self.body.param.as_ref().map_or(&[], |it| &it.data),
             ..Default::default()
         }
     }
 
     fn create_id(&mut self) -> Result<cm::Id, SendFailed> {
-        let source = &self.body.outgoing.as_ref().ok_or(SendFailed)?.route.source;
-        let (device, context) = (source.entry.port().device(), self.body.identity.context());
+        let source = &self.body.param.as_ref().ok_or(SendFailed)?.resolver.source;
+        let (device, context) = (
+            source.entry.port().device(),
+            self.body.identity.id_context(),
+        );
         cm::Id::new(self.env.ids, device, context).map_err(|_| SendFailed)
     }
 
@@ -242,7 +245,7 @@ impl Transport for Link<'_> {
         let sent = match message {
             Outbound::Req { qpn, data } => self.request(id, qpn, data),
             Outbound::Rep { qpn, data } => {
-                let qp = &self.body.theirs.qp;
+                let qp = &self.body.remote_qp.qp;
                 let terms = self.terms(qpn, qp.max_dest_rd_atomic, qp.max_rd_atomic);
                 id.send_rep(&cm::Rep { terms, data })
             }
@@ -268,15 +271,15 @@ impl Transport for Link<'_> {
     }
 
     fn keep(&mut self, incoming: Incoming<'_>) -> cm::Id {
-        let (body, arrival) = (&mut *self.body, incoming.arrival);
-        (body.site, body.peer_gid) = (arrival.site, Some(Gid(arrival.req.gid)));
-        (body.addresses, body.theirs) = (arrival.addresses, arrival.theirs);
-        body.ours.is_home = arrival.is_home;
-        body.ours.begin_exchange();
+        let (body, info) = (&mut *self.body, incoming.info);
+        (body.sgid, body.peer_gid) = (info.sgid, Some(Gid(info.req.gid)));
+        (body.addresses, body.remote_qp) = (info.addresses, info.remote_qp);
+        body.local_qp.is_home = info.is_home;
+        body.local_qp.begin_exchange();
         body.limit_qp();
         incoming
             .request
-            .keep(incoming.space, body.identity.context())
+            .keep(incoming.space, body.identity.id_context())
     }
 
     fn refuse(&mut self, incoming: Incoming<'_>, data: &[u8]) {
@@ -284,11 +287,11 @@ impl Transport for Link<'_> {
     }
 
     fn take_reply(&mut self, id: &cm::Id, rep: Option<cm::Remote>, mtu: u8) -> Option<Millis> {
-        let outgoing = self.body.outgoing.as_deref()?;
-        let qp = match (rep, &outgoing.path) {
+        let param = self.body.param.as_deref()?;
+        let qp = match (rep, &param.path) {
             (Some(_), _) => id.qp_attr().ok()?,
             (None, Some(path)) => cm::QpAttr {
-                address: path.address(&outgoing.route.source.entry).ok()?,
+                address: path.address(&param.resolver.source.entry).ok()?,
                 path_mtu: path
                     .mtu_code()
                     .min(Mtu::from_code(mtu).map_or(u8::MAX, Mtu::code)),
@@ -296,8 +299,8 @@ impl Transport for Link<'_> {
             },
             (None, None) => return None,
         };
-        let options = outgoing.options;
-        self.body.theirs = Theirs::new(rep.unwrap_or_default(), qp);
+        let options = param.options;
+        self.body.remote_qp = RemoteQp::new(rep.unwrap_or_default(), qp);
         self.body.limit_qp();
         let timeout = Millis::from_cm_timeout(options.cm_timeout).0;
         Some(Millis(

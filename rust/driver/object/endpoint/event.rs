@@ -9,31 +9,31 @@ use crate::{
         event::{Details, Event, EventType},
         Addr, Cause, Description, Handle, Specifics,
     },
-    device::Hcas,
-    object::{Object, Standing},
+    device::Devices,
+    object::{Bookkeeping, Object},
     proto::Instant,
 };
 use kext::net::Namespace;
 
 impl Endpoint {
     /// Notes what has changed.
-    pub(crate) fn review(&mut self, hcas: &Hcas) {
-        let Some(site) = &mut self.site else {
+    pub(crate) fn revalidate(&mut self, devices: &Devices) {
+        let Some(sgid) = &mut self.sgid else {
             return;
         };
-        let outcome = site
-            .find_again(hcas, &self.namespace, self.key.host)
+        let outcome = sgid
+            .find_again(devices, &self.namespace, self.key.host)
             .and_then(|now| {
-                if !core::mem::replace(site, now).is_like(&now) {
+                if !core::mem::replace(sgid, now).is_like(&now) {
                     self.notice.change(Cause::GidChanged);
                 }
-                now.check(hcas, &self.namespace, self.key.host).map(drop)
+                now.check(devices, &self.namespace, self.key.host).map(drop)
             });
         self.notice.set(outcome);
     }
 
     pub(crate) fn remove_device(&mut self, device: u32) {
-        if self.site.is_some_and(|site| site.device == device) {
+        if self.sgid.is_some_and(|sgid| sgid.device == device) {
             self.notice.set(Err(Cause::DeviceRemoved));
         }
     }
@@ -45,8 +45,8 @@ impl Endpoint {
 }
 
 impl Object for Endpoint {
-    fn standing(&mut self) -> &mut Standing {
-        &mut self.standing
+    fn bookkeeping(&mut self) -> &mut Bookkeeping {
+        &mut self.bookkeeping
     }
 
     fn namespace(&self) -> &Namespace {
@@ -70,7 +70,7 @@ impl Object for Endpoint {
             local: self.local(),
             peer: Addr::default(),
             dgid: [0; 16],
-            port: self.site.map(|it| it.port_id()).unwrap_or_default(),
+            port: self.sgid.map(|it| it.port_id()).unwrap_or_default(),
             specifics: Specifics::Endpoint {
                 format: self.format,
                 backlog: self.backlog,

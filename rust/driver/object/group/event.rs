@@ -2,14 +2,14 @@
 
 //! A group's events.
 
-use super::{Group, Seat};
+use super::{Group, McastAddr};
 use crate::{
     api::{
         self,
         event::{Details, EventType, GroupDetails, QpAttr},
         Cause, Description, Handle, Host, Specifics,
     },
-    object::{Object, Standing},
+    object::{Bookkeeping, Object},
     proto::{
         group::{Event, State},
         Instant,
@@ -20,9 +20,9 @@ use rdma::Address;
 
 impl Group {
     /// Those of the last membership, or else as much as is known.
-    fn attributes(&self) -> (Seat, QpAttr) {
-        let seat = self.body.seat;
-        let unjoined = || (seat, seat.address_attr(&Address::default()));
+    fn attributes(&self) -> (McastAddr, QpAttr) {
+        let mcast = self.body.mcast;
+        let unjoined = || (mcast, mcast.address_attr(&Address::default()));
         self.body.joined.unwrap_or_else(unjoined)
     }
 
@@ -47,8 +47,8 @@ impl Group {
 }
 
 impl Object for Group {
-    fn standing(&mut self) -> &mut Standing {
-        &mut self.standing
+    fn bookkeeping(&mut self) -> &mut Bookkeeping {
+        &mut self.bookkeeping
     }
 
     fn namespace(&self) -> &Namespace {
@@ -69,13 +69,13 @@ impl Object for Group {
     }
 
     fn describe(&self) -> Description {
-        let ((seat, attr), target) = (self.attributes(), &self.body.target);
+        let ((mcast, attr), target) = (self.attributes(), &self.body.target);
         Description {
             cause: self.machine.trouble(),
-            local: seat.local.into(),
+            local: mcast.local.into(),
             peer: target.join.group.into(),
             dgid: attr.dgid,
-            port: seat.port_id(),
+            port: mcast.port_id(),
             specifics: Specifics::Group {
                 ifindex: target.ifindex,
                 flags: target.join.flags,
@@ -91,15 +91,15 @@ impl Object for Group {
     }
 
     fn event(&self, handle: Handle) -> Option<api::event::Event<'_>> {
-        let ((type_, cause), (seat, qp)) = (self.next_event()?, self.attributes());
+        let ((type_, cause), (mcast, qp)) = (self.next_event()?, self.attributes());
         let details = Details::Group(GroupDetails {
             group: self.body.target.join.group,
-            local: seat.local,
+            local: mcast.local,
             qp,
-            port: seat.port_id(),
+            port: mcast.port_id(),
             ifindex: self.body.target.ifindex,
             ipoib: self.ipoib,
-            is_roce: seat.is_roce,
+            is_roce: mcast.is_roce,
         });
         Some(api::event::Event {
             type_,

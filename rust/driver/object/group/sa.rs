@@ -2,9 +2,9 @@
 
 //! What the state machine does, done with the SA, and what the fabric does, put in its terms.
 
-use super::{Body, Machine, Seat};
+use super::{Body, Machine, McastAddr};
 use crate::{
-    addr::src_addr::Source,
+    addr::src_addr::SrcAddr,
     api::{event::QpAttr, Cause},
     proto::{
         self,
@@ -24,47 +24,51 @@ const ROCE_V1_HOP_LIMIT: u8 = 1;
 const ROCE_V2_HOP_LIMIT: u8 = 64;
 
 /// A group's body, for the length of one input.
-pub(crate) struct Link<'a> {
+pub(crate) struct Sa<'a> {
     now: Instant,
     shared: &'a Shared,
     body: &'a mut Body,
 }
 
-impl<'a> Link<'a> {
+impl<'a> Sa<'a> {
     pub(super) fn new(now: Instant, shared: &'a Shared, body: &'a mut Body) -> Self {
         Self { now, shared, body }
     }
 
     /// Where a join would be made now, if one could be.
-    fn locate(&self) -> Result<(ARef<NetDevice>, Source, Seat), Cause> {
+    fn locate(&self) -> Result<(ARef<NetDevice>, SrcAddr, McastAddr), Cause> {
         let interface = self.body.target.interface()?;
-        let (source, seat) = self.body.target.locate(&self.shared.hcas, &interface)?;
+        let (source, mcast) = self.body.target.locate(&self.shared.devices, &interface)?;
         if !source.entry.is_usable() {
             return Err(Cause::PortDown);
         }
-        Ok((interface, source, seat))
+        Ok((interface, source, mcast))
     }
 
     fn succeed(&mut self, address: &Address, path_mtu: u8, qkey: u32) {
-        let seat = self.body.seat;
+        let mcast = self.body.mcast;
         let attr = QpAttr {
             qkey,
             path_mtu,
-            ..seat.address_attr(address)
+            ..mcast.address_attr(address)
         };
-        self.body.joined = Some((seat, attr));
+        self.body.joined = Some((mcast, attr));
     }
 
     /// Returns whether the join is complete.
     fn attempt(&mut self, may_create: bool) -> Result<bool, Cause> {
-        let (interface, source, seat) = self.locate()?;
+        let (interface, source, mcast) = self.locate()?;
         let body = &mut *self.body;
-        body.seat = seat;
-        let is_udp = seat.is_roce || body.target.join.flags.rdma_udp;
+        body.mcast = mcast;
+        let is_udp = mcast.is_roce || body.target.join.flags.rdma_udp;
         let qkey = body.target.join.qkey.or(is_udp.then_some(RDMA_UDP_QKEY));
-        if seat.is_roce {
+        if mcast.is_roce {
             let Some(class) = body.target.class.filter(|class| class.is_for(&source)) else {
-                body.reading = Some(self.shared.classes.order(source, &body.target.namespace)?);
+                body.reading = Some(
+                    self.shared
+                        .defaults_reader
+                        .order(source, &body.target.namespace)?,
+                );
                 return Ok(false);
             };
             let tos = body.target.join.tos.unwrap_or(class.tos);
@@ -89,7 +93,7 @@ impl<'a> Link<'a> {
         body.port_changes = source.entry.port().changes();
         let join = rdma::Join {
             source: &source.entry,
-            mgid: seat.mgid,
+            mgid: mcast.mgid,
             pkey: source.pkey,
             state: match body.target.join.flags.send_only {
                 true => JoinState::SendOnly,
@@ -98,7 +102,7 @@ impl<'a> Link<'a> {
             qkey,
             template: body.template.as_ref().filter(|_| may_create),
         };
-        let membership = Membership::join(&join, source.hca.sa_callback.clone());
+        let membership = Membership::join(&join, source.device.sa_callback.clone());
         body.membership = Some(membership.map_err(|error| match error {
             _ if error == ENOMEM => Cause::NoMemory,
             _ => Cause::NoSa,
@@ -107,21 +111,21 @@ impl<'a> Link<'a> {
     }
 
     /// What the attempt's `EINVAL` amounts to, once that is known.
-    fn judge_refusal(&mut self) -> Option<Setback<Cause>> {
+    fn check_refusal(&mut self) -> Option<Setback<Cause>> {
         let source = match self.locate() {
-            Ok((_, source, seat)) if seat.is_like(&self.body.seat) => source,
+            Ok((_, source, mcast)) if mcast.is_like(&self.body.mcast) => source,
             found => return Some(Setback::Unavailable(found.err().unwrap_or(Cause::NoSa))),
         };
-        let (checks, port) = (&source.hca.sa_checks, source.entry.port());
+        let (checks, port) = (&source.device.sa_checks, source.entry.port());
         // A subnet manager that has started meanwhile passes the check, but has not refused.
         let is_real = port.changes() == self.body.port_changes
             && checks.verdict(
                 &source.entry,
                 &mut self.body.ticket,
-                &source.hca.sa_callback,
+                &source.device.sa_callback,
             )?;
         Some(if is_real {
-            let (device, mgid) = (source.site.device, self.body.seat.mgid.0);
+            let (device, mgid) = (source.sgid.device, self.body.mcast.mgid.0);
             kext::info_ratelimited!(
                 "the SA of device {} has refused a join of MGID {:032x}\n",
                 device,
@@ -134,8 +138,8 @@ impl<'a> Link<'a> {
     }
 
     fn has_lost_device(&self) -> bool {
-        let device = self.body.seat.device();
-        device.is_some_and(|device| self.shared.hcas.get(device).is_none())
+        let device = self.body.mcast.device();
+        device.is_some_and(|device| self.shared.devices.get(device).is_none())
     }
 
     /// Gives up the membership, or the attempt that is out, for a later attempt.
@@ -165,7 +169,7 @@ impl<'a> Link<'a> {
     }
 
     /// Takes the news of the SA, of the worker and of the claim.
-    pub(crate) fn glance(&mut self, group: &mut Machine) {
+    pub(crate) fn poll(&mut self, group: &mut Machine) {
         if self
             .body
             .claim
@@ -194,15 +198,15 @@ impl<'a> Link<'a> {
                 let mut address = record.address();
                 address.traffic_class = self.body.target.join.tos.unwrap_or(address.traffic_class);
                 self.succeed(&address, record.mtu_code(), record.qkey());
-                let Seat { site, mgid, .. } = self.body.seat;
-                if let (true, Some(site)) = (self.body.target.join.flags.send_only, site) {
-                    self.shared.senders.note_sender(&site, mgid);
+                let McastAddr { sgid, mgid, .. } = self.body.mcast;
+                if let (true, Some(sgid)) = (self.body.target.join.flags.send_only, sgid) {
+                    self.shared.senders.note_sender(&sgid, mgid);
                 }
                 Ok(())
             }
             // Without a template, the group may only be waiting to be created.
             (Err(error), _) if error == EINVAL && self.body.template.is_some() => {
-                let Some(setback) = self.judge_refusal() else {
+                let Some(setback) = self.check_refusal() else {
                     return;
                 };
                 Err(setback)
@@ -214,28 +218,28 @@ impl<'a> Link<'a> {
 
     /// Ends it if its device or its interface has gone.
     pub(crate) fn check_presence(&mut self, group: &mut Machine) {
-        self.glance(group);
+        self.poll(group);
         if self.has_lost_device() {
             self.leave_device(group);
         }
     }
 
     /// Compares the membership with the device and the interface as they are now.
-    pub(crate) fn review(&mut self, group: &mut Machine) {
+    pub(crate) fn revalidate(&mut self, group: &mut Machine) {
         self.check_presence(group);
-        let old = self.body.seat;
+        let old = self.body.mcast;
         if group.has_ended() {
             return;
         }
-        match self.locate().map(|(_, _, seat)| seat) {
-            Ok(seat) if group.state() == State::Member && seat.is_like(&old) => {
-                self.body.seat.local = seat.local;
+        match self.locate().map(|(_, _, mcast)| mcast) {
+            Ok(mcast) if group.state() == State::Member && mcast.is_like(&old) => {
+                self.body.mcast.local = mcast.local;
                 if let Some((joined, _)) = &mut self.body.joined {
-                    joined.local = seat.local;
+                    joined.local = mcast.local;
                 }
             }
-            Ok(seat) => {
-                let has_moved = !seat.is_like(&old);
+            Ok(mcast) => {
+                let has_moved = !mcast.is_like(&old);
                 match (has_moved, old.is_roce) {
                     (true, true) => self.start_over(group, Cause::GidChanged),
                     (true, false) => self.start_over(group, Cause::FabricChanged),
@@ -253,7 +257,7 @@ impl<'a> Link<'a> {
     }
 
     pub(crate) fn remove_device(&mut self, group: &mut Machine, device: u32) {
-        if self.body.seat.device() == Some(device) {
+        if self.body.mcast.device() == Some(device) {
             self.leave_device(group);
         }
     }
@@ -262,14 +266,14 @@ impl<'a> Link<'a> {
     fn leave_device(&mut self, group: &mut Machine) {
         if self.body.target.interface().is_ok_and(|it| it.is_bonded()) {
             self.start_over(group, Cause::NoDevice);
-            self.body.seat.site = None;
+            self.body.mcast.sgid = None;
         } else {
             group.end(Cause::DeviceRemoved, self);
         }
     }
 }
 
-impl proto::group::SaOps<Cause> for Link<'_> {
+impl proto::group::SaOps<Cause> for Sa<'_> {
     fn join(&mut self, may_create: bool) -> Option<Result<(), Setback<Cause>>> {
         match self.attempt(may_create) {
             Ok(is_complete) => is_complete.then_some(Ok(())),

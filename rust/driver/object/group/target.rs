@@ -4,11 +4,11 @@
 
 use crate::{
     addr::{
-        port_defaults::Class,
-        src_addr::{carries, ip_host, Site, Source},
+        port_defaults::PortDefaults,
+        src_addr::{carries, ip_host, SgidAttr, SrcAddr},
     },
     api::{event::QpAttr, request::Join, Cause, Host, PortId},
-    device::Hcas,
+    device::Devices,
     proto::{mgid, Instant},
 };
 use core::net::{IpAddr, Ipv4Addr};
@@ -22,39 +22,39 @@ pub(crate) struct Target {
     pub(crate) ifindex: u32,
     pub(crate) join: Join,
     /// On RoCE, once a port has been found.
-    pub(crate) class: Option<Class>,
+    pub(crate) class: Option<PortDefaults>,
 }
 
 /// Where a membership is, or would be if it were asked for now.
 #[derive(Clone, Copy)]
-pub(crate) struct Seat {
+pub(crate) struct McastAddr {
     /// `None` while there is no GID to join from.
-    pub(crate) site: Option<Site>,
+    pub(crate) sgid: Option<SgidAttr>,
     pub(crate) mgid: Gid,
     /// The interface's address of the group's family, or the wildcard.
     pub(crate) local: Host,
     pub(crate) is_roce: bool,
 }
 
-impl Seat {
+impl McastAddr {
     pub(crate) fn device(&self) -> Option<u32> {
-        self.site.map(|site| site.device)
+        self.sgid.map(|sgid| sgid.device)
     }
 
     pub(crate) fn port_id(&self) -> PortId {
-        self.site.map(|site| site.port_id()).unwrap_or_default()
+        self.sgid.map(|sgid| sgid.port_id()).unwrap_or_default()
     }
 
     /// Whether a membership at one holds at the other.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
-        let sites = self.site.zip(other.site);
+        let sites = self.sgid.zip(other.sgid);
         self.mgid == other.mgid && sites.is_some_and(|(ours, theirs)| ours.is_like(&theirs))
     }
 
     /// The attributes for sending to the group.
     pub(crate) fn address_attr(&self, address: &Address) -> QpAttr {
-        match self.site {
-            Some(site) => site.address_attr(self.mgid, address),
+        match self.sgid {
+            Some(sgid) => sgid.address_attr(self.mgid, address),
             None => QpAttr {
                 dgid: self.mgid.0,
                 ..Default::default()
@@ -73,7 +73,7 @@ impl Target {
     }
 
     /// Takes a port's defaults. The first version stays, since the MGID depends on it.
-    pub(crate) fn follow(&mut self, mut class: Class) {
+    pub(crate) fn follow(&mut self, mut class: PortDefaults) {
         class.version = self.version().or(class.version);
         self.class = Some(class);
     }
@@ -84,8 +84,8 @@ impl Target {
             .ok_or(Cause::NoInterface)
     }
 
-    /// As much of the seat as the interface alone gives.
-    fn outline(&self, interface: &NetDevice) -> Result<Seat, Cause> {
+    /// As much of the address as the interface alone gives.
+    fn outline(&self, interface: &NetDevice) -> Result<McastAddr, Cause> {
         let is_roce = !interface.is_infiniband();
         let broadcast = Gid::of_ipoib(&interface.broadcast()).0;
         let (mgid, address) = match self.join.group {
@@ -100,8 +100,8 @@ impl Target {
             Host::Gid { gid, .. } if !is_roce => (Gid(gid), None),
             _ => return Err(Cause::BadValue),
         };
-        Ok(Seat {
-            site: None,
+        Ok(McastAddr {
+            sgid: None,
             mgid,
             local: address.map_or(Host::Any, |address| ip_host(address, self.ifindex)),
             is_roce,
@@ -110,43 +110,43 @@ impl Target {
 
     pub(crate) fn locate(
         &self,
-        hcas: &Hcas,
+        devices: &Devices,
         interface: &NetDevice,
-    ) -> Result<(Source, Seat), Cause> {
-        let mut seat = self.outline(interface)?;
-        let from = match seat.local {
+    ) -> Result<(SrcAddr, McastAddr), Cause> {
+        let mut mcast = self.outline(interface)?;
+        let from = match mcast.local {
             Host::Ip { addr, .. } => addr,
             // InfiniBand needs no address, and RoCE has no GID for this one.
             _ => IpAddr::V4(Ipv4Addr::UNSPECIFIED),
         };
-        let source = Source::on(hcas, &self.namespace, interface, from, self.version());
+        let source = SrcAddr::on(devices, &self.namespace, interface, from, self.version());
         let source = source.map_err(|cause| match cause {
-            Cause::NoGid if self.is_down(hcas, interface) => Cause::PortDown,
+            Cause::NoGid if self.is_down(devices, interface) => Cause::PortDown,
             _ => cause,
         })?;
-        seat.site = Some(source.site);
-        Ok((source, seat))
+        mcast.sgid = Some(source.sgid);
+        Ok((source, mcast))
     }
 
-    /// The seat for a new join, by the defaults as read after `since`. No session may be locked.
+    /// The address for a new join, by the defaults as read after `since`. No context may be locked.
     ///
     /// It fails only for what waiting is not likely to mend.
-    pub(crate) fn first_seat(
+    pub(crate) fn first_addr(
         &mut self,
-        hcas: &Hcas,
+        devices: &Devices,
         interface: &NetDevice,
         since: Instant,
-    ) -> Result<Seat, Cause> {
+    ) -> Result<McastAddr, Cause> {
         let outline = self.outline(interface)?;
-        let mut found = self.locate(hcas, interface);
+        let mut found = self.locate(devices, interface);
         if outline.is_roce {
             found = found.and_then(|(source, _)| {
-                self.follow(Class::read(source, &self.namespace, since)?);
-                self.locate(hcas, interface)
+                self.follow(PortDefaults::read(source, &self.namespace, since)?);
+                self.locate(devices, interface)
             });
         }
         match found {
-            Ok((_, seat)) => Ok(seat),
+            Ok((_, mcast)) => Ok(mcast),
             Err(Cause::PortDown) => Ok(outline),
             // A GID follows its address with a lag, and so does a failover.
             Err(Cause::NoGid) if outline.is_roce && outline.local != Host::Any => Ok(outline),
@@ -155,12 +155,12 @@ impl Target {
     }
 
     /// A port that is down may lack its GIDs and P_Keys.
-    fn is_down(&self, hcas: &Hcas, interface: &NetDevice) -> bool {
+    fn is_down(&self, devices: &Devices, interface: &NetDevice) -> bool {
         if !interface.is_infiniband() {
             return !interface.is_usable();
         }
-        hcas.visible_in(&self.namespace).any(|hca| {
-            let mut ports = hca.device.ports();
+        devices.visible_in(&self.namespace).any(|device| {
+            let mut ports = device.ib.ports();
             ports.any(|port| carries(port, interface) && !port.is_active())
         })
     }

@@ -2,7 +2,7 @@
 
 //! A route's events.
 
-use super::{Resolution, State};
+use super::{Route, State};
 use crate::{
     addr::src_addr::ip_host,
     api::{
@@ -10,13 +10,13 @@ use crate::{
         event::{Details, Event, EventType, GidType, QpAttr, RouteDetails},
         Cause, Description, Handle, Host, Specifics,
     },
-    object::{Object, Standing},
+    object::{Bookkeeping, Object},
     proto::Instant,
 };
 use kext::net::Namespace;
 use rdma::RoceVersion;
 
-impl Resolution {
+impl Route {
     fn cause(&self) -> Option<Cause> {
         match self.state {
             State::Ended(cause) => Some(cause),
@@ -36,18 +36,18 @@ impl Resolution {
 
     /// What has been found so far.
     fn details(&self) -> RouteDetails {
-        let (leg, found) = (self.trail.leg, self.found.unwrap_or_default());
-        let routed = leg.map(|leg| ip_host(leg.source, leg.interface));
+        let (egress, found) = (self.progress.egress, self.found.unwrap_or_default());
+        let routed = egress.map(|egress| ip_host(egress.source, egress.interface));
         let local = self.origin.map(|origin| origin.host).or(routed);
         let qp = self
-            .trail
-            .site
-            .map(|site| site.address_attr(self.peer_gid, &found.address));
+            .progress
+            .sgid
+            .map(|sgid| sgid.address_attr(self.peer_gid, &found.address));
         RouteDetails {
             local: local.unwrap_or(self.ends.local),
             peer: self.ends.peer,
-            next_hop: match (leg, self.ends.peer) {
-                (Some(leg), _) => ip_host(leg.next_hop, leg.interface),
+            next_hop: match (egress, self.ends.peer) {
+                (Some(egress), _) => ip_host(egress.next_hop, egress.interface),
                 (None, peer @ Host::Gid { .. }) => peer,
                 (None, _) => Host::Any,
             },
@@ -56,13 +56,13 @@ impl Resolution {
                 timeout: found.ack_timeout,
                 ..qp.unwrap_or_default()
             },
-            port: self.trail.port,
-            ifindex: leg.map_or(0, |leg| leg.interface),
+            port: self.progress.port,
+            ifindex: egress.map_or(0, |egress| egress.interface),
             is_local: self.origin.is_some_and(|it| it.is_local),
-            vlan: leg.and_then(|leg| leg.vlan),
+            vlan: egress.and_then(|egress| egress.vlan),
             pkey: self.origin.map_or(0, |origin| origin.pkey),
             slid: found.slid,
-            smac: leg.map_or([0; 6], |leg| leg.mac),
+            smac: egress.map_or([0; 6], |egress| egress.mac),
             dmac: found.address.dmac,
             gid_type: self.origin.map(|origin| match origin.version {
                 None => GidType::Infiniband,
@@ -73,9 +73,9 @@ impl Resolution {
     }
 }
 
-impl Object for Resolution {
-    fn standing(&mut self) -> &mut Standing {
-        &mut self.standing
+impl Object for Route {
+    fn bookkeeping(&mut self) -> &mut Bookkeeping {
+        &mut self.bookkeeping
     }
 
     fn namespace(&self) -> &Namespace {

@@ -3,7 +3,7 @@
 //! Which namespace and address a request is for, and whom it is from.
 
 use crate::{
-    addr::src_addr::{address_with, home, ip_host, is_link_local, Site},
+    addr::src_addr::{address_with, home, ip_host, is_link_local, SgidAttr},
     api::Host,
     object::conn::Addresses,
     proto::{
@@ -16,7 +16,7 @@ use kext::net::{Namespace, NamespaceId};
 use rdma::{cm::Request, Gid, GidEntry, Mtu};
 
 pub(super) struct Target {
-    pub(super) site: Site,
+    pub(super) sgid: SgidAttr,
     pub(super) namespace: NamespaceId,
     /// What the caller has named.
     pub(super) called: Host,
@@ -50,15 +50,15 @@ impl Target {
 
     fn on_roce(request: &Request<'_>, header: &wire::Request<'_>) -> Option<Self> {
         let entry = request.entry.as_ref()?;
-        let (interface, site) = (entry.interface()?, Site::new(entry, request.pkey)?);
+        let (interface, sgid) = (entry.interface()?, SgidAttr::new(entry, request.pkey)?);
         let peer_gid = match header.ips {
-            Some((_, to)) if Gid::from(to) != site.place.gid => return None,
+            Some((_, to)) if Gid::from(to) != sgid.gid() => return None,
             Some((from, _)) if request.connection.is_none() => from.into(),
             _ => peer_gid(request, header),
         };
-        let hosts = [site.place.gid, peer_gid].map(|gid| ip_host(gid.to_ip(), interface.index()));
+        let hosts = [sgid.gid(), peer_gid].map(|gid| ip_host(gid.to_ip(), interface.index()));
         Some(Self {
-            site,
+            sgid,
             namespace: interface.namespace(),
             called: hosts[0],
             hosts,
@@ -83,7 +83,7 @@ impl Target {
         let (gid, peer_gid) = (entry.gid(), peer_gid(request, header));
         let hosts = [gid, peer_gid].map(|Gid(gid)| Host::Gid { gid, pkey });
         let mut target = Self {
-            site: Site::new(&entry, pkey)?,
+            sgid: SgidAttr::new(&entry, pkey)?,
             namespace: home(port, gid, pkey),
             called: hosts[0],
             hosts,
