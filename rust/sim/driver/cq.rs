@@ -5,8 +5,8 @@
 use kernel::prelude::*;
 use provider::{Arm, Completion, CompletionRing, Event, Handle};
 
-use crate::agenda::Signal;
 use crate::queue::Fifo;
+use crate::schedule::Signal;
 
 enum Entries {
     Kernel(Fifo<Completion>),

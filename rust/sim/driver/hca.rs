@@ -10,10 +10,10 @@ use kernel::rbtree::{RBTree, RBTreeNode};
 use provider::UserMemory;
 use provider::{Access, Address, Completion, CqId, Event, Handle, Key, PdId, Request, Sge, SrqId};
 
-use crate::agenda::{Agenda, Source};
 use crate::cq::Cq;
-use crate::management::Watch;
+use crate::mad::Watch;
 use crate::qp::Qp;
+use crate::schedule::{Agenda, Source};
 use crate::srq::Srq;
 use crate::table::Table;
 

@@ -3,24 +3,24 @@
 //! An InfiniBand fabric in software: HCAs on one switch, for a real subnet manager to run.
 //!
 //! All state is in one [`world::World`] under one spinlock, and a packet crosses the fabric in
-//! one hold of it. One thread works through the [`agenda`]: sends, timers and consumers' handlers.
+//! one hold of it. One thread works through the [`schedule`]: sends, timers and consumers' handlers.
 //!
 //! Lock order: a [`provider::Handle`]'s mutex, the consumers' locks, the world, a request's lease.
 
-mod agenda;
-mod config;
+mod configfs;
 mod cq;
-mod datagram;
-mod debug;
-mod fabric;
+mod debugfs;
 mod hca;
-mod management;
+mod mad;
 mod packet;
 mod qp;
 mod queue;
 mod rc;
+mod schedule;
+mod simulator;
 mod srq;
 mod table;
+mod ud;
 mod verbs;
 mod world;
 
@@ -37,13 +37,13 @@ module! {
 #[pin_data]
 struct Simulator {
     #[pin]
-    config: Subsystem<config::Root>,
+    config: Subsystem<configfs::Root>,
 }
 
 impl kernel::InPlaceModule for Simulator {
     fn init(_module: &'static ThisModule) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
-            config <- config::subsystem(),
+            config <- configfs::subsystem(),
         })
     }
 }

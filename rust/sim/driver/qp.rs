@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Queue pairs: their states, queues and completions. The transports are in [`crate::datagram`]
+//! Queue pairs: their states, queues and completions. The transports are in [`crate::ud`]
 //! and [`crate::rc`].
 
 use ibdevsim_subnet::Qpn;
@@ -8,10 +8,10 @@ use kernel::prelude::*;
 use provider::{Access, Arrival, Done, Event, Handle, Operation, Outcome, PdId, QpAttr, QpChange};
 use provider::{QpInit, QpState, RecvRing, Request, SendRequest, SendRing, Status};
 
-use crate::agenda::{Agenda, Signal, Source, Task, Ticket};
 use crate::hca::Context;
 use crate::queue::WorkQueue;
 use crate::rc::Sending;
+use crate::schedule::{Agenda, Signal, Source, Task, Ticket};
 
 /// A receive request that a message has begun to fill.
 pub(crate) struct Receiving {

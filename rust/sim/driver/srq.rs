@@ -5,8 +5,8 @@
 use kernel::prelude::*;
 use provider::{Capacity, Handle, PdId, RecvRing, SrqAttr};
 
-use crate::agenda::Signal;
 use crate::queue::WorkQueue;
+use crate::schedule::Signal;
 
 pub(crate) struct Srq {
     pub(crate) signal: Signal,

@@ -10,13 +10,13 @@ use provider::{Access, Address, AhId, Arm, Capacity, Completion, CompletionRing,
 use provider::{Key, Limits, PdId, Provider, QpAttr, QpChange, QpInit, QpKind, RecvRing, Request};
 use provider::{SendRequest, SendRing, SrqAttr, SrqId, UserMemory};
 
-use crate::agenda::Agenda;
 use crate::cq::Cq;
-use crate::fabric::Fabric;
 use crate::hca::{Context, Hca, Name, Region, MAX_ATTACHMENTS};
 use crate::qp::Qp;
 use crate::queue::WorkQueue;
 use crate::rc::MAX_MESSAGE;
+use crate::schedule::Agenda;
+use crate::simulator::Fabric;
 use crate::srq::Srq;
 use crate::table::{Entrant, MAX_OBJECTS};
 

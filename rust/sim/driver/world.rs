@@ -9,10 +9,10 @@ use kernel::prelude::*;
 use kernel::time::Delta;
 use provider::{Handle, QpKind};
 
-use crate::agenda::{Agenda, Events, Next, Source, Task, Ticket};
 use crate::hca::{Context, Hca};
-use crate::management::Log;
+use crate::mad::Log;
 use crate::qp::Qp;
+use crate::schedule::{Agenda, Events, Next, Source, Task, Ticket};
 
 pub(crate) struct Heap;
 

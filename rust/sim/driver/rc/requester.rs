@@ -7,9 +7,9 @@ use kernel::time::Delta;
 use provider::{Access, Operation, QpAttr, SendRequest, Status};
 
 use super::{Answer, Packet, Verb, MAX_MESSAGE};
-use crate::agenda::Task;
 use crate::hca::Context;
 use crate::qp::Qp;
+use crate::schedule::Task;
 
 const RNR_FOR_EVER: u8 = 7;
 

@@ -7,11 +7,11 @@ use ibdevsim_subnet::{Lids, Mad, Pkey, Qpn, Slot};
 use kernel::prelude::*;
 use kernel::time::Delta;
 
-use crate::agenda::{Task, Ticket};
-use crate::datagram::Datagram;
 use crate::hca::Name;
 use crate::packet::Header;
 use crate::queue::Fifo;
+use crate::schedule::{Task, Ticket};
+use crate::ud::Datagram;
 use crate::world::World;
 
 pub(crate) const MAX_RULES: usize = 16;

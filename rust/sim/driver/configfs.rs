@@ -15,10 +15,10 @@ use kernel::{configfs_attrs, faux, new_mutex};
 use provider::thread::Thread;
 use provider::Registration;
 
-use crate::debug::{FabricFiles, HcaFiles};
-use crate::fabric::Fabric;
+use crate::debugfs::{FabricFiles, HcaFiles};
 use crate::hca::Name;
-use crate::management::MAX_RULES;
+use crate::mad::MAX_RULES;
+use crate::simulator::Fabric;
 use crate::verbs::Device;
 
 /// The top directory. Each HCA's directory holds the module, and so this.

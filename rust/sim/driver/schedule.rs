@@ -10,7 +10,7 @@ use kernel::rbtree::{RBTree, RBTreeNodeReservation};
 use kernel::time::{Delta, Instant, Monotonic};
 use provider::{CqId, Event, Handle, SrqId};
 
-use crate::management::Delayed;
+use crate::mad::Delayed;
 
 /// An object that has events for its consumer.
 #[derive(Clone, Copy)]

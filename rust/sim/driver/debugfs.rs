@@ -11,10 +11,10 @@ use kernel::sync::Arc;
 use kernel::uaccess::UserSliceReader;
 use provider::{QpKind, QpState};
 
-use crate::fabric::Fabric;
 use crate::hca::Hca;
-use crate::management::Logged;
+use crate::mad::Logged;
 use crate::queue::WorkQueue;
+use crate::simulator::Fabric;
 
 pub(crate) struct FabricFiles {
     _log: Pin<KBox<File<Arc<Fabric>>>>,
