@@ -5,7 +5,7 @@
 use core::fmt::{self, Write};
 
 use ibdevsim_subnet::fault::{BadRule, Rule};
-use ibdevsim_subnet::{Change, Guid, UnknownQuirk};
+use ibdevsim_subnet::{Guid, PortEvent, UnknownQuirk};
 use kernel::configfs::{AttributeOperations, Group, GroupOperations, Subsystem};
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
@@ -15,29 +15,29 @@ use kernel::{configfs_attrs, faux, new_mutex};
 use provider::thread::Thread;
 use provider::Registration;
 
-use crate::debugfs::{FabricFiles, HcaFiles};
+use crate::debugfs::{HcaFiles, RootFiles};
 use crate::hca::Name;
 use crate::mad::MAX_RULES;
-use crate::simulator::Fabric;
+use crate::simulator::Simulator;
 use crate::verbs::Device;
 
 /// The top directory. Each HCA's directory holds the module, and so this.
 pub(crate) struct Root {
-    files: FabricFiles,
+    files: RootFiles,
     /// The node GUID that the next HCA gives the RDMA core, if not that of its slot.
     next_guid: Pin<KBox<Mutex<Option<Guid>>>>,
-    _thread: Thread<Fabric>,
-    fabric: Arc<Fabric>,
+    _thread: Thread<Simulator>,
+    sim: Arc<Simulator>,
 }
 
 impl Root {
     fn new() -> Result<Self> {
-        let fabric = Fabric::new()?;
+        let sim = Simulator::new()?;
         Ok(Self {
-            files: FabricFiles::new(fabric.clone())?,
+            files: RootFiles::new(sim.clone())?,
             next_guid: KBox::pin_init(new_mutex!(None), GFP_KERNEL)?,
-            _thread: Thread::spawn(c"ibdevsim", fabric.clone())?,
-            fabric,
+            _thread: Thread::spawn(c"ibdevsim", sim.clone())?,
+            sim,
         })
     }
 }
@@ -46,7 +46,7 @@ pub(crate) fn subsystem() -> impl PinInit<Subsystem<Root>, Error> {
     let item_type = configfs_attrs! {
         container: Subsystem<Root>,
         data: Root,
-        child: Adapter,
+        child: HcaDir,
         attributes: [next_node_guid: 0],
     };
     Subsystem::new(c"ibdevsim", item_type, Root::new())
@@ -54,27 +54,27 @@ pub(crate) fn subsystem() -> impl PinInit<Subsystem<Root>, Error> {
 
 #[vtable]
 impl GroupOperations for Root {
-    type Child = Adapter;
+    type Child = HcaDir;
 
-    fn make_group(&self, name: &CStr) -> Result<impl PinInit<Group<Adapter>, Error>> {
+    fn make_group(&self, name: &CStr) -> Result<impl PinInit<Group<HcaDir>, Error>> {
         let item_type = configfs_attrs! {
-            container: Group<Adapter>,
-            data: Adapter,
+            container: Group<HcaDir>,
+            data: HcaDir,
             attributes: [link: 0, faults: 1, quirks: 2],
         };
         // `Group::new` leaks a long name if its data fails, so we fail before it.
-        let adapter = Adapter::plug(self, name)?;
-        Ok(Group::new(name.try_into()?, item_type, Ok(adapter)))
+        let dir = HcaDir::plug(self, name)?;
+        Ok(Group::new(name.try_into()?, item_type, Ok(dir)))
     }
 }
 
 /// An HCA that is plugged in.
-pub(crate) struct Adapter {
+pub(crate) struct HcaDir {
     _files: HcaFiles,
     registration: Registration<Device>,
 }
 
-impl Adapter {
+impl HcaDir {
     fn plug(root: &Root, text: &CStr) -> Result<Self> {
         let Some(name) = Name::new(text.to_bytes()) else {
             pr_info!(
@@ -83,13 +83,13 @@ impl Adapter {
             );
             return Err(EINVAL);
         };
-        let device = Device::new(root.fabric.clone(), name)?;
+        let device = Device::new(root.sim.clone(), name)?;
         let slot = device.slot;
         let parent = CString::try_from_fmt(fmt!("ibdevsim.{}", slot.number()))?;
         let parent = faux::Registration::new(&parent, None)?;
         let guid = root.next_guid.lock().take().unwrap_or(slot.node_guid());
-        let adapter = Self {
-            _files: root.files.hca(text, root.fabric.clone(), slot)?,
+        let dir = Self {
+            _files: root.files.hca(text, root.sim.clone(), slot)?,
             // The core says ENFILE for a name that another device has.
             registration: Registration::new(text, parent, guid, device).map_err(|error| {
                 if error == ENFILE {
@@ -99,12 +99,12 @@ impl Adapter {
                 }
             })?,
         };
-        adapter.device().hca(|hca| {
-            hca.handle = Some(adapter.registration.handle().clone());
+        dir.device().hca(|hca| {
+            hca.handle = Some(dir.registration.handle().clone());
             Ok(())
         })?;
-        adapter.set_cable(true);
-        Ok(adapter)
+        dir.set_cable(true);
+        Ok(dir)
     }
 
     fn device(&self) -> &Device {
@@ -112,18 +112,18 @@ impl Adapter {
     }
 
     fn set_cable(&self, cabled: bool) {
-        let Device { fabric, slot } = self.device();
-        fabric.with(|world| world.subnet.set_cable(*slot, cabled));
+        let Device { sim, slot } = self.device();
+        sim.with(|fabric| fabric.subnet.set_cable(*slot, cabled));
     }
 }
 
-impl Drop for Adapter {
+impl Drop for HcaDir {
     fn drop(&mut self) {
         // As when a card is pulled, its peers get no goodbye. Its own users are told now rather
         // than by the thread, so that they do not wait for answers as they are removed.
         self.set_cable(false);
         self.device().fail_kernel_connections();
-        self.registration.handle().report(Change::Down);
+        self.registration.handle().report(PortEvent::Down);
     }
 }
 
@@ -164,21 +164,21 @@ impl AttributeOperations<0> for Root {
 
 /// `link`
 #[vtable]
-impl AttributeOperations<0> for Adapter {
+impl AttributeOperations<0> for HcaDir {
     type Data = Self;
 
-    fn show(adapter: &Self, page: &mut [u8; PAGE_SIZE]) -> Result<usize> {
-        let Device { fabric, slot } = adapter.device();
-        let cabled = fabric.with(|world| world.subnet.is_cabled(*slot));
+    fn show(dir: &Self, page: &mut [u8; PAGE_SIZE]) -> Result<usize> {
+        let Device { sim, slot } = dir.device();
+        let cabled = sim.with(|fabric| fabric.subnet.is_cabled(*slot));
         show(page, |out| {
             out.write_str(if cabled { "up\n" } else { "down\n" })
         })
     }
 
-    fn store(adapter: &Self, text: &[u8]) -> Result {
+    fn store(dir: &Self, text: &[u8]) -> Result {
         match text.trim_ascii() {
-            b"up" => adapter.set_cable(true),
-            b"down" => adapter.set_cable(false),
+            b"up" => dir.set_cable(true),
+            b"down" => dir.set_cable(false),
             _ => {
                 pr_info!("link is up or down\n");
                 return Err(EINVAL);
@@ -190,11 +190,11 @@ impl AttributeOperations<0> for Adapter {
 
 /// `faults`
 #[vtable]
-impl AttributeOperations<1> for Adapter {
+impl AttributeOperations<1> for HcaDir {
     type Data = Self;
 
-    fn show(adapter: &Self, page: &mut [u8; PAGE_SIZE]) -> Result<usize> {
-        adapter.device().hca(|hca| {
+    fn show(dir: &Self, page: &mut [u8; PAGE_SIZE]) -> Result<usize> {
+        dir.device().hca(|hca| {
             let mut rules = hca.watch.rules.iter();
             show(page, |out| {
                 rules.try_for_each(|rule| writeln!(out, "{rule}"))
@@ -202,7 +202,7 @@ impl AttributeOperations<1> for Adapter {
         })
     }
 
-    fn store(adapter: &Self, text: &[u8]) -> Result {
+    fn store(dir: &Self, text: &[u8]) -> Result {
         let rule = match core::str::from_utf8(text.trim_ascii()).unwrap_or_default() {
             "clear" => None,
             text => Some(text.parse::<Rule>().map_err(|BadRule(hint)| {
@@ -210,7 +210,7 @@ impl AttributeOperations<1> for Adapter {
                 EINVAL
             })?),
         };
-        let result = adapter.device().hca(|hca| {
+        let result = dir.device().hca(|hca| {
             match rule {
                 Some(_) if hca.watch.rules.len() == MAX_RULES => return Err(ENOSPC),
                 Some(rule) => hca.watch.rules.push_within_capacity(rule)?,
@@ -227,21 +227,21 @@ impl AttributeOperations<1> for Adapter {
 
 /// `quirks`
 #[vtable]
-impl AttributeOperations<2> for Adapter {
+impl AttributeOperations<2> for HcaDir {
     type Data = Self;
 
-    fn show(adapter: &Self, page: &mut [u8; PAGE_SIZE]) -> Result<usize> {
-        let quirks = adapter.device().hca(|hca| Ok(hca.quirks))?;
+    fn show(dir: &Self, page: &mut [u8; PAGE_SIZE]) -> Result<usize> {
+        let quirks = dir.device().hca(|hca| Ok(hca.quirks))?;
         show(page, |out| writeln!(out, "{quirks}"))
     }
 
-    fn store(adapter: &Self, text: &[u8]) -> Result {
+    fn store(dir: &Self, text: &[u8]) -> Result {
         let text = core::str::from_utf8(text).map_err(|_| UnknownQuirk);
         let quirks = text.and_then(str::parse).map_err(|UnknownQuirk| {
             pr_info!("quirks is opa_mtu or none\n");
             EINVAL
         })?;
-        adapter.device().hca(|hca| {
+        dir.device().hca(|hca| {
             hca.quirks = quirks;
             Ok(())
         })

@@ -3,10 +3,10 @@
 //! Completion queues.
 
 use kernel::prelude::*;
-use provider::{Arm, Completion, CompletionRing, Event, Handle};
+use provider::{Completion, CompletionRing, CqNotify, Event, Handle};
 
 use crate::queue::Fifo;
-use crate::schedule::Signal;
+use crate::schedule::EventQueue;
 
 enum Entries {
     Kernel(Fifo<Completion>),
@@ -14,9 +14,9 @@ enum Entries {
 }
 
 pub(crate) struct Cq {
-    pub(crate) signal: Signal,
+    pub(crate) events: EventQueue,
     entries: Entries,
-    armed: Option<Arm>,
+    armed: Option<CqNotify>,
     /// A CQ that has overflowed takes nothing more.
     overflowed: bool,
 }
@@ -24,7 +24,7 @@ pub(crate) struct Cq {
 impl Cq {
     pub(crate) fn new(handle: Handle, size: u32, ring: Option<CompletionRing>) -> Result<Self> {
         Ok(Self {
-            signal: Signal::new(handle)?,
+            events: EventQueue::new(handle)?,
             entries: match ring {
                 Some(ring) => Entries::User(ring),
                 None => Entries::Kernel(Fifo::new(size as usize)?),
@@ -46,7 +46,7 @@ impl Cq {
         if self.overflowed {
             return Some(Event::CqError);
         }
-        let woken = self.armed.take_if(|arm| solicited || *arm == Arm::Any);
+        let woken = self.armed.take_if(|arm| solicited || *arm == CqNotify::Any);
         woken.map(|_| Event::Completion)
     }
 
@@ -58,7 +58,7 @@ impl Cq {
     }
 
     /// Says whether there are entries to poll already.
-    pub(crate) fn arm(&mut self, arm: Arm) -> bool {
+    pub(crate) fn arm(&mut self, arm: CqNotify) -> bool {
         self.armed = self.armed.max(Some(arm));
         matches!(&self.entries, Entries::Kernel(fifo) if fifo.len() != 0)
     }

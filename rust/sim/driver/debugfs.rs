@@ -9,58 +9,56 @@ use kernel::debugfs::{Dir, File, Scope};
 use kernel::prelude::*;
 use kernel::sync::Arc;
 use kernel::uaccess::UserSliceReader;
-use provider::{QpKind, QpState};
+use provider::{QpState, QpType};
 
 use crate::hca::Hca;
-use crate::mad::Logged;
+use crate::mad::LogEntry;
 use crate::queue::WorkQueue;
-use crate::simulator::Fabric;
+use crate::simulator::Simulator;
 
-pub(crate) struct FabricFiles {
-    _log: Pin<KBox<File<Arc<Fabric>>>>,
+pub(crate) struct RootFiles {
+    _log: Pin<KBox<File<Arc<Simulator>>>>,
     dir: Dir,
 }
 
-pub(crate) type HcaFiles = Pin<KBox<Scope<Subject>>>;
+pub(crate) type HcaFiles = Pin<KBox<Scope<HcaView>>>;
 
-impl FabricFiles {
-    pub(crate) fn new(fabric: Arc<Fabric>) -> Result<Self> {
+impl RootFiles {
+    pub(crate) fn new(sim: Arc<Simulator>) -> Result<Self> {
         let dir = Dir::new(c"ibdevsim");
         // No HCA's name has a dot.
-        let log = dir.read_write_callback_file(c"gsi.log", fabric, &show_log, &clear_log);
+        let log = dir.read_write_callback_file(c"gsi.log", sim, &show_log, &clear_log);
         Ok(Self {
             _log: KBox::pin_init(log, GFP_KERNEL)?,
             dir,
         })
     }
 
-    pub(crate) fn hca(&self, name: &CStr, fabric: Arc<Fabric>, slot: Slot) -> Result<HcaFiles> {
-        let files = self
-            .dir
-            .scope(Subject { fabric, slot }, name, |subject, dir| {
-                dir.read_callback_file(c"mads", subject, &Subject::mads);
-                dir.read_callback_file(c"qps", subject, &Subject::qps);
-                dir.read_callback_file(c"groups", subject, &Subject::groups);
-            });
+    pub(crate) fn hca(&self, name: &CStr, sim: Arc<Simulator>, slot: Slot) -> Result<HcaFiles> {
+        let files = self.dir.scope(HcaView { sim, slot }, name, |view, dir| {
+            dir.read_callback_file(c"mads", view, &HcaView::mads);
+            dir.read_callback_file(c"qps", view, &HcaView::qps);
+            dir.read_callback_file(c"groups", view, &HcaView::groups);
+        });
         KBox::pin_init(files, GFP_KERNEL)
     }
 }
 
-fn clear_log(fabric: &Arc<Fabric>, _: &mut UserSliceReader) -> Result {
-    fabric.with(|world| world.log.clear());
+fn clear_log(sim: &Arc<Simulator>, _: &mut UserSliceReader) -> Result {
+    sim.with(|fabric| fabric.log.clear());
     Ok(())
 }
 
-fn show_log(fabric: &Arc<Fabric>, f: &mut Formatter<'_>) -> fmt::Result {
-    for number in fabric.with(|world| world.log.numbers()) {
-        if let Some(entry) = fabric.with(|world| world.log.get(number).cloned()) {
+fn show_log(sim: &Arc<Simulator>, f: &mut Formatter<'_>) -> fmt::Result {
+    for number in sim.with(|fabric| fabric.log.numbers()) {
+        if let Some(entry) = sim.with(|fabric| fabric.log.get(number).cloned()) {
             writeln!(f, "seq={number} {entry}")?;
         }
     }
     Ok(())
 }
 
-impl fmt::Display for Logged {
+impl fmt::Display for LogEntry {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         // `{:02x}` on each byte would make a full log take seconds to read under emulation.
         let mut hex = [0; 2 * Mad::SIZE];
@@ -94,14 +92,14 @@ impl fmt::Display for Logged {
 }
 
 /// The HCA that a directory is about.
-pub(crate) struct Subject {
-    fabric: Arc<Fabric>,
+pub(crate) struct HcaView {
+    sim: Arc<Simulator>,
     slot: Slot,
 }
 
-impl Subject {
+impl HcaView {
     fn hca<R>(&self, f: impl FnOnce(&Hca) -> Option<R>) -> Option<R> {
-        self.fabric.with(|world| f(world.hca(self.slot)?))
+        self.sim.with(|fabric| f(fabric.hca(self.slot)?))
     }
 
     fn mads(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -134,8 +132,8 @@ impl Subject {
     }
 
     fn qp(&self, qpn: Qpn, f: &mut Formatter<'_>) -> fmt::Result {
-        let Some((kind, attr, owner, pkey, counts)) = self.fabric.with(|world| {
-            let (qp, cx) = world.qp(self.slot, qpn)?;
+        let Some((kind, attr, owner, pkey, counts)) = self.sim.with(|fabric| {
+            let (qp, cx) = fabric.qp(self.slot, qpn)?;
             let owner = match qp.sends {
                 WorkQueue::Kernel(_) => "kernel",
                 WorkQueue::User(_) => "user",
@@ -146,10 +144,10 @@ impl Subject {
             return Ok(());
         };
         let service = match kind {
-            QpKind::Smi => "SMI",
-            QpKind::Gsi => "GSI",
-            QpKind::Rc => "RC",
-            QpKind::Ud => "UD",
+            QpType::Smi => "SMI",
+            QpType::Gsi => "GSI",
+            QpType::Rc => "RC",
+            QpType::Ud => "UD",
         };
         let state = match attr.state {
             QpState::Reset => "RESET",
@@ -165,7 +163,7 @@ impl Subject {
              sent={} received={} dropped={}",
             qpn.0, pkey.0, counts.sent, counts.received, counts.dropped
         )?;
-        if kind == QpKind::Rc {
+        if kind == QpType::Rc {
             let (peer, lid) = (attr.peer.0, attr.path.lid.0);
             write!(f, " peer={peer:#08x} dlid={lid} retries={}", counts.retries)?;
             write!(f, " rnr_timer={}", attr.rnr_timer)?;

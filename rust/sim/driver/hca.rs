@@ -7,13 +7,13 @@ use core::fmt;
 use ibdevsim_subnet::{Gid, Lid, Port, Qpn, Quirks, Slot};
 use kernel::prelude::*;
 use kernel::rbtree::{RBTree, RBTreeNode};
-use provider::UserMemory;
-use provider::{Access, Address, Completion, CqId, Event, Handle, Key, PdId, Request, Sge, SrqId};
+use provider::Umem;
+use provider::{Access, AhAttr, Completion, CqId, Event, Handle, Key, PdId, Request, Sge, SrqId};
 
 use crate::cq::Cq;
 use crate::mad::Watch;
 use crate::qp::Qp;
-use crate::schedule::{Agenda, Source};
+use crate::schedule::{Element, Schedule};
 use crate::srq::Srq;
 use crate::table::Table;
 
@@ -41,9 +41,9 @@ impl fmt::Display for Name {
     }
 }
 
-pub(crate) struct Region {
+pub(crate) struct Mr {
     pub(crate) pd: PdId,
-    pub(crate) memory: UserMemory,
+    pub(crate) memory: Umem,
     pub(crate) start: u64,
     pub(crate) access: Access,
 }
@@ -52,20 +52,15 @@ pub(crate) struct Region {
 pub(crate) struct Objects {
     pub(crate) cqs: Table<Cq>,
     pub(crate) srqs: Table<Srq>,
-    pub(crate) regions: Table<Region>,
-    pub(crate) addresses: Table<(PdId, Address)>,
+    pub(crate) mrs: Table<Mr>,
+    pub(crate) ahs: Table<(PdId, AhAttr)>,
 }
 
 impl Objects {
     /// The memory of a buffer and its place there, if its key covers all of it for this use.
-    pub(crate) fn find(
-        &self,
-        pd: PdId,
-        buffer: &Sge,
-        access: Access,
-    ) -> Option<(&UserMemory, usize)> {
+    pub(crate) fn find(&self, pd: PdId, buffer: &Sge, access: Access) -> Option<(&Umem, usize)> {
         let Key(key) = buffer.key;
-        let region = self.regions.get(key)?;
+        let region = self.mrs.get(key)?;
         let offset = usize::try_from(buffer.address.checked_sub(region.start)?).ok()?;
         let end = offset.checked_add(buffer.len as usize)?;
         (region.pd == pd && region.access.allows(access) && end <= region.memory.size())
@@ -76,12 +71,12 @@ impl Objects {
 /// A QP's attachment to a group.
 pub(crate) type Member = (Gid, Lid, Qpn);
 
-pub(crate) struct Groups {
+pub(crate) struct McastTable {
     members: RBTree<Member, ()>,
     len: u32,
 }
 
-impl Groups {
+impl McastTable {
     pub(crate) fn attach(&mut self, node: RBTreeNode<Member, ()>) -> Result {
         if self.len == MAX_ATTACHMENTS {
             return Err(ENOMEM);
@@ -120,7 +115,7 @@ pub(crate) struct Hca {
     pub(crate) handle: Option<Handle>,
     pub(crate) qps: Table<Qp>,
     pub(crate) objects: Objects,
-    pub(crate) groups: Groups,
+    pub(crate) groups: McastTable,
     pub(crate) watch: Watch,
     pub(crate) quirks: Quirks,
 }
@@ -135,10 +130,10 @@ impl Hca {
                 cqs: Table::new(),
                 srqs: Table::new(),
                 // A key that is off by one names no region.
-                regions: Table::with_numbers(0x100..=u32::MAX, 0x100, 0x100),
-                addresses: Table::new(),
+                mrs: Table::with_numbers(0x100..=u32::MAX, 0x100, 0x100),
+                ahs: Table::new(),
             },
-            groups: Groups {
+            groups: McastTable {
                 members: RBTree::new(),
                 len: 0,
             },
@@ -161,7 +156,7 @@ pub(crate) struct Context<'a> {
     pub(crate) quirks: Quirks,
     pub(crate) port: &'a mut Port,
     pub(crate) objects: &'a mut Objects,
-    pub(crate) agenda: &'a mut Agenda,
+    pub(crate) schedule: &'a mut Schedule,
 }
 
 impl Context<'_> {
@@ -170,8 +165,8 @@ impl Context<'_> {
             return;
         };
         if let Some(event) = cq.push(completion, solicited) {
-            cq.signal
-                .post(self.agenda, self.slot, Source::Cq(id), event);
+            cq.events
+                .post(self.schedule, self.slot, Element::Cq(id), event);
         }
     }
 
@@ -180,8 +175,8 @@ impl Context<'_> {
         let srq = self.objects.srqs.get_mut(id.0)?;
         let request = srq.queue.pop()?;
         if srq.trip_limit() {
-            srq.signal
-                .post(self.agenda, self.slot, Source::Srq(id), Event::SrqLimit);
+            srq.events
+                .post(self.schedule, self.slot, Element::Srq(id), Event::SrqLimit);
         }
         Some((request, srq.pd))
     }

@@ -2,14 +2,15 @@
 
 //! An InfiniBand fabric in software: HCAs on one switch, for a real subnet manager to run.
 //!
-//! All state is in one [`world::World`] under one spinlock, and a packet crosses the fabric in
+//! All state is in one [`fabric::Fabric`] under one spinlock, and a packet crosses the fabric in
 //! one hold of it. One thread works through the [`schedule`]: sends, timers and consumers' handlers.
 //!
-//! Lock order: a [`provider::Handle`]'s mutex, the consumers' locks, the world, a request's lease.
+//! Lock order: a [`provider::Handle`]'s mutex, the consumers' locks, the fabric, a request's lease.
 
 mod configfs;
 mod cq;
 mod debugfs;
+mod fabric;
 mod hca;
 mod mad;
 mod packet;
@@ -22,25 +23,24 @@ mod srq;
 mod table;
 mod ud;
 mod verbs;
-mod world;
 
 use kernel::configfs::Subsystem;
 use kernel::prelude::*;
 
 module! {
-    type: Simulator,
+    type: Ibdevsim,
     name: "ibdevsim",
     description: "Simulated InfiniBand HCAs and switch",
     license: "GPL",
 }
 
 #[pin_data]
-struct Simulator {
+struct Ibdevsim {
     #[pin]
     config: Subsystem<configfs::Root>,
 }
 
-impl kernel::InPlaceModule for Simulator {
+impl kernel::InPlaceModule for Ibdevsim {
     fn init(_module: &'static ThisModule) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
             config <- configfs::subsystem(),

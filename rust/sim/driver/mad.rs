@@ -7,12 +7,12 @@ use ibdevsim_subnet::{Lids, Mad, Pkey, Qpn, Slot};
 use kernel::prelude::*;
 use kernel::time::Delta;
 
+use crate::fabric::Fabric;
 use crate::hca::Name;
 use crate::packet::Header;
 use crate::queue::Fifo;
-use crate::schedule::{Task, Ticket};
+use crate::schedule::{Task, Timer};
 use crate::ud::Datagram;
-use crate::world::World;
 
 pub(crate) const MAX_RULES: usize = 16;
 /// Pairs of class and attribute that one HCA counts.
@@ -77,7 +77,7 @@ pub(crate) struct Delayed {
 
 /// A MAD that was sent to QP 1.
 #[derive(Clone)]
-pub(crate) struct Logged {
+pub(crate) struct LogEntry {
     pub(crate) time: Delta,
     pub(crate) from: Name,
     /// The HCA that received it there and then.
@@ -89,12 +89,12 @@ pub(crate) struct Logged {
 }
 
 /// The latest MADs, numbered from 1.
-pub(crate) struct Log {
-    entries: Fifo<Logged>,
+pub(crate) struct MadLog {
+    entries: Fifo<LogEntry>,
     last: u64,
 }
 
-impl Log {
+impl MadLog {
     pub(crate) fn new() -> Result<Self> {
         Ok(Self {
             entries: Fifo::new(LOG_ENTRIES)?,
@@ -102,7 +102,7 @@ impl Log {
         })
     }
 
-    fn push(&mut self, entry: Logged) {
+    fn push(&mut self, entry: LogEntry) {
         if self.entries.is_full() {
             self.entries.pop();
         }
@@ -118,13 +118,13 @@ impl Log {
         self.last + 1 - self.entries.len() as u64..self.last + 1
     }
 
-    pub(crate) fn get(&self, number: u64) -> Option<&Logged> {
+    pub(crate) fn get(&self, number: u64) -> Option<&LogEntry> {
         self.entries
             .get(number.checked_sub(self.numbers().start)? as usize)
     }
 }
 
-impl World {
+impl Fabric {
     /// Sends a MAD, unless the sender's fault rules say otherwise.
     pub(crate) fn send_mad(&mut self, from: Slot, datagram: Datagram, mad: &Mad) -> Option<()> {
         let Header {
@@ -144,8 +144,8 @@ impl World {
             self.hold(from, datagram, mad, ms);
         }
         if qpn == Qpn::GSI {
-            let entry = Logged {
-                time: self.agenda.clock(),
+            let entry = LogEntry {
+                time: self.schedule.clock(),
                 from: name,
                 to: to.and_then(|to| Some(self.hca(to)?.name)),
                 lids,
@@ -170,10 +170,10 @@ impl World {
             mad,
         };
         let task = Task::Release(KBox::new(delayed, GFP_NOWAIT).ok()?);
-        let mut ticket = Ticket::new(GFP_NOWAIT).ok()?;
+        let mut timer = Timer::new(GFP_NOWAIT).ok()?;
         watch.delayed += 1;
-        self.agenda
-            .after(&mut ticket, Delta::from_millis(ms.into()), task);
+        self.schedule
+            .after(&mut timer, Delta::from_millis(ms.into()), task);
         Some(())
     }
 

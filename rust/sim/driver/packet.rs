@@ -3,13 +3,13 @@
 //! The headers that all packets have.
 
 use ibdevsim_subnet::{Gid, Lids, Pkey, Port, Qpn};
-use provider::{Address, Arrival, Global, Immediate};
+use provider::{AhAttr, GlobalRoute, Immediate, RecvInfo};
 
 /// A global route header.
 #[derive(Clone, Copy)]
 pub(crate) struct Grh {
     source: Gid,
-    route: Global,
+    route: GlobalRoute,
 }
 
 impl Grh {
@@ -46,7 +46,7 @@ pub(crate) struct Header {
 }
 
 impl Header {
-    pub(crate) fn new(port: &Port, to: &Address, qpn: Qpn, pkey_index: u16) -> Self {
+    pub(crate) fn new(port: &Port, to: &AhAttr, qpn: Qpn, pkey_index: u16) -> Self {
         Self {
             lids: Lids {
                 source: port.path_lid(to.path_bits),
@@ -77,8 +77,8 @@ impl Header {
     }
 
     /// What the completion says of a packet from the QP `qpn`.
-    pub(crate) fn arrival(&self, port: &Port, qpn: Qpn, immediate: Option<Immediate>) -> Arrival {
-        Arrival {
+    pub(crate) fn arrival(&self, port: &Port, qpn: Qpn, immediate: Option<Immediate>) -> RecvInfo {
+        RecvInfo {
             qpn,
             lid: self.lids.source,
             sl: self.sl,

@@ -5,27 +5,29 @@
 
 use ibdevsim_subnet::Qpn;
 use kernel::prelude::*;
-use provider::{Access, Arrival, Done, Event, Handle, Operation, Outcome, PdId, QpAttr, QpChange};
-use provider::{QpInit, QpState, RecvRing, Request, SendRequest, SendRing, Status};
+use provider::{
+    Access, Event, Handle, Operation, Outcome, PdId, QpAttr, QpModify, RecvInfo, WcOpcode,
+};
+use provider::{QpInitAttr, QpState, RecvRing, Request, SendRequest, SendRing, WcStatus};
 
 use crate::hca::Context;
 use crate::queue::WorkQueue;
-use crate::rc::Sending;
-use crate::schedule::{Agenda, Signal, Source, Task, Ticket};
+use crate::rc::SendWqe;
+use crate::schedule::{Element, EventQueue, Schedule, Task, Timer};
 
 /// A receive request that a message has begun to fill.
-pub(crate) struct Receiving {
+pub(crate) struct RecvWqe {
     request: Request,
     pd: PdId,
     /// How much of it is used.
     pub(crate) len: usize,
 }
 
-impl Receiving {
-    pub(crate) fn append(&mut self, cx: &Context<'_>, bytes: &[u8]) -> Result<(), Status> {
+impl RecvWqe {
+    pub(crate) fn append(&mut self, cx: &Context<'_>, bytes: &[u8]) -> Result<(), WcStatus> {
         let end = self.len + bytes.len();
         if end as u64 > self.request.size()? {
-            return Err(Status::Length);
+            return Err(WcStatus::Length);
         }
         let find = |sge: &_| cx.objects.find(self.pd, sge, Access::LOCAL_WRITE);
         self.request.write(self.len, bytes, find)?;
@@ -46,16 +48,16 @@ pub(crate) struct Counts {
 
 pub(crate) struct Qp {
     pub(crate) qpn: Qpn,
-    pub(crate) init: QpInit,
+    pub(crate) init: QpInitAttr,
     pub(crate) attr: QpAttr,
-    pub(crate) signal: Signal,
+    pub(crate) events: EventQueue,
     /// For the task that sends its next packet.
-    pub(crate) ticket: Ticket,
+    pub(crate) timer: Timer,
     pub(crate) sends: WorkQueue<SendRing>,
     recvs: WorkQueue<RecvRing>,
     /// On a connection, the message on its way out and the one on its way in.
-    pub(crate) sending: Option<Sending>,
-    pub(crate) receiving: Option<Receiving>,
+    pub(crate) sending: Option<SendWqe>,
+    pub(crate) receiving: Option<RecvWqe>,
     /// Whether the peer has been heard from.
     pub(crate) established: bool,
     pub(crate) ever_attached: bool,
@@ -65,7 +67,7 @@ pub(crate) struct Qp {
 impl Qp {
     pub(crate) fn new(
         handle: Handle,
-        init: QpInit,
+        init: QpInitAttr,
         send: Option<SendRing>,
         recv: Option<RecvRing>,
     ) -> Result<Self> {
@@ -73,8 +75,8 @@ impl Qp {
             qpn: Qpn::default(),
             init,
             attr: QpAttr::default(),
-            signal: Signal::new(handle)?,
-            ticket: Ticket::new(GFP_KERNEL)?,
+            events: EventQueue::new(handle)?,
+            timer: Timer::new(GFP_KERNEL)?,
             sends: WorkQueue::new(send, init.send)?,
             recvs: WorkQueue::new(recv, init.recv)?,
             sending: None,
@@ -95,26 +97,26 @@ impl Qp {
     /// Whether it has a packet to send, and is not waiting for its turn or for a timer.
     pub(crate) fn is_ready(&self) -> bool {
         self.attr.state == QpState::Rts
-            && !self.ticket.is_queued()
+            && !self.timer.is_queued()
             && match &self.sending {
                 Some(sending) => !sending.waits_for_ever(&self.attr),
                 None => self.sends.waiting() != 0,
             }
     }
 
-    pub(crate) fn schedule(&mut self, cx: &mut Context<'_>) {
+    pub(crate) fn kick(&mut self, cx: &mut Context<'_>) {
         if self.is_ready() {
-            cx.agenda
-                .soon(&mut self.ticket, Task::Send(cx.slot, self.qpn));
+            cx.schedule
+                .soon(&mut self.timer, Task::Send(cx.slot, self.qpn));
         }
     }
 
     pub(crate) fn raise(&mut self, cx: &mut Context<'_>, event: Event) {
-        self.signal
-            .post(cx.agenda, cx.slot, Source::Qp(self.qpn), event);
+        self.events
+            .post(cx.schedule, cx.slot, Element::Qp(self.qpn), event);
     }
 
-    pub(crate) fn modify(&mut self, cx: &mut Context<'_>, change: &QpChange<'_>) -> Result {
+    pub(crate) fn modify(&mut self, cx: &mut Context<'_>, change: &QpModify<'_>) -> Result {
         let attr = change.apply(self.init.kind, cx.quirks, self.attr)?;
         match attr.state {
             QpState::Reset => self.reset(cx),
@@ -125,15 +127,15 @@ impl Qp {
         Ok(())
     }
 
-    /// Takes its tasks off the agenda.
-    pub(crate) fn cancel(&mut self, agenda: &mut Agenda) {
-        agenda.cancel(&mut self.ticket);
-        self.signal.cancel(agenda);
+    /// Takes its tasks off the schedule.
+    pub(crate) fn cancel(&mut self, schedule: &mut Schedule) {
+        schedule.cancel(&mut self.timer);
+        self.events.cancel(schedule);
     }
 
     /// Forgets all requests, without completing them.
     fn reset(&mut self, cx: &mut Context<'_>) {
-        self.cancel(cx.agenda);
+        self.cancel(cx.schedule);
         self.sends.clear();
         self.recvs.clear();
         (self.sending, self.receiving, self.established) = (None, None, false);
@@ -145,7 +147,7 @@ impl Qp {
             self.raise(cx, Event::LastWqe);
         }
         self.attr.state = QpState::Error;
-        cx.agenda.cancel(&mut self.ticket);
+        cx.schedule.cancel(&mut self.timer);
         self.flush(cx);
     }
 
@@ -155,23 +157,23 @@ impl Qp {
             return;
         }
         if let Some(sending) = self.sending.take() {
-            self.complete_send(cx, sending.work, Err(Status::Flushed));
+            self.complete_send(cx, sending.work, Err(WcStatus::Flushed));
         }
         for _ in 0..self.sends.waiting() {
             let Some(work) = self.sends.pop() else { break };
-            self.complete_send(cx, work, Err(Status::Flushed));
+            self.complete_send(cx, work, Err(WcStatus::Flushed));
         }
         if self.attr.state == QpState::SendError {
             return;
         }
         if let Some(receiving) = self.receiving.take() {
-            self.fail_receive(cx, receiving, Status::Flushed);
+            self.fail_receive(cx, receiving, WcStatus::Flushed);
         }
         for _ in 0..self.recvs.waiting() {
             let Some(receiving) = self.take_receive(cx) else {
                 break;
             };
-            self.fail_receive(cx, receiving, Status::Flushed);
+            self.fail_receive(cx, receiving, WcStatus::Flushed);
         }
     }
 
@@ -201,12 +203,12 @@ impl Qp {
         Ok(())
     }
 
-    pub(crate) fn take_receive(&mut self, cx: &mut Context<'_>) -> Option<Receiving> {
+    pub(crate) fn take_receive(&mut self, cx: &mut Context<'_>) -> Option<RecvWqe> {
         let (request, pd) = match self.init.srq {
             Some(srq) => cx.take_shared(srq)?,
             None => (self.recvs.pop()?, self.init.pd),
         };
-        Some(Receiving {
+        Some(RecvWqe {
             request,
             pd,
             len: 0,
@@ -217,44 +219,44 @@ impl Qp {
         &self,
         cx: &mut Context<'_>,
         work: SendRequest,
-        result: Result<u32, Status>,
+        result: Result<u32, WcStatus>,
     ) {
         if result.is_ok() && !work.signaled && !self.init.signal_all {
             return;
         }
         let outcome = Outcome {
             done: match work.operation {
-                Operation::Write(_) => Done::Write,
-                Operation::Read(_) => Done::Read,
-                _ => Done::Send,
+                Operation::Write(_) => WcOpcode::Write,
+                Operation::Read(_) => WcOpcode::Read,
+                _ => WcOpcode::Send,
             },
             result,
-            arrival: Arrival::default(),
+            arrival: RecvInfo::default(),
         };
         let completion = work
             .request
-            .complete((&self.signal.handle, self.qpn), outcome);
+            .complete((&self.events.handle, self.qpn), outcome);
         cx.complete(self.init.send_cq, completion, result.is_err());
     }
 
     pub(crate) fn complete_receive(
         &self,
         cx: &mut Context<'_>,
-        receiving: Receiving,
+        receiving: RecvWqe,
         outcome: Outcome,
         solicited: bool,
     ) {
         let completion = receiving
             .request
-            .complete((&self.signal.handle, self.qpn), outcome);
+            .complete((&self.events.handle, self.qpn), outcome);
         cx.complete(self.init.recv_cq, completion, solicited);
     }
 
-    pub(crate) fn fail_receive(&self, cx: &mut Context<'_>, receiving: Receiving, status: Status) {
+    pub(crate) fn fail_receive(&self, cx: &mut Context<'_>, receiving: RecvWqe, status: WcStatus) {
         let outcome = Outcome {
-            done: Done::Recv,
+            done: WcOpcode::Recv,
             result: Err(status),
-            arrival: Arrival::default(),
+            arrival: RecvInfo::default(),
         };
         self.complete_receive(cx, receiving, outcome, true);
     }

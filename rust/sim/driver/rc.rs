@@ -10,28 +10,28 @@ mod requester;
 mod responder;
 
 use ibdevsim_subnet::{Psn, Qpn, Slot};
-use provider::{Immediate, QpKind, Remote, Status};
+use provider::{Immediate, QpType, RemoteAddr, WcStatus};
 
-pub(crate) use requester::Sending;
+pub(crate) use requester::SendWqe;
 
+use crate::fabric::Fabric;
 use crate::hca::Context;
 use crate::packet::Header;
 use crate::qp::Qp;
-use crate::world::World;
 
 pub(crate) const MAX_MESSAGE: u32 = 1 << 31;
 
 #[derive(Clone, Copy)]
-enum Verb {
+enum Opcode {
     Send,
-    Write(Remote),
-    Read(Remote),
+    Write(RemoteAddr),
+    Read(RemoteAddr),
 }
 
 /// A request packet: `len` bytes at `offset` in a message of `total`.
 struct Packet {
     psn: Psn,
-    verb: Verb,
+    opcode: Opcode,
     offset: u32,
     len: u32,
     total: u32,
@@ -46,20 +46,20 @@ impl Packet {
 
     /// The bytes of payload in it, and in its answer.
     fn payloads(&self) -> (usize, usize) {
-        match self.verb {
-            Verb::Read(_) => (0, self.len as usize),
+        match self.opcode {
+            Opcode::Read(_) => (0, self.len as usize),
             _ => (self.len as usize, 0),
         }
     }
 }
 
-enum Answer {
+enum Response {
     /// Carried out. For a read, the data comes with it.
     Ack,
     /// There is no receive request: wait for the time that has this code.
-    NotReady(u8),
+    Rnr(u8),
     /// The responder has failed, and the request ends with this status.
-    Nak(Status),
+    Nak(WcStatus),
 }
 
 impl Qp {
@@ -74,7 +74,7 @@ impl Qp {
 
     /// Whether a packet belongs to this QP's connection.
     fn is_connected_by(&self, cx: &mut Context<'_>, header: &Header) -> bool {
-        self.init.kind == QpKind::Rc
+        self.init.kind == QpType::Rc
             && self.can_receive()
             && header.is_for(cx.port)
             && header.passes_pkey(cx.port, self.attr.pkey_index)
@@ -82,7 +82,7 @@ impl Qp {
     }
 }
 
-impl World {
+impl Fabric {
     /// Sends a connection's next packet, and acts on the answer or the lack of one.
     pub(crate) fn send_request(&mut self, from: Slot, qpn: Qpn, buffer: &mut [u8]) -> Option<()> {
         let (qp, mut cx) = self.qp(from, qpn)?;
@@ -95,7 +95,7 @@ impl World {
         let answer = reply.and_then(|(header, answer)| {
             (header.qpn == qpn && qp.is_connected_by(&mut cx, &header)).then_some(answer)
         });
-        qp.take_answer(&mut cx, answer, payload)
+        qp.take_response(&mut cx, answer, payload)
     }
 
     /// The answer to a packet, if there is one and it reaches the HCA that asked.
@@ -105,7 +105,7 @@ impl World {
         header: &Header,
         packet: &Packet,
         payload: &mut [u8],
-    ) -> Option<(Header, Answer)> {
+    ) -> Option<(Header, Response)> {
         let (out, back) = packet.payloads();
         let to = self
             .subnet

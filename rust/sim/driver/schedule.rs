@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the fabric's thread has to do, in order of time.
+//! What the simulator's thread has to do, in order of time.
 
 use core::mem;
 
@@ -14,7 +14,7 @@ use crate::mad::Delayed;
 
 /// An object that has events for its consumer.
 #[derive(Clone, Copy)]
-pub(crate) enum Source {
+pub(crate) enum Element {
     Cq(CqId),
     Qp(Qpn),
     Srq(SrqId),
@@ -24,7 +24,7 @@ pub(crate) enum Task {
     /// Send a QP's next packet.
     Send(Slot, Qpn),
     /// Run a consumer's handlers.
-    Signal(Slot, Source),
+    Raise(Slot, Element),
     /// Release a MAD that a fault rule held back.
     Release(KBox<Delayed>),
 }
@@ -33,13 +33,13 @@ pub(crate) enum Task {
 type Due = (i64, u64);
 
 /// The memory for one task, so that an object can be scheduled without an allocation.
-pub(crate) struct Ticket {
-    /// Absent while the task is on the agenda.
+pub(crate) struct Timer {
+    /// Absent while the task is on the schedule.
     spare: Option<RBTreeNodeReservation<Due, Option<Task>>>,
     due: Due,
 }
 
-impl Ticket {
+impl Timer {
     pub(crate) fn new(flags: kernel::alloc::Flags) -> Result<Self> {
         Ok(Self {
             spare: Some(RBTreeNodeReservation::new(flags)?),
@@ -53,28 +53,28 @@ impl Ticket {
 }
 
 pub(crate) enum Next {
-    /// A task, and the ticket to give back to its object.
-    Task(Task, Ticket),
+    /// A task, and the timer to give back to its object.
+    Task(Task, Timer),
     Sleep(Option<Delta>),
 }
 
-pub(crate) struct Agenda {
+pub(crate) struct Schedule {
     tasks: RBTree<Due, Option<Task>>,
     start: Instant<Monotonic>,
     /// The clock's last reading, which is good enough for tasks that are due at once.
     now: i64,
     serial: u64,
-    stirred: bool,
+    added: bool,
 }
 
-impl Agenda {
+impl Schedule {
     pub(crate) fn new() -> Self {
         Self {
             tasks: RBTree::new(),
             start: Instant::now(),
             now: 0,
             serial: 0,
-            stirred: false,
+            added: false,
         }
     }
 
@@ -86,35 +86,35 @@ impl Agenda {
     }
 
     /// Whether a task has been added since the last call.
-    pub(crate) fn take_stirred(&mut self) -> bool {
-        mem::take(&mut self.stirred)
+    pub(crate) fn take_added(&mut self) -> bool {
+        mem::take(&mut self.added)
     }
 
-    fn add(&mut self, ticket: &mut Ticket, time: i64, task: Task) {
-        if let Some(spare) = ticket.spare.take() {
+    fn add(&mut self, timer: &mut Timer, time: i64, task: Task) {
+        if let Some(spare) = timer.spare.take() {
             self.serial += 1;
-            self.stirred = true;
-            ticket.due = (time, self.serial);
-            self.tasks.insert(spare.into_node(ticket.due, Some(task)));
+            self.added = true;
+            timer.due = (time, self.serial);
+            self.tasks.insert(spare.into_node(timer.due, Some(task)));
         }
     }
 
-    /// Adds a task behind those that are due, unless the ticket is in use.
-    pub(crate) fn soon(&mut self, ticket: &mut Ticket, task: Task) {
-        self.add(ticket, self.now, task);
+    /// Adds a task behind those that are due, unless the timer is in use.
+    pub(crate) fn soon(&mut self, timer: &mut Timer, task: Task) {
+        self.add(timer, self.now, task);
     }
 
-    /// Adds a task for later, in place of any that has the ticket.
-    pub(crate) fn after(&mut self, ticket: &mut Ticket, delay: Delta, task: Task) {
-        self.cancel(ticket);
+    /// Adds a task for later, in place of any that has the timer.
+    pub(crate) fn after(&mut self, timer: &mut Timer, delay: Delta, task: Task) {
+        self.cancel(timer);
         let time = self.clock() + delay;
-        self.add(ticket, time.as_nanos(), task);
+        self.add(timer, time.as_nanos(), task);
     }
 
-    pub(crate) fn cancel(&mut self, ticket: &mut Ticket) {
-        if ticket.is_queued() {
-            let node = self.tasks.remove_node(&ticket.due);
-            ticket.spare = node.map(|node| node.into_reservation());
+    pub(crate) fn cancel(&mut self, timer: &mut Timer) {
+        if timer.is_queued() {
+            let node = self.tasks.remove_node(&timer.due);
+            timer.spare = node.map(|node| node.into_reservation());
         }
     }
 
@@ -123,7 +123,7 @@ impl Agenda {
         let mut cursor = self.tasks.cursor_front_mut();
         while let Some(at) = cursor {
             let slot = at.current().1.as_ref().map(|task| match task {
-                Task::Send(slot, _) | Task::Signal(slot, _) => *slot,
+                Task::Send(slot, _) | Task::Raise(slot, _) => *slot,
                 Task::Release(delayed) => delayed.from,
             });
             cursor = match slot == Some(gone) {
@@ -143,7 +143,7 @@ impl Agenda {
             return Next::Sleep(Some(Delta::from_nanos(due.0 - self.now)));
         };
         let spare = Some(first.remove_current().1.into_reservation());
-        Next::Task(task, Ticket { spare, due })
+        Next::Task(task, Timer { spare, due })
     }
 }
 
@@ -159,35 +159,41 @@ impl Events {
 }
 
 /// The events that an object's consumer has yet to hear of. Its handlers cannot be run under the
-/// world's lock, since they call verbs.
-pub(crate) struct Signal {
+/// simulator's lock, since they call verbs.
+pub(crate) struct EventQueue {
     pub(crate) handle: Handle,
     pending: Events,
-    ticket: Ticket,
+    timer: Timer,
 }
 
-impl Signal {
+impl EventQueue {
     pub(crate) fn new(handle: Handle) -> Result<Self> {
         Ok(Self {
             handle,
             pending: Events::default(),
-            ticket: Ticket::new(GFP_KERNEL)?,
+            timer: Timer::new(GFP_KERNEL)?,
         })
     }
 
-    pub(crate) fn post(&mut self, agenda: &mut Agenda, slot: Slot, source: Source, event: Event) {
+    pub(crate) fn post(
+        &mut self,
+        schedule: &mut Schedule,
+        slot: Slot,
+        source: Element,
+        event: Event,
+    ) {
         self.pending.0 |= 1 << event as u32;
-        agenda.soon(&mut self.ticket, Task::Signal(slot, source));
+        schedule.soon(&mut self.timer, Task::Raise(slot, source));
     }
 
     /// The events, now that their task has come up.
-    pub(crate) fn take(&mut self, ticket: Ticket) -> (Handle, Events) {
-        self.ticket = ticket;
+    pub(crate) fn take(&mut self, timer: Timer) -> (Handle, Events) {
+        self.timer = timer;
         (self.handle.clone(), mem::take(&mut self.pending))
     }
 
-    pub(crate) fn cancel(&mut self, agenda: &mut Agenda) {
+    pub(crate) fn cancel(&mut self, schedule: &mut Schedule) {
         self.pending = Events::default();
-        agenda.cancel(&mut self.ticket);
+        schedule.cancel(&mut self.timer);
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The lock around the world, and the thread that keeps it moving.
+//! The lock around the fabric, and the thread that keeps it moving.
 
 use kernel::prelude::*;
 use kernel::sync::lock::spinlock::SpinLockIrq;
@@ -10,33 +10,33 @@ use kernel::time::{msecs_to_jiffies, Jiffies};
 use kernel::{new_condvar, new_spinlock_irq};
 use provider::thread::{self, Job};
 
-use crate::world::{Errand, World};
+use crate::fabric::{Fabric, Step};
 
 #[pin_data]
-pub(crate) struct Fabric {
+pub(crate) struct Simulator {
     /// Consumers post with interrupts off, so this is held with them off too.
     #[pin]
-    world: SpinLockIrq<World>,
+    fabric: SpinLockIrq<Fabric>,
     #[pin]
     wake: CondVar,
 }
 
-impl Fabric {
+impl Simulator {
     pub(crate) fn new() -> Result<Arc<Self>> {
-        let world = World::new()?;
-        let fabric = pin_init!(Self {
-            world <- new_spinlock_irq!(world),
+        let fabric = Fabric::new()?;
+        let sim = pin_init!(Self {
+            fabric <- new_spinlock_irq!(fabric),
             wake <- new_condvar!(),
         });
-        Arc::pin_init(fabric, GFP_KERNEL)
+        Arc::pin_init(sim, GFP_KERNEL)
     }
 
     /// Runs `f`, which must not sleep, and wakes the thread if that has left it work.
-    pub(crate) fn with<R>(&self, f: impl FnOnce(&mut World) -> R) -> R {
-        let mut world = self.world.lock();
-        let result = f(&mut world);
-        let has_work = world.agenda.take_stirred() || world.subnet.has_news();
-        drop(world);
+    pub(crate) fn with<R>(&self, f: impl FnOnce(&mut Fabric) -> R) -> R {
+        let mut fabric = self.fabric.lock();
+        let result = f(&mut fabric);
+        let has_work = fabric.schedule.take_added() || fabric.subnet.has_events();
+        drop(fabric);
         if has_work {
             self.wake.notify_one();
         }
@@ -44,37 +44,37 @@ impl Fabric {
     }
 }
 
-impl Job for Fabric {
+impl Job for Simulator {
     fn run(&self) {
         loop {
             thread::relax();
-            let mut world = self.world.lock();
-            if world.stopping {
+            let mut fabric = self.fabric.lock();
+            if fabric.stopping {
                 return;
             }
-            match world.step() {
-                Errand::Nothing => {}
-                Errand::Raise(handle, events) => {
-                    drop(world);
+            match fabric.step() {
+                Step::Nothing => {}
+                Step::Raise(handle, events) => {
+                    drop(fabric);
                     events.iter().for_each(|event| handle.raise(event));
                 }
-                Errand::Report(handle, changes) => {
-                    drop(world);
+                Step::Report(handle, changes) => {
+                    drop(fabric);
                     changes.iter().for_each(|change| handle.report(change));
                 }
-                Errand::Sleep(time) => {
+                Step::Sleep(time) => {
                     let jiffies = time.map_or(MAX_SCHEDULE_TIMEOUT as Jiffies, |time| {
                         msecs_to_jiffies(time.as_millis_ceil() as u32)
                     });
-                    world.agenda.take_stirred();
-                    let _ = self.wake.wait_interruptible_timeout(&mut world, jiffies);
+                    fabric.schedule.take_added();
+                    let _ = self.wake.wait_interruptible_timeout(&mut fabric, jiffies);
                 }
             }
         }
     }
 
     fn stop(&self) {
-        self.world.lock().stopping = true;
+        self.fabric.lock().stopping = true;
         self.wake.notify_one();
     }
 }

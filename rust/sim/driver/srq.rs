@@ -6,10 +6,10 @@ use kernel::prelude::*;
 use provider::{Capacity, Handle, PdId, RecvRing, SrqAttr};
 
 use crate::queue::WorkQueue;
-use crate::schedule::Signal;
+use crate::schedule::EventQueue;
 
 pub(crate) struct Srq {
-    pub(crate) signal: Signal,
+    pub(crate) events: EventQueue,
     pub(crate) pd: PdId,
     pub(crate) attr: SrqAttr,
     pub(crate) queue: WorkQueue<RecvRing>,
@@ -23,7 +23,7 @@ impl Srq {
         ring: Option<RecvRing>,
     ) -> Result<Self> {
         Ok(Self {
-            signal: Signal::new(handle)?,
+            events: EventQueue::new(handle)?,
             pd,
             attr: SrqAttr { capacity, limit: 0 },
             queue: WorkQueue::new(ring, capacity)?,

@@ -12,9 +12,9 @@ pub(crate) const MAX_OBJECTS: u32 = 1 << 16;
 
 /// An object on its way into a table. It is made before the lock is taken and, if the table has
 /// no room, dropped after the lock is released, since either may sleep.
-pub(crate) struct Entrant<T>(Option<(T, RBTreeNodeReservation<u32, T>)>);
+pub(crate) struct Reserved<T>(Option<(T, RBTreeNodeReservation<u32, T>)>);
 
-impl<T> Entrant<T> {
+impl<T> Reserved<T> {
     pub(crate) fn new(object: T) -> Result<Self> {
         Ok(Self(Some((
             object,
@@ -48,7 +48,7 @@ impl<T> Table<T> {
         Self::with_numbers(1..=u32::MAX, 1, 1)
     }
 
-    pub(crate) fn insert(&mut self, new: &mut Entrant<T>) -> Result<u32> {
+    pub(crate) fn insert(&mut self, new: &mut Reserved<T>) -> Result<u32> {
         loop {
             let number = self.next;
             let next = number
@@ -61,7 +61,7 @@ impl<T> Table<T> {
         }
     }
 
-    pub(crate) fn insert_at(&mut self, number: u32, new: &mut Entrant<T>) -> Result<u32> {
+    pub(crate) fn insert_at(&mut self, number: u32, new: &mut Reserved<T>) -> Result<u32> {
         if self.get(number).is_some() {
             return Err(EBUSY);
         }

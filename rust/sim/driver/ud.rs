@@ -4,13 +4,13 @@
 
 use ibdevsim_subnet::{Mad, Qpn, Slot};
 use kernel::prelude::*;
-use provider::{Access, Arrival, Destination, Done, Immediate, Operation, Outcome, QpKind};
-use provider::{QpState, SendRequest, Status};
+use provider::{Access, Destination, Immediate, Operation, Outcome, QpType, RecvInfo, WcOpcode};
+use provider::{QpState, SendRequest, WcStatus};
 
+use crate::fabric::Fabric;
 use crate::hca::Context;
 use crate::packet::{Grh, Header};
-use crate::qp::{Qp, Receiving};
-use crate::world::World;
+use crate::qp::{Qp, RecvWqe};
 
 /// A request's Q_Key with this bit stands for the QP's own.
 const OWN_QKEY: u32 = 1 << 31;
@@ -34,7 +34,7 @@ impl Qp {
         cx: &Context<'_>,
         work: &SendRequest,
         buffer: &'a mut [u8],
-    ) -> Result<(Datagram, &'a [u8]), Status> {
+    ) -> Result<(Datagram, &'a [u8]), WcStatus> {
         let Operation::Datagram {
             to,
             qpn,
@@ -42,25 +42,25 @@ impl Qp {
             pkey_index,
         } = work.operation
         else {
-            return Err(Status::Operation);
+            return Err(WcStatus::Operation);
         };
         let address = match to {
             Destination::Address(address) => address,
-            Destination::Handle(id) => match cx.objects.addresses.get(id.0) {
+            Destination::Handle(id) => match cx.objects.ahs.get(id.0) {
                 Some(&(pd, address)) if pd == self.init.pd => address,
-                _ => return Err(Status::Operation),
+                _ => return Err(WcStatus::Operation),
             },
         };
         let size = work.request.size()?;
         if size > cx.quirks.datagram_mtu(cx.port.mtu()).bytes() as u64 {
-            return Err(Status::Length);
+            return Err(WcStatus::Length);
         }
         let payload = &mut buffer[..size as usize];
         let find = |sge: &_| cx.objects.find(self.init.pd, sge, Access::LOCAL_READ);
         work.request.read(0, payload, find)?;
 
         let pkey_index = match self.init.kind {
-            QpKind::Gsi => pkey_index,
+            QpType::Gsi => pkey_index,
             _ => self.attr.pkey_index,
         };
         let datagram = Datagram {
@@ -81,10 +81,10 @@ impl Qp {
     fn admit(&self, cx: &mut Context<'_>, datagram: &Datagram) -> Option<u16> {
         let index = match self.init.kind {
             _ if !self.can_receive() => return None,
-            QpKind::Rc => return None,
-            QpKind::Smi => return Some(0),
-            QpKind::Gsi => cx.port.find_pkey(datagram.header.pkey).unwrap_or(0),
-            QpKind::Ud => self.attr.pkey_index,
+            QpType::Rc => return None,
+            QpType::Smi => return Some(0),
+            QpType::Gsi => cx.port.find_pkey(datagram.header.pkey).unwrap_or(0),
+            QpType::Ud => self.attr.pkey_index,
         };
         if !datagram.header.passes_pkey(cx.port, index) {
             return None;
@@ -112,9 +112,9 @@ impl Qp {
         }
         let header = &datagram.header;
         let outcome = Outcome {
-            done: Done::Recv,
+            done: WcOpcode::Recv,
             result: Ok(receiving.len as u32),
-            arrival: Arrival {
+            arrival: RecvInfo {
                 pkey_index,
                 has_grh: header.grh.is_some(),
                 ..header.arrival(cx.port, datagram.source, datagram.immediate)
@@ -129,10 +129,10 @@ impl Qp {
 /// The payload comes after the GRH's place, whether or not there is a GRH.
 fn fill(
     cx: &Context<'_>,
-    receiving: &mut Receiving,
+    receiving: &mut RecvWqe,
     datagram: &Datagram,
     payload: &[u8],
-) -> Result<(), Status> {
+) -> Result<(), WcStatus> {
     if let Some(grh) = datagram.header.grh {
         let immediate = datagram.immediate.map_or(0, |data| size_of_val(&data));
         let len = TRANSPORT_BYTES + immediate + payload.len().next_multiple_of(4);
@@ -142,7 +142,7 @@ fn fill(
     receiving.append(cx, payload)
 }
 
-impl World {
+impl Fabric {
     /// Carries out a datagram QP's next request.
     pub(crate) fn send_datagram(&mut self, from: Slot, qpn: Qpn, buffer: &mut [u8]) -> Option<()> {
         let (qp, mut cx) = self.qp(from, qpn)?;

@@ -6,19 +6,23 @@ use ibdevsim_subnet::{Gid, Lid, Mad, Port, Qpn, Slot};
 use kernel::prelude::*;
 use kernel::rbtree::RBTreeNode;
 use kernel::sync::Arc;
-use provider::{Access, Address, AhId, Arm, Capacity, Completion, CompletionRing, CqId, Handle};
-use provider::{Key, Limits, PdId, Provider, QpAttr, QpChange, QpInit, QpKind, RecvRing, Request};
-use provider::{SendRequest, SendRing, SrqAttr, SrqId, UserMemory};
+use provider::{
+    Access, AhAttr, AhId, Capacity, Completion, CompletionRing, CqId, CqNotify, Handle,
+};
+use provider::{
+    Key, Limits, PdId, Provider, QpAttr, QpInitAttr, QpModify, QpType, RecvRing, Request,
+};
+use provider::{SendRequest, SendRing, SrqAttr, SrqId, Umem};
 
 use crate::cq::Cq;
-use crate::hca::{Context, Hca, Name, Region, MAX_ATTACHMENTS};
+use crate::hca::{Context, Hca, Mr, Name, MAX_ATTACHMENTS};
 use crate::qp::Qp;
 use crate::queue::WorkQueue;
 use crate::rc::MAX_MESSAGE;
-use crate::schedule::Agenda;
-use crate::simulator::Fabric;
+use crate::schedule::Schedule;
+use crate::simulator::Simulator;
 use crate::srq::Srq;
-use crate::table::{Entrant, MAX_OBJECTS};
+use crate::table::{Reserved, MAX_OBJECTS};
 
 /// How many packets a process sends itself when it rings the doorbell. A process that spins on
 /// its CQ would otherwise keep the thread waiting for the CPU.
@@ -26,28 +30,28 @@ const DOORBELL_PACKETS: usize = 64;
 
 /// A slot of the switch, and the HCA in it.
 pub(crate) struct Device {
-    pub(crate) fabric: Arc<Fabric>,
+    pub(crate) sim: Arc<Simulator>,
     pub(crate) slot: Slot,
 }
 
 impl Device {
-    pub(crate) fn new(fabric: Arc<Fabric>, name: Name) -> Result<Self> {
+    pub(crate) fn new(sim: Arc<Simulator>, name: Name) -> Result<Self> {
         let mut hca = Some(Hca::new(name)?);
-        let Some(slot) = fabric.with(|world| world.add(&mut hca)) else {
+        let Some(slot) = sim.with(|fabric| fabric.add(&mut hca)) else {
             pr_info!("all {} ports of the switch are in use\n", Slot::COUNT);
             return Err(ENOSPC);
         };
-        Ok(Self { fabric, slot })
+        Ok(Self { sim, slot })
     }
 
     pub(crate) fn hca<R>(&self, f: impl FnOnce(&mut Hca) -> Result<R>) -> Result<R> {
-        self.fabric
-            .with(|world| f(world.hca(self.slot).ok_or(ENODEV)?))
+        self.sim
+            .with(|fabric| f(fabric.hca(self.slot).ok_or(ENODEV)?))
     }
 
     fn qp<R>(&self, qpn: Qpn, f: impl FnOnce(&mut Qp, &mut Context<'_>) -> Result<R>) -> Result<R> {
-        self.fabric.with(|world| {
-            let (qp, mut cx) = world.qp(self.slot, qpn).ok_or(EINVAL)?;
+        self.sim.with(|fabric| {
+            let (qp, mut cx) = fabric.qp(self.slot, qpn).ok_or(EINVAL)?;
             f(qp, &mut cx)
         })
     }
@@ -62,7 +66,7 @@ impl Device {
         while let Ok(Some(number)) = first_from(next) {
             // It may have been destroyed meanwhile.
             let _ = self.qp(Qpn(number), |qp, cx| {
-                if qp.init.kind == QpKind::Rc && matches!(qp.sends, WorkQueue::Kernel(_)) {
+                if qp.init.kind == QpType::Rc && matches!(qp.sends, WorkQueue::Kernel(_)) {
                     qp.fail(cx);
                 }
                 Ok(())
@@ -72,8 +76,8 @@ impl Device {
     }
 
     fn cq<R>(&self, id: CqId, f: impl FnOnce(&mut Cq) -> R) -> Option<R> {
-        self.fabric
-            .with(|world| world.hca(self.slot)?.objects.cqs.get_mut(id.0).map(f))
+        self.sim
+            .with(|fabric| fabric.hca(self.slot)?.objects.cqs.get_mut(id.0).map(f))
     }
 
     fn srq<R>(&self, id: SrqId, f: impl FnOnce(&mut Srq) -> Result<R>) -> Result<R> {
@@ -81,17 +85,17 @@ impl Device {
     }
 
     /// Takes an object out under the lock, and drops it outside.
-    fn destroy<T>(&self, take: impl FnOnce(&mut Hca, &mut Agenda) -> Option<T>) {
-        drop(self.fabric.with(|world| {
-            let (hca, agenda) = world.hca_and_agenda(self.slot)?;
-            take(hca, agenda)
+    fn destroy<T>(&self, take: impl FnOnce(&mut Hca, &mut Schedule) -> Option<T>) {
+        drop(self.sim.with(|fabric| {
+            let (hca, schedule) = fabric.hca_and_schedule(self.slot)?;
+            take(hca, schedule)
         }));
     }
 }
 
 impl Drop for Device {
     fn drop(&mut self) {
-        drop(self.fabric.with(|world| world.remove(self.slot)));
+        drop(self.sim.with(|fabric| fabric.remove(self.slot)));
     }
 }
 
@@ -107,51 +111,51 @@ impl Provider for Device {
     };
 
     fn with_port<R>(&self, f: impl FnOnce(&mut Port) -> R) -> Result<R> {
-        self.fabric
-            .with(|world| world.subnet.port_mut(self.slot).map(f).ok_or(ENODEV))
+        self.sim
+            .with(|fabric| fabric.subnet.port_mut(self.slot).map(f).ok_or(ENODEV))
     }
 
     fn describe(&self, description: &[u8; 64]) {
-        self.fabric
-            .with(|world| world.subnet.describe(self.slot, description));
+        self.sim
+            .with(|fabric| fabric.subnet.describe(self.slot, description));
     }
 
     fn answer(&self, mad: &mut Mad) -> bool {
-        self.fabric
-            .with(|world| world.subnet.ask_hca(self.slot, mad))
+        self.sim
+            .with(|fabric| fabric.subnet.ask_hca(self.slot, mad))
     }
 
-    fn create_ah(&self, pd: PdId, address: Address) -> Result<AhId> {
-        let mut new = Entrant::new((pd, address))?;
-        self.hca(|hca| hca.objects.addresses.insert(&mut new).map(AhId))
+    fn create_ah(&self, pd: PdId, address: AhAttr) -> Result<AhId> {
+        let mut new = Reserved::new((pd, address))?;
+        self.hca(|hca| hca.objects.ahs.insert(&mut new).map(AhId))
     }
 
     fn destroy_ah(&self, ah: AhId) {
-        self.destroy(|hca, _| hca.objects.addresses.remove(ah.0));
+        self.destroy(|hca, _| hca.objects.ahs.remove(ah.0));
     }
 
-    fn register(&self, pd: PdId, memory: UserMemory, start: u64, access: Access) -> Result<Key> {
-        let mut new = Entrant::new(Region {
+    fn reg_mr(&self, pd: PdId, memory: Umem, start: u64, access: Access) -> Result<Key> {
+        let mut new = Reserved::new(Mr {
             pd,
             memory,
             start,
             access,
         })?;
-        self.hca(|hca| hca.objects.regions.insert(&mut new).map(Key))
+        self.hca(|hca| hca.objects.mrs.insert(&mut new).map(Key))
     }
 
-    fn deregister(&self, key: Key) {
-        self.destroy(|hca, _| hca.objects.regions.remove(key.0));
+    fn dereg_mr(&self, key: Key) {
+        self.destroy(|hca, _| hca.objects.mrs.remove(key.0));
     }
 
     fn create_cq(&self, handle: Handle, size: u32, ring: Option<CompletionRing>) -> Result<CqId> {
-        let mut new = Entrant::new(Cq::new(handle, size, ring)?)?;
+        let mut new = Reserved::new(Cq::new(handle, size, ring)?)?;
         self.hca(|hca| hca.objects.cqs.insert(&mut new).map(CqId))
     }
 
     fn destroy_cq(&self, cq: CqId) {
-        self.destroy(|hca, agenda| {
-            hca.objects.cqs.get_mut(cq.0)?.signal.cancel(agenda);
+        self.destroy(|hca, schedule| {
+            hca.objects.cqs.get_mut(cq.0)?.events.cancel(schedule);
             hca.objects.cqs.remove(cq.0)
         });
     }
@@ -160,7 +164,7 @@ impl Provider for Device {
         self.cq(cq, Cq::poll)?
     }
 
-    fn arm(&self, cq: CqId, arm: Arm) -> bool {
+    fn arm(&self, cq: CqId, arm: CqNotify) -> bool {
         self.cq(cq, |cq| cq.arm(arm)).unwrap_or(false)
     }
 
@@ -171,18 +175,18 @@ impl Provider for Device {
         capacity: Capacity,
         ring: Option<RecvRing>,
     ) -> Result<SrqId> {
-        let mut new = Entrant::new(Srq::new(handle, pd, capacity, ring)?)?;
+        let mut new = Reserved::new(Srq::new(handle, pd, capacity, ring)?)?;
         self.hca(|hca| hca.objects.srqs.insert(&mut new).map(SrqId))
     }
 
     fn destroy_srq(&self, srq: SrqId) {
-        self.destroy(|hca, agenda| {
-            hca.objects.srqs.get_mut(srq.0)?.signal.cancel(agenda);
+        self.destroy(|hca, schedule| {
+            hca.objects.srqs.get_mut(srq.0)?.events.cancel(schedule);
             hca.objects.srqs.remove(srq.0)
         });
     }
 
-    fn limit_srq(&self, srq: SrqId, limit: u32) -> Result {
+    fn modify_srq(&self, srq: SrqId, limit: u32) -> Result {
         self.srq(srq, |srq| srq.set_limit(limit))
     }
 
@@ -190,23 +194,23 @@ impl Provider for Device {
         self.srq(srq, |srq| Ok(srq.attr))
     }
 
-    fn post_srq(&self, srq: SrqId, request: Request) -> Result {
+    fn post_srq_recv(&self, srq: SrqId, request: Request) -> Result {
         self.srq(srq, |srq| srq.queue.push(request))
     }
 
     fn create_qp(
         &self,
         handle: Handle,
-        init: QpInit,
+        init: QpInitAttr,
         send: Option<SendRing>,
         recv: Option<RecvRing>,
     ) -> Result<Qpn> {
-        let mut new = Entrant::new(Qp::new(handle, init, send, recv)?)?;
+        let mut new = Reserved::new(Qp::new(handle, init, send, recv)?)?;
         self.hca(|hca| {
             let qpn = Qpn(match init.kind {
-                QpKind::Smi => hca.qps.insert_at(Qpn::SMI.0, &mut new),
-                QpKind::Gsi => hca.qps.insert_at(Qpn::GSI.0, &mut new),
-                QpKind::Rc | QpKind::Ud => hca.qps.insert(&mut new),
+                QpType::Smi => hca.qps.insert_at(Qpn::SMI.0, &mut new),
+                QpType::Gsi => hca.qps.insert_at(Qpn::GSI.0, &mut new),
+                QpType::Rc | QpType::Ud => hca.qps.insert(&mut new),
             }?);
             hca.qps.get_mut(qpn.0).ok_or(EINVAL)?.qpn = qpn;
             Ok(qpn)
@@ -214,9 +218,9 @@ impl Provider for Device {
     }
 
     fn destroy_qp(&self, qpn: Qpn) {
-        self.destroy(|hca, agenda| {
+        self.destroy(|hca, schedule| {
             let qp = hca.qps.get_mut(qpn.0)?;
-            qp.cancel(agenda);
+            qp.cancel(schedule);
             if qp.ever_attached {
                 hca.groups.detach_all(qpn);
             }
@@ -224,17 +228,17 @@ impl Provider for Device {
         });
     }
 
-    fn modify_qp(&self, qpn: Qpn, change: &QpChange<'_>) -> Result {
+    fn modify_qp(&self, qpn: Qpn, change: &QpModify<'_>) -> Result {
         self.qp(qpn, |qp, cx| qp.modify(cx, change))
     }
 
-    fn query_qp(&self, qpn: Qpn) -> Result<(QpInit, QpAttr)> {
+    fn query_qp(&self, qpn: Qpn) -> Result<(QpInitAttr, QpAttr)> {
         self.qp(qpn, |qp, _| Ok((qp.init, qp.attr)))
     }
 
     fn post_send(&self, qpn: Qpn, request: SendRequest) -> Result {
         self.qp(qpn, |qp, cx| {
-            qp.post_send(cx, Some(request)).map(|()| qp.schedule(cx))
+            qp.post_send(cx, Some(request)).map(|()| qp.kick(cx))
         })
     }
 
@@ -244,8 +248,8 @@ impl Provider for Device {
 
     fn doorbell(&self, qpn: Qpn) -> Result {
         self.qp(qpn, |qp, cx| qp.post_send(cx, None))?;
-        if (0..DOORBELL_PACKETS).all(|_| self.fabric.with(|world| world.send(self.slot, qpn))) {
-            self.fabric.with(|world| world.schedule(self.slot, qpn));
+        if (0..DOORBELL_PACKETS).all(|_| self.sim.with(|fabric| fabric.send(self.slot, qpn))) {
+            self.sim.with(|fabric| fabric.kick(self.slot, qpn));
         }
         Ok(())
     }

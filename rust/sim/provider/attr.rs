@@ -56,7 +56,7 @@ impl Access {
 
 /// The part of an address that goes in a global route header.
 #[derive(Clone, Copy)]
-pub struct Global {
+pub struct GlobalRoute {
     /// The DGID.
     pub destination: Gid,
     /// The SGID's place in the port's table.
@@ -71,7 +71,7 @@ pub struct Global {
 
 /// An address vector.
 #[derive(Clone, Copy, Default)]
-pub struct Address {
+pub struct AhAttr {
     /// The DLID.
     pub lid: Lid,
     /// The low bits of the SLID.
@@ -79,7 +79,7 @@ pub struct Address {
     /// The service level.
     pub sl: u8,
     /// Present if packets carry a GRH.
-    pub global: Option<Global>,
+    pub global: Option<GlobalRoute>,
     static_rate: u8,
 }
 
@@ -88,11 +88,11 @@ pub(crate) fn read_gid(gid: &c::ib_gid) -> Gid {
     Gid(u128::from_be_bytes(unsafe { gid.raw }))
 }
 
-impl Address {
+impl AhAttr {
     pub(crate) fn read(attr: &c::rdma_ah_attr) -> Result<Self> {
         // SAFETY: Every member of the union is made of integers.
         let ib = unsafe { attr.__bindgen_anon_1.ib };
-        let global = (u32::from(attr.ah_flags) & c::IB_AH_GRH != 0).then(|| Global {
+        let global = (u32::from(attr.ah_flags) & c::IB_AH_GRH != 0).then(|| GlobalRoute {
             destination: read_gid(&attr.grh.dgid),
             source_index: attr.grh.sgid_index,
             flow_label: attr.grh.flow_label & 0xf_ffff,
@@ -136,7 +136,7 @@ impl Address {
 /// The service of a QP.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
-pub enum QpKind {
+pub enum QpType {
     /// QP 0.
     Smi = c::IB_QPT_SMI,
     /// QP 1.
@@ -171,9 +171,9 @@ impl Capacity {
 
 /// What is fixed about a QP.
 #[derive(Clone, Copy)]
-pub struct QpInit {
+pub struct QpInitAttr {
     /// Its service.
-    pub kind: QpKind,
+    pub kind: QpType,
     /// Its protection domain.
     pub pd: PdId,
     /// Where its sends complete.

@@ -11,7 +11,7 @@ use crate::{c, Immediate};
 /// Why a request failed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
-pub enum Status {
+pub enum WcStatus {
     /// The message does not fit.
     Length = c::IB_WC_LOC_LEN_ERR,
     /// The request makes no sense.
@@ -35,7 +35,7 @@ pub enum Status {
 /// The kind of request that has ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
-pub enum Done {
+pub enum WcOpcode {
     /// A send.
     Send = c::IB_WC_SEND,
     /// An RDMA write.
@@ -50,7 +50,7 @@ pub enum Done {
 
 /// What a receive's completion says of the packet.
 #[derive(Clone, Copy, Default)]
-pub struct Arrival {
+pub struct RecvInfo {
     /// The sender's QP.
     pub qpn: Qpn,
     /// The SLID.
@@ -71,15 +71,15 @@ pub struct Arrival {
 #[derive(Clone, Copy)]
 pub struct Outcome {
     /// What it was.
-    pub done: Done,
+    pub done: WcOpcode,
     /// How many bytes it moved, or why it failed.
-    pub result: Result<u32, Status>,
+    pub result: Result<u32, WcStatus>,
     /// For a receive, what arrived.
-    pub arrival: Arrival,
+    pub arrival: RecvInfo,
 }
 
 /// To whom the completion of a kernel request is owed.
-pub(crate) struct Owed {
+pub(crate) struct Owner {
     /// The QP or SRQ that the request was posted to.
     pub(crate) queue: Lease,
     /// The QP that, by the driver's account, carried it out.
@@ -92,7 +92,7 @@ pub struct Completion {
     pub(crate) qpn: Qpn,
     pub(crate) outcome: Outcome,
     /// Present if the request was the kernel's.
-    pub(crate) owed: Option<Owed>,
+    pub(crate) owner: Option<Owner>,
 }
 
 impl Completion {
@@ -128,15 +128,15 @@ impl Completion {
     /// QP has not been reset or destroyed since. Otherwise the pointers in it would be another
     /// consumer's, or stale.
     pub(crate) fn to_kernel(&self, cq: *mut c::ib_cq) -> Option<c::ib_wc> {
-        let owed = self.owed.as_ref()?;
-        let queue = owed.queue.target()?;
-        let qp = owed.qp.with(|target| {
+        let owner = self.owner.as_ref()?;
+        let queue = owner.queue.target()?;
+        let qp = owner.qp.with(|target| {
             let Target::Qp(qp) = target else { return None };
             // SAFETY: The QP is valid while the lease holds.
             let (send_cq, recv_cq, srq) = unsafe { ((*qp).send_cq, (*qp).recv_cq, (*qp).srq) };
             let its_cq = match self.outcome.done {
-                Done::Recv | Done::RecvWrite => recv_cq,
-                Done::Send | Done::Write | Done::Read => send_cq,
+                WcOpcode::Recv | WcOpcode::RecvWrite => recv_cq,
+                WcOpcode::Send | WcOpcode::Write | WcOpcode::Read => send_cq,
             };
             (its_cq == cq && [target, Target::Srq(srq)].contains(&queue)).then_some(qp)
         })??;

@@ -12,9 +12,9 @@ use kernel::{device, faux};
 
 use crate::handle::Target;
 use crate::work::KERNEL_KEY;
-use crate::{c, ops, Access, Address, Capacity, Completion, CompletionRing, Handle, Limits, PdId};
+use crate::{c, ops, Access, AhAttr, Capacity, Completion, CompletionRing, Handle, Limits, PdId};
 use crate::{
-    QpAttr, QpChange, QpInit, RecvRing, Request, SendRequest, SendRing, SrqAttr, UserMemory,
+    QpAttr, QpInitAttr, QpModify, RecvRing, Request, SendRequest, SendRing, SrqAttr, Umem,
 };
 
 /// A driver's number for a CQ.
@@ -36,7 +36,7 @@ pub struct Key(pub u32);
 
 /// Which entries of a CQ raise its next event.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Arm {
+pub enum CqNotify {
     /// Failures, and receives of solicited messages.
     Solicited,
     /// All.
@@ -61,14 +61,14 @@ pub trait Provider: Send + Sync + 'static {
     fn answer(&self, mad: &mut Mad) -> bool;
 
     /// Records an address for user space's datagrams.
-    fn create_ah(&self, pd: PdId, address: Address) -> Result<AhId>;
+    fn create_ah(&self, pd: PdId, address: AhAttr) -> Result<AhId>;
     /// Forgets it.
     fn destroy_ah(&self, ah: AhId);
 
     /// Makes a memory region, whose first byte has the address `start`.
-    fn register(&self, pd: PdId, memory: UserMemory, start: u64, access: Access) -> Result<Key>;
+    fn reg_mr(&self, pd: PdId, memory: Umem, start: u64, access: Access) -> Result<Key>;
     /// Destroys it.
-    fn deregister(&self, key: Key);
+    fn dereg_mr(&self, key: Key);
 
     /// Makes a CQ.
     fn create_cq(&self, handle: Handle, entries: u32, ring: Option<CompletionRing>)
@@ -78,7 +78,7 @@ pub trait Provider: Send + Sync + 'static {
     /// Takes the oldest entry of a kernel CQ.
     fn poll(&self, cq: CqId) -> Option<Completion>;
     /// Asks for one event, and says whether a kernel CQ holds entries already.
-    fn arm(&self, cq: CqId, arm: Arm) -> bool;
+    fn arm(&self, cq: CqId, arm: CqNotify) -> bool;
 
     /// Makes an SRQ.
     fn create_srq(
@@ -91,26 +91,26 @@ pub trait Provider: Send + Sync + 'static {
     /// Destroys it.
     fn destroy_srq(&self, srq: SrqId);
     /// Sets its limit.
-    fn limit_srq(&self, srq: SrqId, limit: u32) -> Result;
+    fn modify_srq(&self, srq: SrqId, limit: u32) -> Result;
     /// Its state.
     fn query_srq(&self, srq: SrqId) -> Result<SrqAttr>;
     /// Adds a request to a kernel SRQ.
-    fn post_srq(&self, srq: SrqId, request: Request) -> Result;
+    fn post_srq_recv(&self, srq: SrqId, request: Request) -> Result;
 
     /// Makes a QP.
     fn create_qp(
         &self,
         handle: Handle,
-        init: QpInit,
+        init: QpInitAttr,
         send: Option<SendRing>,
         recv: Option<RecvRing>,
     ) -> Result<Qpn>;
     /// Destroys it.
     fn destroy_qp(&self, qpn: Qpn);
     /// Changes it.
-    fn modify_qp(&self, qpn: Qpn, change: &QpChange<'_>) -> Result;
+    fn modify_qp(&self, qpn: Qpn, change: &QpModify<'_>) -> Result;
     /// Its state.
-    fn query_qp(&self, qpn: Qpn) -> Result<(QpInit, QpAttr)>;
+    fn query_qp(&self, qpn: Qpn) -> Result<(QpInitAttr, QpAttr)>;
     /// Adds a send request to a kernel QP. If it has buffers, it is signaled.
     fn post_send(&self, qpn: Qpn, request: SendRequest) -> Result;
     /// Adds a receive request to a kernel QP.

@@ -2,7 +2,7 @@
 
 //! References to the core's objects that stay safe after the object is gone.
 
-use ibdevsim_subnet::Change;
+use ibdevsim_subnet::PortEvent;
 use kernel::prelude::*;
 use kernel::sync::lock::spinlock::SpinLockIrq;
 use kernel::sync::{Arc, Mutex};
@@ -107,7 +107,7 @@ impl Target {
 ///
 /// `target` is valid while `listening` is true, and while `epoch` is not `None`.
 #[pin_data]
-struct Anchor {
+struct Inner {
     target: Target,
     #[pin]
     listening: Mutex<bool>,
@@ -117,25 +117,25 @@ struct Anchor {
 }
 
 // SAFETY: The core's objects may be used from any thread, and `target` is used only under a lock.
-unsafe impl Send for Anchor {}
+unsafe impl Send for Inner {}
 // SAFETY: As for `Send`.
-unsafe impl Sync for Anchor {}
+unsafe impl Sync for Inner {}
 
 /// The way to tell a device's, CQ's, QP's or SRQ's consumer of events.
 #[derive(Clone)]
-pub struct Handle(Arc<Anchor>);
+pub struct Handle(Arc<Inner>);
 
 impl Handle {
     /// A handle that does nothing until it is opened. A driver gets it while its object is only
     /// half made.
     pub(crate) fn new(target: Target) -> Result<Self> {
         // INVARIANT: Neither condition holds.
-        let anchor = pin_init!(Anchor {
+        let inner = pin_init!(Inner {
             target,
             listening <- new_mutex!(false),
             epoch <- new_spinlock_irq!(None),
         });
-        Ok(Self(Arc::pin_init(anchor, GFP_KERNEL)?))
+        Ok(Self(Arc::pin_init(inner, GFP_KERNEL)?))
     }
 
     /// Makes it work, if it does not yet. May sleep.
@@ -169,7 +169,7 @@ impl Handle {
     pub(crate) fn lease(&self) -> Lease {
         Lease {
             epoch: *self.0.epoch.lock(),
-            anchor: self.0.clone(),
+            inner: self.0.clone(),
         }
     }
 
@@ -189,7 +189,7 @@ impl Handle {
     }
 
     /// Tells a device's users that its port has changed. May sleep.
-    pub fn report(&self, change: Change) {
+    pub fn report(&self, change: PortEvent) {
         let listening = self.0.listening.lock();
         let (true, Target::Device(device)) = (*listening, self.0.target) else {
             return;
@@ -197,13 +197,13 @@ impl Handle {
         let mut record = c::ib_event {
             device,
             event: match change {
-                Change::Down => c::IB_EVENT_PORT_ERR,
-                Change::Lid => c::IB_EVENT_LID_CHANGE,
-                Change::Manager => c::IB_EVENT_SM_CHANGE,
-                Change::Gids => c::IB_EVENT_GID_CHANGE,
-                Change::Pkeys => c::IB_EVENT_PKEY_CHANGE,
-                Change::Reregister => c::IB_EVENT_CLIENT_REREGISTER,
-                Change::Active => c::IB_EVENT_PORT_ACTIVE,
+                PortEvent::Down => c::IB_EVENT_PORT_ERR,
+                PortEvent::Lid => c::IB_EVENT_LID_CHANGE,
+                PortEvent::Sm => c::IB_EVENT_SM_CHANGE,
+                PortEvent::Gids => c::IB_EVENT_GID_CHANGE,
+                PortEvent::Pkeys => c::IB_EVENT_PKEY_CHANGE,
+                PortEvent::Reregister => c::IB_EVENT_CLIENT_REREGISTER,
+                PortEvent::Active => c::IB_EVENT_PORT_ACTIVE,
             },
             ..Default::default()
         };
@@ -220,7 +220,7 @@ impl Handle {
 
 /// A claim on a QP or SRQ and on the buffers posted to it, until it is reset or destroyed.
 pub(crate) struct Lease {
-    anchor: Arc<Anchor>,
+    inner: Arc<Inner>,
     epoch: Option<u64>,
 }
 
@@ -232,7 +232,7 @@ impl Lease {
 
     /// Runs `f`, which must not sleep, if the lease still holds. It holds until `f` returns.
     pub(crate) fn with<R>(&self, f: impl FnOnce(Target) -> R) -> Option<R> {
-        let epoch = self.anchor.epoch.lock();
-        (epoch.is_some() && *epoch == self.epoch).then(|| f(self.anchor.target))
+        let epoch = self.inner.epoch.lock();
+        (epoch.is_some() && *epoch == self.epoch).then(|| f(self.inner.target))
     }
 }

@@ -19,13 +19,13 @@ mod rxe;
 pub mod thread;
 mod work;
 
-pub use attr::{Access, Address, Capacity, Global, Limits, PdId, QpInit, QpKind, SrqAttr};
-pub use completion::{Arrival, Completion, Done, Outcome, Status};
-pub use device::{AhId, Arm, CqId, Key, Provider, Registration, SrqId};
+pub use attr::{Access, AhAttr, Capacity, GlobalRoute, Limits, PdId, QpInitAttr, QpType, SrqAttr};
+pub use completion::{Completion, Outcome, RecvInfo, WcOpcode, WcStatus};
+pub use device::{AhId, CqId, CqNotify, Key, Provider, Registration, SrqId};
 pub use handle::{Event, Handle};
-pub use memory::UserMemory;
-pub use qp_attr::{QpAttr, QpChange, QpState};
+pub use memory::Umem;
+pub use qp_attr::{QpAttr, QpModify, QpState};
 pub use rxe::{CompletionRing, RecvRing, SendRing, WorkRing};
-pub use work::{Destination, Immediate, Operation, Remote, Request, SendRequest, Sge};
+pub use work::{Destination, Immediate, Operation, RemoteAddr, Request, SendRequest, Sge};
 
 use sim_bindings as c;

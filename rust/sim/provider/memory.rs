@@ -10,7 +10,7 @@ use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 use kernel::sync::aref::ARef;
 
-use crate::{c, Status};
+use crate::{c, WcStatus};
 
 /// A range of a process's memory. Dropping it may sleep.
 ///
@@ -18,7 +18,7 @@ use crate::{c, Status};
 ///
 /// `umem` is ours to release. `pages` are the kernel's addresses of pages that it pins, for
 /// writing if `writable`.
-pub struct UserMemory {
+pub struct Umem {
     umem: *mut c::ib_umem,
     pages: KVVec<*mut c_void>,
     /// Where the range starts in the first page.
@@ -30,11 +30,11 @@ pub struct UserMemory {
 }
 
 // SAFETY: Any thread may release a umem, and the pages are used only through `ibdevsim_copy`.
-unsafe impl Send for UserMemory {}
+unsafe impl Send for Umem {}
 // SAFETY: As for `Send`.
-unsafe impl Sync for UserMemory {}
+unsafe impl Sync for Umem {}
 
-impl UserMemory {
+impl Umem {
     /// Pins memory of the current process.
     ///
     /// # Safety
@@ -81,14 +81,14 @@ impl UserMemory {
         offset: usize,
         len: usize,
         mut copy: impl FnMut(*mut c_void, Range<usize>),
-    ) -> Result<(), Status> {
+    ) -> Result<(), WcStatus> {
         if offset.checked_add(len).is_none_or(|end| end > self.len) {
-            return Err(Status::Protection);
+            return Err(WcStatus::Protection);
         }
         let mut done = 0;
         while done < len {
             let at = self.start + offset + done;
-            let page = self.pages.get(at / PAGE_SIZE).ok_or(Status::Protection)?;
+            let page = self.pages.get(at / PAGE_SIZE).ok_or(WcStatus::Protection)?;
             let end = len.min(done + PAGE_SIZE - at % PAGE_SIZE);
             copy(page.wrapping_byte_add(at % PAGE_SIZE), done..end);
             done = end;
@@ -97,7 +97,7 @@ impl UserMemory {
     }
 
     /// Fills `to` from `offset`.
-    pub fn read(&self, offset: usize, to: &mut [u8]) -> Result<(), Status> {
+    pub fn read(&self, offset: usize, to: &mut [u8]) -> Result<(), WcStatus> {
         self.pieces(offset, to.len(), |from, range| {
             let to = &mut to[range];
             // SAFETY: The piece lies in a pinned page.
@@ -106,9 +106,9 @@ impl UserMemory {
     }
 
     /// Stores `from` at `offset`.
-    pub fn write(&self, offset: usize, from: &[u8]) -> Result<(), Status> {
+    pub fn write(&self, offset: usize, from: &[u8]) -> Result<(), WcStatus> {
         if !self.writable {
-            return Err(Status::Protection);
+            return Err(WcStatus::Protection);
         }
         self.pieces(offset, from.len(), |to, range| {
             let from = &from[range];
@@ -118,7 +118,7 @@ impl UserMemory {
     }
 }
 
-impl Drop for UserMemory {
+impl Drop for Umem {
     fn drop(&mut self) {
         // SAFETY: By the invariant it is ours to release, and its device is still held.
         unsafe { c::ib_umem_release(self.umem) }

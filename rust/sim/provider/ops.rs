@@ -190,8 +190,8 @@ pub(crate) fn table<T: Provider>() -> c::ib_device_ops {
         alloc_pd: Some(succeed),
         dealloc_pd: Some(succeed),
         get_dma_mr: Some(memory::get_dma_mr),
-        reg_user_mr: Some(memory::register::<T>),
-        dereg_mr: Some(memory::deregister::<T>),
+        reg_user_mr: Some(memory::reg_mr::<T>),
+        dereg_mr: Some(memory::dereg_mr::<T>),
 
         size_ib_ah: size_of::<post::AhObject>(),
         create_ah: Some(post::create_ah::<T>),

@@ -5,7 +5,7 @@
 use ibdevsim_subnet::{Lid, Mtu, Port, Psn, Qpn, Quirks};
 use kernel::prelude::*;
 
-use crate::{c, Access, Address, QpKind};
+use crate::{c, Access, AhAttr, QpType};
 
 /// The state of a QP. SQD is not offered.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -38,7 +38,7 @@ pub struct QpAttr {
     /// The Q_Key.
     pub qkey: u32,
     /// The way to the peer.
-    pub path: Address,
+    pub path: AhAttr,
     /// The path's MTU.
     pub mtu: Mtu,
     /// The peer.
@@ -87,13 +87,13 @@ impl QpAttr {
 }
 
 /// The arguments of one `modify_qp`.
-pub struct QpChange<'a> {
+pub struct QpModify<'a> {
     pub(crate) attr: &'a c::ib_qp_attr,
     pub(crate) mask: u32,
     pub(crate) max_reads: u8,
 }
 
-impl QpChange<'_> {
+impl QpModify<'_> {
     fn has(&self, bit: u32) -> bool {
         self.mask & bit != 0
     }
@@ -114,7 +114,7 @@ impl QpChange<'_> {
     }
 
     /// The attributes after the change, if it is a valid one for a QP of this kind.
-    pub fn apply(&self, kind: QpKind, quirks: Quirks, mut qp: QpAttr) -> Result<QpAttr> {
+    pub fn apply(&self, kind: QpType, quirks: Quirks, mut qp: QpAttr) -> Result<QpAttr> {
         let attr = self.attr;
         if self.mask & !c::IB_QP_ATTR_STANDARD_BITS != 0 || self.has(c::IB_QP_ALT_PATH) {
             return Err(EOPNOTSUPP);
@@ -169,7 +169,7 @@ impl QpChange<'_> {
             qp.qkey = attr.qkey;
         }
         if self.has(c::IB_QP_AV) {
-            qp.path = Address::read(&attr.ah_attr)?;
+            qp.path = AhAttr::read(&attr.ah_attr)?;
             if qp.path.lid >= Lid::MULTICAST {
                 return Err(EINVAL);
             }

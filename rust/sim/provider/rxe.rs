@@ -10,8 +10,8 @@ use kernel::prelude::*;
 
 use crate::ring::Ring;
 use crate::work::{Data, MAX_INLINE, MAX_SGE};
-use crate::{c, AhId, Capacity, Completion, Destination, Key, Operation, QpKind};
-use crate::{Remote, Request, SendRequest, Sge};
+use crate::{c, AhId, Capacity, Completion, Destination, Key, Operation, QpType};
+use crate::{RemoteAddr, Request, SendRequest, Sge};
 
 static_assert!(size_of::<Sge>() == size_of::<c::rxe_sge>());
 
@@ -69,7 +69,7 @@ unsafe impl Wqe for c::rxe_recv_wqe {}
 pub struct SendRing {
     pub(crate) ring: Ring,
     pub(crate) capacity: Capacity,
-    pub(crate) kind: QpKind,
+    pub(crate) kind: QpType,
 }
 
 impl SendRing {
@@ -101,12 +101,12 @@ impl WorkRing for SendRing {
 
         // SAFETY: All the bytes of both unions are initialised, and these members are integers.
         let (ud, rdma, immediate) = unsafe { (&wr.wr.ud, &wr.wr.rdma, wr.ex.imm_data) };
-        let remote = Remote {
+        let remote = RemoteAddr {
             address: rdma.remote_addr,
             key: Key(rdma.rkey),
         };
         let operation = match (wr.opcode, self.kind) {
-            (c::IB_WR_SEND | c::IB_WR_SEND_WITH_IMM, QpKind::Rc) => Operation::Send,
+            (c::IB_WR_SEND | c::IB_WR_SEND_WITH_IMM, QpType::Rc) => Operation::Send,
             (c::IB_WR_SEND | c::IB_WR_SEND_WITH_IMM, _) => Operation::Datagram {
                 to: Destination::Handle(AhId(ud.ah_num)),
                 qpn: Qpn::truncate(ud.remote_qpn),
@@ -167,7 +167,7 @@ impl CompletionRing {
     /// Adds an entry, and says whether there was room. There is none for that of a kernel
     /// request, whose id is an address in the kernel.
     pub fn push(&mut self, completion: &Completion) -> bool {
-        if completion.owed.is_some() {
+        if completion.owner.is_some() {
             return false;
         }
         let wc = completion.to_user();

@@ -7,9 +7,9 @@ use core::ops::Range;
 use ibdevsim_subnet::Qpn;
 use kernel::prelude::*;
 
-use crate::completion::Owed;
+use crate::completion::Owner;
 use crate::handle::Lease;
-use crate::{c, Address, AhId, Completion, Done, Handle, Key, Outcome, Status, UserMemory};
+use crate::{c, AhAttr, AhId, Completion, Handle, Key, Outcome, Umem, WcOpcode, WcStatus};
 
 /// IPoIB's connected mode needs 16.
 pub(crate) const MAX_SGE: usize = 16;
@@ -50,13 +50,13 @@ pub struct Request {
     data: Data,
     writable: bool,
     /// For a request of the kernel's, the queue that it was posted to, and its kind.
-    posted: Option<(Lease, Done)>,
+    posted: Option<(Lease, WcOpcode)>,
 }
 
 /// A piece of a request's data.
 enum Piece<'a> {
     Kernel(*mut c_void),
-    User(&'a UserMemory, usize),
+    User(&'a Umem, usize),
 }
 
 impl Request {
@@ -78,7 +78,7 @@ impl Request {
         id: u64,
         (list, count): (*const c::ib_sge, c_int),
         max_sges: u32,
-        kind: Done,
+        kind: WcOpcode,
         queue: &Handle,
     ) -> Result<Self> {
         let mut sges = [Sge::default(); MAX_SGE];
@@ -99,20 +99,20 @@ impl Request {
         Ok(Self {
             id,
             data: Data::Buffers(sges, count),
-            writable: matches!(kind, Done::Read | Done::Recv),
+            writable: matches!(kind, WcOpcode::Read | WcOpcode::Recv),
             posted: Some((queue.lease(), kind)),
         })
     }
 
-    fn buffers(&self) -> Result<impl Iterator<Item = &Sge>, Status> {
+    fn buffers(&self) -> Result<impl Iterator<Item = &Sge>, WcStatus> {
         match &self.data {
             Data::Buffers(sges, count) => Ok(sges.iter().take(*count)),
-            _ => Err(Status::Operation),
+            _ => Err(WcStatus::Operation),
         }
     }
 
     /// How many bytes it holds.
-    pub fn size(&self) -> Result<u64, Status> {
+    pub fn size(&self) -> Result<u64, WcStatus> {
         match &self.data {
             Data::Inline(_, len) => Ok(*len as u64),
             _ => Ok(self.buffers()?.map(|sge| u64::from(sge.len)).sum()),
@@ -124,9 +124,9 @@ impl Request {
         &self,
         mut offset: usize,
         len: usize,
-        find: impl Fn(&Sge) -> Option<(&'a UserMemory, usize)>,
-        mut copy: impl FnMut(Piece<'a>, Range<usize>) -> Result<(), Status>,
-    ) -> Result<(), Status> {
+        find: impl Fn(&Sge) -> Option<(&'a Umem, usize)>,
+        mut copy: impl FnMut(Piece<'a>, Range<usize>) -> Result<(), WcStatus>,
+    ) -> Result<(), WcStatus> {
         let mut done = 0;
         for sge in self.buffers()? {
             let skipped = offset.min(sge.len as usize);
@@ -135,20 +135,20 @@ impl Request {
             done = range.end;
             match &self.posted {
                 _ if range.is_empty() => {}
-                Some(_) if sge.key != KERNEL_KEY => return Err(Status::Protection),
+                Some(_) if sge.key != KERNEL_KEY => return Err(WcStatus::Protection),
                 Some((lease, _)) => {
                     let piece = Piece::Kernel((sge.address as usize + skipped) as *mut c_void);
                     lease
                         .with(|_| copy(piece, range))
-                        .ok_or(Status::Flushed)??;
+                        .ok_or(WcStatus::Flushed)??;
                 }
                 None => {
-                    let (memory, start) = find(sge).ok_or(Status::Protection)?;
+                    let (memory, start) = find(sge).ok_or(WcStatus::Protection)?;
                     copy(Piece::User(memory, start.saturating_add(skipped)), range)?;
                 }
             }
         }
-        (done == len).then_some(()).ok_or(Status::Length)
+        (done == len).then_some(()).ok_or(WcStatus::Length)
     }
 
     /// Fills `to` from `offset`. `find` gives a user's buffer its memory, and its place there.
@@ -156,17 +156,17 @@ impl Request {
         &self,
         offset: usize,
         to: &mut [u8],
-        find: impl Fn(&Sge) -> Option<(&'a UserMemory, usize)>,
-    ) -> Result<(), Status> {
+        find: impl Fn(&Sge) -> Option<(&'a Umem, usize)>,
+    ) -> Result<(), WcStatus> {
         // A buffer that is to be written need not be initialised.
         if self.writable && !to.is_empty() {
-            return Err(Status::Operation);
+            return Err(WcStatus::Operation);
         }
         if let Data::Inline(bytes, len) = &self.data {
             let from = bytes
                 .get(offset..*len)
                 .and_then(|rest| rest.get(..to.len()));
-            to.copy_from_slice(from.ok_or(Status::Length)?);
+            to.copy_from_slice(from.ok_or(WcStatus::Length)?);
             return Ok(());
         }
         self.pieces(offset, to.len(), find, |piece, range| {
@@ -187,10 +187,10 @@ impl Request {
         &self,
         offset: usize,
         from: &[u8],
-        find: impl Fn(&Sge) -> Option<(&'a UserMemory, usize)>,
-    ) -> Result<(), Status> {
+        find: impl Fn(&Sge) -> Option<(&'a Umem, usize)>,
+    ) -> Result<(), WcStatus> {
         if !self.writable {
-            return Err(Status::Operation);
+            return Err(WcStatus::Operation);
         }
         self.pieces(offset, from.len(), find, |piece, range| {
             let from = &from[range];
@@ -212,9 +212,9 @@ impl Request {
             // what the id points to.
             let size = self.size().unwrap_or(0);
             if outcome.result.is_ok_and(|len| u64::from(len) > size) {
-                outcome.result = Err(Status::Length);
+                outcome.result = Err(WcStatus::Length);
             }
-            if (kind, outcome.done) != (Done::Recv, Done::RecvWrite) {
+            if (kind, outcome.done) != (WcOpcode::Recv, WcOpcode::RecvWrite) {
                 outcome.done = kind;
             }
         }
@@ -222,7 +222,7 @@ impl Request {
             id: self.id,
             qpn,
             outcome,
-            owed: self.posted.map(|(queue, _)| Owed {
+            owner: self.posted.map(|(queue, _)| Owner {
                 queue,
                 qp: qp.lease(),
             }),
@@ -236,7 +236,7 @@ pub struct Immediate(pub(crate) u32);
 
 /// A place in the peer's memory.
 #[derive(Clone, Copy)]
-pub struct Remote {
+pub struct RemoteAddr {
     /// The address.
     pub address: u64,
     /// The region that it claims to lie in.
@@ -247,7 +247,7 @@ pub struct Remote {
 #[derive(Clone, Copy)]
 pub enum Destination {
     /// To this address.
-    Address(Address),
+    Address(AhAttr),
     /// To the address in one of user space's handles, if there is such a handle.
     Handle(AhId),
 }
@@ -258,9 +258,9 @@ pub enum Operation {
     /// Sends over a connection.
     Send,
     /// Writes the peer's memory.
-    Write(Remote),
+    Write(RemoteAddr),
     /// Reads the peer's memory.
-    Read(Remote),
+    Read(RemoteAddr),
     /// Sends a datagram.
     Datagram {
         /// The port or group.

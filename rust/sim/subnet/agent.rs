@@ -2,7 +2,7 @@
 
 //! The subnet management agents of the HCAs and of the switch.
 
-use crate::mad::{class, Field, Mad, Refusal};
+use crate::mad::{class, Field, Mad, MadStatus};
 use crate::switch::Switch;
 use crate::{perf, Guid, Port, Slot, Storage, Subnet};
 
@@ -47,7 +47,7 @@ impl Node<'_> {
         (attribute, modifier): (u16, u32),
         new: Option<&[u8]>,
         out: &mut [u8],
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), MadStatus> {
         match attribute {
             NODE_DESCRIPTION if new.is_none() => {
                 out[..self.description.len()].copy_from_slice(self.description);
@@ -63,11 +63,11 @@ impl Node<'_> {
                 LOCAL_PORT.set(out, self.local_port);
             }
             GUID_INFO if modifier == 0 => self.end_port.guid_info(new, out),
-            GUID_INFO => return Err(Refusal::Value),
+            GUID_INFO => return Err(MadStatus::Value),
             PKEY_TABLE => self.end_port.pkey_table(modifier as u16, new, out)?,
             // There is one data VL, so these can hold nothing but zeros.
             SL_TO_VL_TABLE | VL_ARBITRATION_TABLE => {}
-            _ => return Err(Refusal::Attribute),
+            _ => return Err(MadStatus::Attribute),
         }
         Ok(())
     }
@@ -89,7 +89,7 @@ impl<S: Storage> Subnet<S> {
             return false;
         }
         mad.answer(|new, out| match subject {
-            (PORT_INFO, port) if port & PORT_NUMBER > 1 => Err(Refusal::Value),
+            (PORT_INFO, port) if port & PORT_NUMBER > 1 => Err(MadStatus::Value),
             (PORT_INFO, _) => hca.port.port_info(1, new, out),
             _ => Node {
                 kind: 1,
@@ -101,7 +101,7 @@ impl<S: Storage> Subnet<S> {
             }
             .attribute(subject, new, out),
         });
-        self.settle(slot);
+        self.update_link(slot);
         true
     }
 
@@ -118,11 +118,11 @@ impl<S: Storage> Subnet<S> {
             (MULTICAST_TABLE, modifier) => switch.multicast_table(modifier, new, out),
             (PORT_INFO, port) => {
                 let port = switch.ports.get_mut((port & PORT_NUMBER) as usize);
-                let port = port.ok_or(Refusal::Value)?;
+                let port = port.ok_or(MadStatus::Value)?;
                 port.port_info(from.number(), new, out)
             }
             // The external ports do not enforce partitions, and so have no table.
-            (PKEY_TABLE, modifier) if modifier >> 16 != 0 => Err(Refusal::Value),
+            (PKEY_TABLE, modifier) if modifier >> 16 != 0 => Err(MadStatus::Value),
             _ => Node {
                 kind: 2,
                 port_count: Slot::COUNT,
@@ -135,7 +135,7 @@ impl<S: Storage> Subnet<S> {
         });
         if subject.0 == PORT_INFO {
             match Slot::new(subject.1 as u8) {
-                Some(slot) => self.settle(slot),
+                Some(slot) => self.update_link(slot),
                 None => self.switch.raise_own_port(),
             }
         }

@@ -166,7 +166,7 @@ impl<S: Storage> Subnet<S> {
             return None;
         }
         let mut lids = Lids::PERMISSIVE;
-        let slot = self.send_from_switch(self.switch.own_port().manager().0, &mut lids)?;
+        let slot = self.send_from_switch(self.switch.own_port().sm().0, &mut lids)?;
         Some((slot, lids, self.switch.link_trap()))
     }
 }

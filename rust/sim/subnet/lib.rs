@@ -21,6 +21,6 @@ mod switch;
 pub use forward::Lids;
 pub use ids::{Gid, Guid, Lid, Mtu, Pkey, Psn, Qpn, Slot, Slots};
 pub use mad::Mad;
-pub use port::{Change, Changes, LinkState, Port};
+pub use port::{LinkState, Port, PortEvent, PortEvents};
 pub use quirk::{Quirks, UnknownQuirk};
 pub use subnet::{Storage, Subnet};

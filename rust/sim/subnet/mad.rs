@@ -27,7 +27,7 @@ pub(crate) mod method {
 
 /// Why an agent refuses a request, as the code in the response's status.
 #[derive(Clone, Copy)]
-pub(crate) enum Refusal {
+pub(crate) enum MadStatus {
     Version = 0x04,
     Attribute = 0x0c,
     Value = 0x1c,
@@ -169,12 +169,12 @@ impl Mad {
     /// fills in the attribute, which starts as zeros.
     pub(crate) fn answer(
         &mut self,
-        agent: impl FnOnce(Option<&[u8]>, &mut [u8]) -> Result<(), Refusal>,
+        agent: impl FnOnce(Option<&[u8]>, &mut [u8]) -> Result<(), MadStatus>,
     ) {
         let mut request = [0; BLOCK];
         request.swap_with_slice(self.data());
         let result = if self.0[BASE_VERSION] != 1 || self.0[CLASS_VERSION] != 1 {
-            Err(Refusal::Version)
+            Err(MadStatus::Version)
         } else {
             let new = (self.method() == method::SET).then_some(&request[..]);
             agent(new, self.data())

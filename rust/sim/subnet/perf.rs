@@ -2,7 +2,7 @@
 
 //! The performance management agent, which `perfquery` and the counters in sysfs ask.
 
-use crate::mad::{Field, Mad, Refusal};
+use crate::mad::{Field, Mad, MadStatus};
 
 const CLASS_PORT_INFO: u16 = 0x01;
 const PORT_COUNTERS: u16 = 0x12;
@@ -57,9 +57,9 @@ pub(crate) fn answer(mad: &mut Mad, counters: Option<&mut Counters>) {
             }
             PORT_COUNTERS => (24, 4, 12),
             PORT_COUNTERS_EXTENDED => (8, 8, 0),
-            _ => return Err(Refusal::Attribute),
+            _ => return Err(MadStatus::Attribute),
         };
-        let counters = counters.ok_or(Refusal::Value)?;
+        let counters = counters.ok_or(MadStatus::Value)?;
         let cleared = new.map_or(0, |new| COUNTER_SELECT.get(new));
         let mut report = |counter: &mut u64, field: Field, bit: usize| {
             if cleared & (1 << bit) != 0 {

@@ -2,7 +2,7 @@
 
 //! One port, of an HCA or of the switch: its PortInfo, P_Key table and GUID table.
 
-use crate::mad::{Field, Refusal, BLOCK};
+use crate::mad::{Field, MadStatus, BLOCK};
 use crate::perf::Counters;
 use crate::{Gid, Guid, Lid, Mtu, Pkey};
 
@@ -85,13 +85,13 @@ pub enum LinkState {
 
 /// Something about a port that its users must be told.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Change {
+pub enum PortEvent {
     /// It stopped being active.
     Down,
     /// Its LID or LMC changed.
     Lid,
     /// The subnet manager's address changed.
-    Manager,
+    Sm,
     /// Its GID table changed.
     Gids,
     /// Its P_Key table changed.
@@ -104,17 +104,17 @@ pub enum Change {
 
 /// A set of changes.
 #[derive(Clone, Copy, Default)]
-pub struct Changes(u8);
+pub struct PortEvents(u8);
 
-impl Changes {
-    fn note(&mut self, change: Change, happened: bool) {
+impl PortEvents {
+    fn note(&mut self, change: PortEvent, happened: bool) {
         self.0 |= u8::from(happened) << change as u8;
     }
 
     /// The changes, in the order in which to report them.
-    pub fn iter(self) -> impl Iterator<Item = Change> {
-        use Change::*;
-        [Down, Lid, Manager, Gids, Pkeys, Reregister, Active]
+    pub fn iter(self) -> impl Iterator<Item = PortEvent> {
+        use PortEvent::*;
+        [Down, Lid, Sm, Gids, Pkeys, Reregister, Active]
             .into_iter()
             .filter(move |&change| self.0 & (1 << change as u8) != 0)
     }
@@ -130,7 +130,7 @@ pub struct Port {
     /// Whether the subnet manager has asked for the link to be trained again.
     pub(crate) retrain: bool,
     pub(crate) counters: Counters,
-    pub(crate) changes: Changes,
+    pub(crate) changes: PortEvents,
 }
 
 impl Port {
@@ -169,7 +169,7 @@ impl Port {
             guids: [Guid(0); Self::GUIDS],
             retrain: false,
             counters: Counters::default(),
-            changes: Changes::default(),
+            changes: PortEvents::default(),
         }
     }
 
@@ -221,7 +221,7 @@ impl Port {
     }
 
     /// The subnet manager's LID, and the service level to reach it on.
-    pub fn manager(&self) -> (Lid, u8) {
+    pub fn sm(&self) -> (Lid, u8) {
         let (lid, sl) = (SM_LID.get(&self.info), SM_SL.get(&self.info));
         (Lid(lid as u16), sl as u8)
     }
@@ -322,10 +322,10 @@ impl Port {
         let (was, is) = (self.state == LinkState::Active, state == LinkState::Active);
         if was && !is {
             // An unreported Active would otherwise be reported last, and so look current.
-            self.changes.0 &= !(1 << Change::Active as u8);
+            self.changes.0 &= !(1 << PortEvent::Active as u8);
         }
-        self.changes.note(Change::Down, was && !is);
-        self.changes.note(Change::Active, is && !was);
+        self.changes.note(PortEvent::Down, was && !is);
+        self.changes.note(PortEvent::Active, is && !was);
         self.state = state;
     }
 
@@ -335,7 +335,7 @@ impl Port {
         local_port: u8,
         new: Option<&[u8]>,
         out: &mut [u8],
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), MadStatus> {
         let result = new.map_or(Ok(()), |new| self.set_port_info(new));
         out.copy_from_slice(&self.info);
         STATE.set(out, self.state as u8);
@@ -346,14 +346,14 @@ impl Port {
         result
     }
 
-    fn set_port_info(&mut self, new: &[u8]) -> Result<(), Refusal> {
+    fn set_port_info(&mut self, new: &[u8]) -> Result<(), MadStatus> {
         use LinkState::*;
 
         let state = match (STATE.get(new), self.state) {
             (0 | 1, state) => state,
             (3, Init | Armed) => Armed,
             (4, Armed | Active) => Active,
-            _ => return Err(Refusal::Value),
+            _ => return Err(MadStatus::Value),
         };
         let physical = PHYSICAL_STATE.get(new) as u8;
         let is_end = self.guid() != Guid(0);
@@ -362,16 +362,16 @@ impl Port {
             || Mtu::from_code(NEIGHBOR_MTU.get(new) as u32).is_none()
             || (is_end && !(is_unicast(LID) && is_unicast(SM_LID)))
         {
-            return Err(Refusal::Value);
+            return Err(MadStatus::Value);
         }
 
         if is_end {
             let differs = |field: Field| field.get(new) != field.get(&self.info);
             for (change, happened) in [
-                (Change::Lid, differs(LID) || differs(LMC)),
-                (Change::Manager, differs(SM_LID) || differs(SM_SL)),
-                (Change::Gids, differs(GID_PREFIX)),
-                (Change::Reregister, REREGISTER.get(new) != 0),
+                (PortEvent::Lid, differs(LID) || differs(LMC)),
+                (PortEvent::Sm, differs(SM_LID) || differs(SM_SL)),
+                (PortEvent::Gids, differs(GID_PREFIX)),
+                (PortEvent::Reregister, REREGISTER.get(new) != 0),
             ] {
                 self.changes.note(change, happened);
             }
@@ -396,12 +396,12 @@ impl Port {
         block: u16,
         new: Option<&[u8]>,
         out: &mut [u8],
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), MadStatus> {
         let pkeys = self.pkeys.chunks_mut(BLOCK / 2).nth(block.into());
-        for (index, pkey) in pkeys.ok_or(Refusal::Value)?.iter_mut().enumerate() {
+        for (index, pkey) in pkeys.ok_or(MadStatus::Value)?.iter_mut().enumerate() {
             let field = Field::bytes(2 * index, 2);
             let value = new.map_or(*pkey, |new| Pkey(field.get(new) as u16));
-            self.changes.note(Change::Pkeys, value != *pkey);
+            self.changes.note(PortEvent::Pkeys, value != *pkey);
             *pkey = value;
             field.set(out, value.0);
         }
@@ -414,7 +414,7 @@ impl Port {
             let field = Field::bytes(8 * index, 8);
             let new = new.filter(|_| index != 0);
             let value = new.map_or(*guid, |new| Guid(field.get(new)));
-            self.changes.note(Change::Gids, value != *guid);
+            self.changes.note(PortEvent::Gids, value != *guid);
             *guid = value;
             field.set(out, value.0);
         }

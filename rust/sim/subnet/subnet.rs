@@ -8,7 +8,7 @@ use core::ops::DerefMut;
 use crate::mad::BLOCK;
 use crate::port::capability;
 use crate::switch::Switch;
-use crate::{Changes, Guid, LinkState, Port, Slot, Slots};
+use crate::{Guid, LinkState, Port, PortEvents, Slot, Slots};
 
 /// Where the tables live, since they are too large for a kernel stack.
 pub trait Storage {
@@ -105,11 +105,11 @@ impl<S: Storage> Subnet<S> {
         if let Some(hca) = self.hca_mut(slot) {
             hca.cabled = cabled;
         }
-        self.settle(slot);
+        self.update_link(slot);
     }
 
     /// Brings both ends of a link into line with the cable, and with what the SM has set.
-    pub(crate) fn settle(&mut self, slot: Slot) {
+    pub(crate) fn update_link(&mut self, slot: Slot) {
         let near = self.switch.port(slot);
         let mut retrain = mem::take(&mut near.retrain);
         let Some(hca) = &mut self.hcas[slot.index()] else {
@@ -131,12 +131,12 @@ impl<S: Storage> Subnet<S> {
     }
 
     /// Whether [`Self::take_changes`] or [`Self::take_trap`] may have something.
-    pub fn has_news(&self) -> bool {
+    pub fn has_events(&self) -> bool {
         !self.changed.is_empty() || self.switch.trap_due
     }
 
     /// What has happened to some HCA's port since it was last asked.
-    pub fn take_changes(&mut self) -> Option<(Slot, Changes)> {
+    pub fn take_changes(&mut self) -> Option<(Slot, PortEvents)> {
         loop {
             let slot = self.changed.next()?;
             if let Some(port) = self.port_mut(slot) {

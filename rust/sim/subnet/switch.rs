@@ -2,7 +2,7 @@
 
 //! The switch: its ports, SwitchInfo and forwarding tables.
 
-use crate::mad::{Field, Mad, Refusal, BLOCK};
+use crate::mad::{Field, Mad, MadStatus, BLOCK};
 use crate::port::capability;
 use crate::{Guid, Lid, LinkState, Port, Slot, Slots, Storage};
 
@@ -107,10 +107,10 @@ impl<S: Storage> Switch<S> {
         &mut self,
         new: Option<&[u8]>,
         out: &mut [u8],
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), MadStatus> {
         if let Some(new) = new {
             if LINEAR_TOP.get(new) >= UNICAST_LIDS.into() {
-                return Err(Refusal::Value);
+                return Err(MadStatus::Value);
             }
             LINEAR_TOP.copy(new, &mut self.info);
             LIFETIME.copy(new, &mut self.info);
@@ -127,9 +127,9 @@ impl<S: Storage> Switch<S> {
         block: u32,
         new: Option<&[u8]>,
         out: &mut [u8],
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), MadStatus> {
         let block = self.linear.chunks_mut(BLOCK).nth(block as usize);
-        let block = block.ok_or(Refusal::Value)?;
+        let block = block.ok_or(MadStatus::Value)?;
         if let Some(new) = new {
             block.copy_from_slice(new);
         }
@@ -143,12 +143,12 @@ impl<S: Storage> Switch<S> {
         modifier: u32,
         new: Option<&[u8]>,
         out: &mut [u8],
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), MadStatus> {
         let first_port = 16 * (modifier >> 28);
         let mut blocks = self.multicast.chunks_mut(BLOCK / 2);
         let block = blocks.nth(modifier as usize & 0x1ff);
         let block = block.filter(|_| first_port <= Slot::COUNT.into());
-        for (index, mask) in block.ok_or(Refusal::Value)?.iter_mut().enumerate() {
+        for (index, mask) in block.ok_or(MadStatus::Value)?.iter_mut().enumerate() {
             let field = Field::bytes(2 * index, 2);
             if let Some(new) = new {
                 *mask = (*mask & !(0xffff << first_port)) | (field.get(new) << first_port);

@@ -4,9 +4,9 @@
 
 use kernel::prelude::*;
 use kernel::time::Delta;
-use provider::{Access, Operation, QpAttr, SendRequest, Status};
+use provider::{Access, Operation, QpAttr, SendRequest, WcStatus};
 
-use super::{Answer, Packet, Verb, MAX_MESSAGE};
+use super::{Opcode, Packet, Response, MAX_MESSAGE};
 use crate::hca::Context;
 use crate::qp::Qp;
 use crate::schedule::Task;
@@ -14,7 +14,7 @@ use crate::schedule::Task;
 const RNR_FOR_EVER: u8 = 7;
 
 /// A message on its way out.
-pub(crate) struct Sending {
+pub(crate) struct SendWqe {
     pub(crate) work: SendRequest,
     /// How much of it has been acknowledged.
     offset: u32,
@@ -23,29 +23,29 @@ pub(crate) struct Sending {
     rnr_naks: u8,
 }
 
-impl Sending {
+impl SendWqe {
     pub(crate) fn waits_for_ever(&self, attr: &QpAttr) -> bool {
         self.timeouts != 0 && attr.timeout == 0
     }
 
     /// The next packet. Its payload, if it has one, is put in `buffer`.
-    fn packet(&self, qp: &Qp, cx: &Context<'_>, buffer: &mut [u8]) -> Result<Packet, Status> {
+    fn packet(&self, qp: &Qp, cx: &Context<'_>, buffer: &mut [u8]) -> Result<Packet, WcStatus> {
         if self.timeouts > qp.attr.retries {
-            return Err(Status::RetriesExceeded);
+            return Err(WcStatus::RetriesExceeded);
         }
-        let verb = match self.work.operation {
-            Operation::Send => Verb::Send,
-            Operation::Write(remote) => Verb::Write(remote),
-            Operation::Read(remote) if qp.attr.reads != 0 => Verb::Read(remote),
-            _ => return Err(Status::Operation),
+        let opcode = match self.work.operation {
+            Operation::Send => Opcode::Send,
+            Operation::Write(remote) => Opcode::Write(remote),
+            Operation::Read(remote) if qp.attr.reads != 0 => Opcode::Read(remote),
+            _ => return Err(WcStatus::Operation),
         };
         let total = self.work.request.size()?;
         if total > MAX_MESSAGE.into() {
-            return Err(Status::Length);
+            return Err(WcStatus::Length);
         }
         let packet = Packet {
             psn: qp.attr.send_psn,
-            verb,
+            opcode,
             offset: self.offset,
             len: (total as u32 - self.offset).min(qp.attr.mtu.bytes() as u32),
             total: total as u32,
@@ -61,7 +61,7 @@ impl Sending {
     }
 
     /// Moves past a packet that was acknowledged. Says whether that was the last.
-    fn advance(&mut self, qp: &Qp, cx: &Context<'_>, payload: &[u8]) -> Result<bool, Status> {
+    fn advance(&mut self, qp: &Qp, cx: &Context<'_>, payload: &[u8]) -> Result<bool, WcStatus> {
         if let Operation::Read(_) = self.work.operation {
             let find = |sge: &_| cx.objects.find(qp.init.pd, sge, Access::LOCAL_WRITE);
             self.work
@@ -86,14 +86,14 @@ fn rnr_delay(code: u8) -> Delta {
 }
 
 impl Qp {
-    fn abort(&mut self, cx: &mut Context<'_>, sending: Sending, status: Status) {
+    fn abort(&mut self, cx: &mut Context<'_>, sending: SendWqe, status: WcStatus) {
         self.complete_send(cx, sending.work, Err(status));
         self.fail(cx);
     }
 
     fn send_again_after(&mut self, cx: &mut Context<'_>, delay: Delta) {
         let task = Task::Send(cx.slot, self.qpn);
-        cx.agenda.after(&mut self.ticket, delay, task);
+        cx.schedule.after(&mut self.timer, delay, task);
     }
 
     pub(super) fn next_packet(
@@ -102,7 +102,7 @@ impl Qp {
         buffer: &mut [u8],
     ) -> Option<Packet> {
         if self.sending.is_none() {
-            self.sending = Some(Sending {
+            self.sending = Some(SendWqe {
                 work: self.sends.pop()?,
                 offset: 0,
                 timeouts: 0,
@@ -125,27 +125,27 @@ impl Qp {
     }
 
     /// Acts on the answer to the packet that had, or asked for, `payload`.
-    pub(super) fn take_answer(
+    pub(super) fn take_response(
         &mut self,
         cx: &mut Context<'_>,
-        answer: Option<Answer>,
+        answer: Option<Response>,
         payload: &[u8],
     ) -> Option<()> {
         let mut sending = self.sending.take()?;
         let finished = match answer {
-            Some(Answer::Ack) => {
+            Some(Response::Ack) => {
                 self.attr.send_psn = self.attr.send_psn.next();
                 sending.advance(self, cx, payload)
             }
-            Some(Answer::Nak(status)) => Err(status),
-            Some(Answer::NotReady(code)) => {
+            Some(Response::Nak(status)) => Err(status),
+            Some(Response::Rnr(code)) => {
                 sending.timeouts = 0;
                 sending.rnr_naks = sending.rnr_naks.saturating_add(1);
                 self.send_again_after(cx, rnr_delay(code));
                 let allowed = self.attr.rnr_retries;
                 (allowed == RNR_FOR_EVER || sending.rnr_naks <= allowed)
                     .then_some(false)
-                    .ok_or(Status::RnrRetriesExceeded)
+                    .ok_or(WcStatus::RnrRetriesExceeded)
             }
             None => {
                 sending.timeouts += 1;

@@ -5,20 +5,20 @@
 use core::mem;
 
 use kernel::prelude::*;
-use provider::{Access, Done, Event, Outcome, QpState, Remote, Sge, Status, UserMemory};
+use provider::{Access, Event, Outcome, QpState, RemoteAddr, Sge, Umem, WcOpcode, WcStatus};
 
-use super::{Answer, Packet, Verb};
+use super::{Opcode, Packet, Response};
 use crate::hca::Context;
 use crate::packet::Header;
-use crate::qp::{Qp, Receiving};
+use crate::qp::{Qp, RecvWqe};
 
 /// Why a packet was not carried out.
-enum Refusal {
-    NotReady,
+enum RespError {
+    Rnr,
     Invalid,
     Access,
     /// A receive request failed, and its completion has told the consumer.
-    Receive(Status),
+    Receive(WcStatus),
 }
 
 impl Qp {
@@ -29,7 +29,7 @@ impl Qp {
         header: &Header,
         packet: &Packet,
         payload: &mut [u8],
-    ) -> Option<Answer> {
+    ) -> Option<Response> {
         // Hardware acknowledges any old PSN, and NAKs a new one once. But a requester with one
         // packet in flight can use only the answer to the latest, so the rest are left out.
         let is_repeat = packet.psn.next() == self.attr.recv_psn;
@@ -40,15 +40,15 @@ impl Qp {
             self.raise(cx, Event::Established);
         }
         let mtu = self.attr.mtu.bytes();
-        let result = match packet.verb {
-            Verb::Send | Verb::Write(_) if is_repeat => Ok(()),
+        let result = match packet.opcode {
+            Opcode::Send | Opcode::Write(_) if is_repeat => Ok(()),
             _ if payload.len() > mtu || (payload.len() < mtu && !packet.is_last()) => {
-                Err(Refusal::Invalid)
+                Err(RespError::Invalid)
             }
-            Verb::Send => self.take_send(cx, header, packet, payload),
-            _ if self.receiving.is_some() => Err(Refusal::Invalid),
-            Verb::Write(remote) => self.take_write(cx, header, packet, remote, payload),
-            Verb::Read(remote) => self.serve_read(cx, packet, remote, payload),
+            Opcode::Send => self.take_send(cx, header, packet, payload),
+            _ if self.receiving.is_some() => Err(RespError::Invalid),
+            Opcode::Write(remote) => self.take_write(cx, header, packet, remote, payload),
+            Opcode::Read(remote) => self.serve_read(cx, packet, remote, payload),
         };
         if result.is_ok() && !is_repeat {
             self.counts.received += 1;
@@ -57,18 +57,18 @@ impl Qp {
             self.counts.dropped += 1;
         }
         let (status, event) = match result {
-            Ok(()) => return Some(Answer::Ack),
-            Err(Refusal::NotReady) => return Some(Answer::NotReady(self.attr.rnr_timer)),
-            Err(Refusal::Invalid) => (Status::RemoteInvalid, Some(Event::QpRequestError)),
-            Err(Refusal::Access) => (Status::RemoteAccess, Some(Event::QpAccessError)),
-            Err(Refusal::Receive(Status::Length)) => (Status::RemoteInvalid, None),
-            Err(Refusal::Receive(_)) => (Status::RemoteOperation, None),
+            Ok(()) => return Some(Response::Ack),
+            Err(RespError::Rnr) => return Some(Response::Rnr(self.attr.rnr_timer)),
+            Err(RespError::Invalid) => (WcStatus::RemoteInvalid, Some(Event::QpRequestError)),
+            Err(RespError::Access) => (WcStatus::RemoteAccess, Some(Event::QpAccessError)),
+            Err(RespError::Receive(WcStatus::Length)) => (WcStatus::RemoteInvalid, None),
+            Err(RespError::Receive(_)) => (WcStatus::RemoteOperation, None),
         };
         if let Some(event) = event {
             self.raise(cx, event);
         }
         self.fail(cx);
-        Some(Answer::Nak(status))
+        Some(Response::Nak(status))
     }
 
     fn take_send(
@@ -77,18 +77,18 @@ impl Qp {
         header: &Header,
         packet: &Packet,
         payload: &[u8],
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), RespError> {
         if self.receiving.as_ref().map_or(0, |receiving| receiving.len) != packet.offset as usize {
-            return Err(Refusal::Invalid);
+            return Err(RespError::Invalid);
         }
         let receiving = self.receiving.take().or_else(|| self.take_receive(cx));
-        let mut receiving = receiving.ok_or(Refusal::NotReady)?;
+        let mut receiving = receiving.ok_or(RespError::Rnr)?;
         if let Err(status) = receiving.append(cx, payload) {
             self.fail_receive(cx, receiving, status);
-            return Err(Refusal::Receive(status));
+            return Err(RespError::Receive(status));
         }
         if packet.is_last() {
-            self.finish(cx, receiving, Done::Recv, header, packet);
+            self.finish(cx, receiving, WcOpcode::Recv, header, packet);
         } else {
             self.receiving = Some(receiving);
         }
@@ -98,8 +98,8 @@ impl Qp {
     fn finish(
         &self,
         cx: &mut Context<'_>,
-        receiving: Receiving,
-        done: Done,
+        receiving: RecvWqe,
+        done: WcOpcode,
         header: &Header,
         packet: &Packet,
     ) {
@@ -117,11 +117,11 @@ impl Qp {
         &self,
         cx: &'a Context<'_>,
         packet: &Packet,
-        remote: Remote,
+        remote: RemoteAddr,
         access: Access,
-    ) -> Result<Option<(&'a UserMemory, usize)>, Refusal> {
+    ) -> Result<Option<(&'a Umem, usize)>, RespError> {
         if !self.attr.access.allows(access) {
-            return Err(Refusal::Invalid);
+            return Err(RespError::Invalid);
         }
         if packet.total == 0 {
             return Ok(None);
@@ -132,7 +132,7 @@ impl Qp {
             key: remote.key,
         };
         let found = cx.objects.find(self.init.pd, &buffer, access);
-        let (memory, start) = found.ok_or(Refusal::Access)?;
+        let (memory, start) = found.ok_or(RespError::Access)?;
         Ok(Some((memory, start + packet.offset as usize)))
     }
 
@@ -141,18 +141,20 @@ impl Qp {
         cx: &mut Context<'_>,
         header: &Header,
         packet: &Packet,
-        remote: Remote,
+        remote: RemoteAddr,
         payload: &[u8],
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), RespError> {
         if packet.is_last() && packet.immediate.is_some() {
             // Kept in the QP, so that a failure below flushes it.
-            self.receiving = Some(self.take_receive(cx).ok_or(Refusal::NotReady)?);
+            self.receiving = Some(self.take_receive(cx).ok_or(RespError::Rnr)?);
         }
         if let Some((memory, offset)) = self.target(cx, packet, remote, Access::REMOTE_WRITE)? {
-            memory.write(offset, payload).map_err(|_| Refusal::Access)?;
+            memory
+                .write(offset, payload)
+                .map_err(|_| RespError::Access)?;
         }
         if let Some(receiving) = self.receiving.take() {
-            self.finish(cx, receiving, Done::RecvWrite, header, packet);
+            self.finish(cx, receiving, WcOpcode::RecvWrite, header, packet);
         }
         Ok(())
     }
@@ -161,14 +163,16 @@ impl Qp {
         &self,
         cx: &Context<'_>,
         packet: &Packet,
-        remote: Remote,
+        remote: RemoteAddr,
         payload: &mut [u8],
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), RespError> {
         if self.attr.peer_reads == 0 {
-            return Err(Refusal::Invalid);
+            return Err(RespError::Invalid);
         }
         if let Some((memory, offset)) = self.target(cx, packet, remote, Access::REMOTE_READ)? {
-            memory.read(offset, payload).map_err(|_| Refusal::Access)?;
+            memory
+                .read(offset, payload)
+                .map_err(|_| RespError::Access)?;
         }
         Ok(())
     }

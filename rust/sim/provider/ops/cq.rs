@@ -9,7 +9,7 @@ use kernel::prelude::*;
 use super::{status, Object, Queue, User};
 use crate::device::driver;
 use crate::handle::Target;
-use crate::{c, Arm, CompletionRing, CqId, Handle, Provider};
+use crate::{c, CompletionRing, CqId, CqNotify, Handle, Provider};
 
 type CqObject = Object<c::ib_cq>;
 
@@ -113,8 +113,8 @@ pub(super) unsafe extern "C" fn arm<T: Provider>(
     flags: c::ib_cq_notify_flags,
 ) -> c_int {
     let arm = match flags & c::IB_CQ_SOLICITED_MASK {
-        c::IB_CQ_SOLICITED => Arm::Solicited,
-        _ => Arm::Any,
+        c::IB_CQ_SOLICITED => CqNotify::Solicited,
+        _ => CqNotify::Any,
     };
     // SAFETY: The core is calling.
     let has_entries = unsafe { driver::<T>((*cq).device).arm(id(cq), arm) };

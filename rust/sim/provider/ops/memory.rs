@@ -5,7 +5,7 @@
 use kernel::prelude::*;
 
 use crate::device::driver;
-use crate::{c, Access, Key, PdId, Provider, UserMemory};
+use crate::{c, Access, Key, PdId, Provider, Umem};
 
 /// The core demands this operation. The kernel's local key needs no region, and a region that
 /// opened all of memory to peers is not offered.
@@ -13,7 +13,7 @@ pub(super) extern "C" fn get_dma_mr(_: *mut c::ib_pd, _access: c_int) -> *mut c:
     EOPNOTSUPP.to_ptr()
 }
 
-pub(super) unsafe extern "C" fn register<T: Provider>(
+pub(super) unsafe extern "C" fn reg_mr<T: Provider>(
     pd: *mut c::ib_pd,
     address: u64,
     len: u64,
@@ -38,24 +38,24 @@ pub(super) unsafe extern "C" fn register<T: Provider>(
         // SAFETY: The core is calling, so the PD and its device are valid.
         let (driver, memory) = unsafe {
             let device = (*pd).device;
-            let memory = UserMemory::pin(device, address.try_into()?, len.try_into()?, access)?;
+            let memory = Umem::pin(device, address.try_into()?, len.try_into()?, access)?;
             (driver::<T>(device), memory)
         };
-        let Key(key) = driver.register(PdId::new(pd), memory, start, Access(access as u32))?;
+        let Key(key) = driver.reg_mr(PdId::new(pd), memory, start, Access(access as u32))?;
         (mr.lkey, mr.rkey) = (key, key);
         Ok(KBox::into_raw(mr))
     };
     body().unwrap_or_else(Error::to_ptr)
 }
 
-pub(super) unsafe extern "C" fn deregister<T: Provider>(
+pub(super) unsafe extern "C" fn dereg_mr<T: Provider>(
     mr: *mut c::ib_mr,
     _: *mut c::ib_udata,
 ) -> c_int {
-    // SAFETY: The core is calling, and hands back the box that `register` leaked.
+    // SAFETY: The core is calling, and hands back the box that `reg_mr` leaked.
     unsafe {
         let mr = KBox::from_raw(mr);
-        driver::<T>(mr.device).deregister(Key(mr.lkey));
+        driver::<T>(mr.device).dereg_mr(Key(mr.lkey));
     }
     0
 }

@@ -98,7 +98,7 @@ pub(super) unsafe extern "C" fn query<T: Provider>(
     let (driver, attr) = unsafe { (driver::<T>(device), &mut *attr) };
     status(|| {
         driver.with_port(|port| {
-            let (sm_lid, sm_sl) = port.manager();
+            let (sm_lid, sm_sl) = port.sm();
             let (bad_pkeys, bad_qkeys) = port.violations();
             *attr = c::ib_port_attr {
                 state: port.state() as u32,

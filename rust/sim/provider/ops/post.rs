@@ -8,11 +8,11 @@ use kernel::prelude::*;
 use super::srq::SrqObject;
 use super::{qp, status, Object, Queue, User};
 use crate::device::driver;
-use crate::{c, Address, AhId, Destination, Key, Operation, PdId, Provider, Remote, Request};
-use crate::{Done, SendRequest, SrqId};
+use crate::{c, AhAttr, AhId, Destination, Key, Operation, PdId, Provider, RemoteAddr, Request};
+use crate::{SendRequest, SrqId, WcOpcode};
 
 /// The address and, for user space's handles, the driver's number.
-pub(super) type AhObject = Object<c::ib_ah, (Address, Option<AhId>)>;
+pub(super) type AhObject = Object<c::ib_ah, (AhAttr, Option<AhId>)>;
 
 pub(super) unsafe extern "C" fn create_ah<T: Provider>(
     ah: *mut c::ib_ah,
@@ -22,7 +22,7 @@ pub(super) unsafe extern "C" fn create_ah<T: Provider>(
     // SAFETY: The core is calling.
     let (driver, pd, attr) = unsafe { (driver::<T>((*ah).device), (*ah).pd, &*(*init).ah_attr) };
     status(|| {
-        let (address, mut id) = (Address::read(attr)?, None);
+        let (address, mut id) = (AhAttr::read(attr)?, None);
         // SAFETY: The core is creating `ah`, and no mapping is made.
         if let Some(user) = unsafe { User::new(udata) } {
             let new = *id.insert(driver.create_ah(PdId::new(pd), address)?);
@@ -90,7 +90,7 @@ unsafe fn read_send(raw: *const c::ib_send_wr, qp_type: u32, state: &Queue) -> R
         let wr = &*raw;
         let remote = || {
             let rdma = &*raw.cast::<c::ib_rdma_wr>();
-            Remote {
+            RemoteAddr {
                 address: rdma.remote_addr,
                 key: Key(rdma.rkey),
             }
@@ -122,9 +122,9 @@ unsafe fn read_send(raw: *const c::ib_send_wr, qp_type: u32, state: &Queue) -> R
             (wr.sg_list, wr.num_sge),
             state.max_sges[0],
             match operation {
-                Operation::Read(_) => Done::Read,
-                Operation::Write(_) => Done::Write,
-                _ => Done::Send,
+                Operation::Read(_) => WcOpcode::Read,
+                Operation::Write(_) => WcOpcode::Write,
+                _ => WcOpcode::Send,
             },
             &state.handle,
         )?;
@@ -174,7 +174,7 @@ unsafe fn receives(
                 (*raw).__bindgen_anon_1.wr_id,
                 ((*raw).sg_list.cast_const(), (*raw).num_sge),
             );
-            Request::from_kernel(id, sges, state.max_sges[1], Done::Recv, &state.handle)
+            Request::from_kernel(id, sges, state.max_sges[1], WcOpcode::Recv, &state.handle)
         }?)
     };
     // SAFETY: By the caller's promise.
@@ -202,7 +202,7 @@ pub(super) unsafe extern "C" fn srq_recv<T: Provider>(
     unsafe {
         let (driver, state) = (driver::<T>((*srq).device), SrqObject::state(srq));
         receives(state, list, bad, |request| {
-            driver.post_srq(SrqId(state.id), request)
+            driver.post_srq_recv(SrqId(state.id), request)
         })
     }
 }

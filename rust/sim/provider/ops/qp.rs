@@ -10,7 +10,7 @@ use crate::attr::read_gid;
 use crate::device::driver;
 use crate::handle::Target;
 use crate::rxe::Wqe;
-use crate::{c, Capacity, Handle, Limits, PdId, Provider, QpChange, QpInit, QpKind};
+use crate::{c, Capacity, Handle, Limits, PdId, Provider, QpInitAttr, QpModify, QpType};
 use crate::{RecvRing, SendRing};
 
 pub(super) type QpObject = Object<c::ib_qp>;
@@ -27,12 +27,12 @@ pub(super) unsafe fn parts<'a, T>(qp: *mut c::ib_qp) -> (&'a T, Qpn, &'a Queue) 
 /// # Safety
 ///
 /// The CQs and the SRQ in `attr` are null, or exist on this device.
-unsafe fn read_init(attr: &c::ib_qp_init_attr, pd: PdId, limits: &Limits) -> Result<QpInit> {
+unsafe fn read_init(attr: &c::ib_qp_init_attr, pd: PdId, limits: &Limits) -> Result<QpInitAttr> {
     let kind = match attr.qp_type {
-        c::IB_QPT_SMI => QpKind::Smi,
-        c::IB_QPT_GSI => QpKind::Gsi,
-        c::IB_QPT_RC => QpKind::Rc,
-        c::IB_QPT_UD => QpKind::Ud,
+        c::IB_QPT_SMI => QpType::Smi,
+        c::IB_QPT_GSI => QpType::Gsi,
+        c::IB_QPT_RC => QpType::Rc,
+        c::IB_QPT_UD => QpType::Ud,
         _ => return Err(EOPNOTSUPP),
     };
     if attr.create_flags as c_int & !c::IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK != 0 {
@@ -47,7 +47,7 @@ unsafe fn read_init(attr: &c::ib_qp_init_attr, pd: PdId, limits: &Limits) -> Res
         (cq::id(attr.send_cq), cq::id(attr.recv_cq), srq)
     };
     let cap = &attr.cap;
-    Ok(QpInit {
+    Ok(QpInitAttr {
         kind,
         pd,
         send_cq,
@@ -69,15 +69,15 @@ unsafe fn read_init(attr: &c::ib_qp_init_attr, pd: PdId, limits: &Limits) -> Res
 }
 
 /// ib_mad indexes an array with the number of a management QP.
-fn suits(qpn: Qpn, kind: QpKind) -> bool {
+fn suits(qpn: Qpn, kind: QpType) -> bool {
     match kind {
-        QpKind::Smi => qpn == Qpn::SMI,
-        QpKind::Gsi => qpn == Qpn::GSI,
-        QpKind::Rc | QpKind::Ud => (2..Qpn::MULTICAST.0).contains(&qpn.0),
+        QpType::Smi => qpn == Qpn::SMI,
+        QpType::Gsi => qpn == Qpn::GSI,
+        QpType::Rc | QpType::Ud => (2..Qpn::MULTICAST.0).contains(&qpn.0),
     }
 }
 
-fn write_cap(init: &QpInit, cap: &mut c::ib_qp_cap) {
+fn write_cap(init: &QpInitAttr, cap: &mut c::ib_qp_cap) {
     cap.max_send_wr = init.send.requests;
     cap.max_send_sge = init.send.sges;
     cap.max_inline_data = init.send.inline;
@@ -87,7 +87,7 @@ fn write_cap(init: &QpInit, cap: &mut c::ib_qp_cap) {
 
 fn rings(
     user: &User,
-    init: &mut QpInit,
+    init: &mut QpInitAttr,
     state: &mut Queue,
 ) -> Result<(Option<SendRing>, Option<RecvRing>)> {
     let size = c::rxe_send_wqe::entry_size(init.send);
@@ -157,7 +157,7 @@ pub(super) unsafe extern "C" fn modify<T: Provider>(
 ) -> c_int {
     // SAFETY: The core is calling.
     let ((driver, qpn, state), attr) = unsafe { (parts::<T>(qp), &*attr) };
-    let change = QpChange {
+    let change = QpModify {
         attr,
         mask: mask as u32,
         max_reads: T::LIMITS.reads,

@@ -80,7 +80,7 @@ pub(super) unsafe extern "C" fn modify<T: Provider>(
         0 => Ok(()),
         // SAFETY: The core is calling.
         c::IB_SRQ_LIMIT => unsafe {
-            driver::<T>((*srq).device).limit_srq(id(srq), (*attr).srq_limit)
+            driver::<T>((*srq).device).modify_srq(id(srq), (*attr).srq_limit)
         },
         _ => Err(EOPNOTSUPP),
     })

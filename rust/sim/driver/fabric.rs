@@ -1,18 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Everything that is under the fabric's lock.
+//! Everything that is under the simulator's lock.
 
 use core::mem;
 
-use ibdevsim_subnet::{Changes, Mtu, Qpn, Slot, Storage, Subnet};
+use ibdevsim_subnet::{Mtu, PortEvents, Qpn, Slot, Storage, Subnet};
 use kernel::prelude::*;
 use kernel::time::Delta;
-use provider::{Handle, QpKind};
+use provider::{Handle, QpType};
 
 use crate::hca::{Context, Hca};
-use crate::mad::Log;
+use crate::mad::MadLog;
 use crate::qp::Qp;
-use crate::schedule::{Agenda, Events, Next, Source, Task, Ticket};
+use crate::schedule::{Element, Events, Next, Schedule, Task, Timer};
 
 pub(crate) struct Heap;
 
@@ -26,30 +26,30 @@ impl Storage for Heap {
 }
 
 /// What the thread does once it has released the lock.
-pub(crate) enum Errand {
+pub(crate) enum Step {
     Nothing,
     Raise(Handle, Events),
-    Report(Handle, Changes),
+    Report(Handle, PortEvents),
     Sleep(Option<Delta>),
 }
 
-pub(crate) struct World {
+pub(crate) struct Fabric {
     pub(crate) subnet: Subnet<Heap>,
     hcas: [Option<KBox<Hca>>; Slot::COUNT as usize],
-    pub(crate) agenda: Agenda,
-    pub(crate) log: Log,
+    pub(crate) schedule: Schedule,
+    pub(crate) log: MadLog,
     /// The payload of the one packet that is in flight.
     buffer: KVec<u8>,
     pub(crate) stopping: bool,
 }
 
-impl World {
+impl Fabric {
     pub(crate) fn new() -> Result<Self> {
         Ok(Self {
             subnet: Subnet::new()?,
             hcas: Default::default(),
-            agenda: Agenda::new(),
-            log: Log::new()?,
+            schedule: Schedule::new(),
+            log: MadLog::new()?,
             buffer: KVec::from_elem(0, Mtu::OPA.bytes(), GFP_KERNEL)?,
             stopping: false,
         })
@@ -67,7 +67,7 @@ impl World {
     #[must_use]
     pub(crate) fn remove(&mut self, slot: Slot) -> Option<KBox<Hca>> {
         self.subnet.remove(slot);
-        self.agenda.forget(slot);
+        self.schedule.forget(slot);
         self.hcas[slot.index()].take()
     }
 
@@ -75,8 +75,8 @@ impl World {
         self.hcas[slot.index()].as_deref_mut()
     }
 
-    pub(crate) fn hca_and_agenda(&mut self, slot: Slot) -> Option<(&mut Hca, &mut Agenda)> {
-        Some((self.hcas[slot.index()].as_deref_mut()?, &mut self.agenda))
+    pub(crate) fn hca_and_schedule(&mut self, slot: Slot) -> Option<(&mut Hca, &mut Schedule)> {
+        Some((self.hcas[slot.index()].as_deref_mut()?, &mut self.schedule))
     }
 
     pub(crate) fn qp(&mut self, slot: Slot, qpn: Qpn) -> Option<(&mut Qp, Context<'_>)> {
@@ -86,7 +86,7 @@ impl World {
             quirks: hca.quirks,
             port: self.subnet.port_mut(slot)?,
             objects: &mut hca.objects,
-            agenda: &mut self.agenda,
+            schedule: &mut self.schedule,
         };
         Some((hca.qps.get_mut(qpn.0)?, cx))
     }
@@ -99,7 +99,7 @@ impl World {
         let kind = qp.init.kind;
         let mut buffer = mem::take(&mut self.buffer);
         match kind {
-            QpKind::Rc => self.send_request(slot, qpn, &mut buffer),
+            QpType::Rc => self.send_request(slot, qpn, &mut buffer),
             _ => self.send_datagram(slot, qpn, &mut buffer),
         };
         self.buffer = buffer;
@@ -107,47 +107,47 @@ impl World {
     }
 
     /// Leaves a QP's further packets to the thread.
-    pub(crate) fn schedule(&mut self, slot: Slot, qpn: Qpn) {
+    pub(crate) fn kick(&mut self, slot: Slot, qpn: Qpn) {
         if let Some((qp, mut cx)) = self.qp(slot, qpn) {
-            qp.schedule(&mut cx);
+            qp.kick(&mut cx);
         }
     }
 
     /// Does the next thing that is due.
-    pub(crate) fn step(&mut self) -> Errand {
+    pub(crate) fn step(&mut self) -> Step {
         self.send_trap();
         let errand = match self.subnet.take_changes() {
             Some((slot, changes)) => {
                 let handle = self.hca(slot).and_then(|hca| hca.handle.clone());
-                handle.map(|handle| Errand::Report(handle, changes))
+                handle.map(|handle| Step::Report(handle, changes))
             }
-            None => match self.agenda.next() {
-                Next::Task(task, ticket) => self.perform(task, ticket),
-                Next::Sleep(time) => Some(Errand::Sleep(time)),
+            None => match self.schedule.next() {
+                Next::Task(task, timer) => self.perform(task, timer),
+                Next::Sleep(time) => Some(Step::Sleep(time)),
             },
         };
-        errand.unwrap_or(Errand::Nothing)
+        errand.unwrap_or(Step::Nothing)
     }
 
-    fn perform(&mut self, task: Task, ticket: Ticket) -> Option<Errand> {
+    fn perform(&mut self, task: Task, timer: Timer) -> Option<Step> {
         match task {
             Task::Send(slot, qpn) => {
-                self.qp(slot, qpn)?.0.ticket = ticket;
+                self.qp(slot, qpn)?.0.timer = timer;
                 if self.send(slot, qpn) {
-                    self.schedule(slot, qpn);
+                    self.kick(slot, qpn);
                 }
                 None
             }
             Task::Release(delayed) => self.release(&delayed).and(None),
-            Task::Signal(slot, source) => {
+            Task::Raise(slot, source) => {
                 let hca = self.hca(slot)?;
-                let signal = match source {
-                    Source::Cq(id) => &mut hca.objects.cqs.get_mut(id.0)?.signal,
-                    Source::Qp(qpn) => &mut hca.qps.get_mut(qpn.0)?.signal,
-                    Source::Srq(id) => &mut hca.objects.srqs.get_mut(id.0)?.signal,
+                let events = match source {
+                    Element::Cq(id) => &mut hca.objects.cqs.get_mut(id.0)?.events,
+                    Element::Qp(qpn) => &mut hca.qps.get_mut(qpn.0)?.events,
+                    Element::Srq(id) => &mut hca.objects.srqs.get_mut(id.0)?.events,
                 };
-                let (handle, events) = signal.take(ticket);
-                Some(Errand::Raise(handle, events))
+                let (handle, events) = events.take(timer);
+                Some(Step::Raise(handle, events))
             }
         }
     }
