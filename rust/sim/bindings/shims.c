@@ -72,12 +72,7 @@ void ibdevsim_bh_enable(void)
 	local_bh_enable();
 }
 
-void ibdevsim_cond_resched(void)
-{
-	cond_resched();
-}
-
-/* Returns the thread with a reference held, for kthread_stop_put(). */
+/* Returns the thread with a reference held. */
 struct task_struct *ibdevsim_kthread_run(int (*run)(void *), void *data, const char *name)
 {
 	struct task_struct *task = kthread_create(run, data, "%s", name);

@@ -16,13 +16,11 @@ use provider::thread::Thread;
 use provider::Registration;
 
 use crate::debugfs::{HcaFiles, RootFiles};
-use crate::hca::Name;
-use crate::mad::MAX_RULES;
-use crate::simulator::Simulator;
-use crate::verbs::Device;
+use crate::{hca::MAX_RULES, name::Name, simulator::Simulator, verbs::Device};
 
 /// The top directory. Each HCA's directory holds the module, and so this.
 pub(crate) struct Root {
+    module: &'static ThisModule,
     files: RootFiles,
     /// The node GUID that the next HCA gives the RDMA core, if not that of its slot.
     next_guid: Pin<KBox<Mutex<Option<Guid>>>>,
@@ -31,9 +29,10 @@ pub(crate) struct Root {
 }
 
 impl Root {
-    fn new() -> Result<Self> {
+    fn new(module: &'static ThisModule) -> Result<Self> {
         let sim = Simulator::new()?;
         Ok(Self {
+            module,
             files: RootFiles::new(sim.clone())?,
             next_guid: KBox::pin_init(new_mutex!(None), GFP_KERNEL)?,
             _thread: Thread::spawn(c"ibdevsim", sim.clone())?,
@@ -42,14 +41,14 @@ impl Root {
     }
 }
 
-pub(crate) fn subsystem() -> impl PinInit<Subsystem<Root>, Error> {
+pub(crate) fn subsystem(module: &'static ThisModule) -> impl PinInit<Subsystem<Root>, Error> {
     let item_type = configfs_attrs! {
         container: Subsystem<Root>,
         data: Root,
         child: HcaDir,
         attributes: [next_node_guid: 0],
     };
-    Subsystem::new(c"ibdevsim", item_type, Root::new())
+    Subsystem::new(c"ibdevsim", item_type, Root::new(module))
 }
 
 #[vtable]
@@ -88,16 +87,13 @@ impl HcaDir {
         let parent = CString::try_from_fmt(fmt!("ibdevsim.{}", slot.number()))?;
         let parent = faux::Registration::new(&parent, None)?;
         let guid = root.next_guid.lock().take().unwrap_or(slot.node_guid());
+        let files = root.files.hca(text, root.sim.clone(), slot)?;
+        // The core says ENFILE for a name that another device has.
+        let registration = Registration::new(root.module, text, parent, guid, device)
+            .map_err(|error| if error == ENFILE { EEXIST } else { error })?;
         let dir = Self {
-            _files: root.files.hca(text, root.sim.clone(), slot)?,
-            // The core says ENFILE for a name that another device has.
-            registration: Registration::new(text, parent, guid, device).map_err(|error| {
-                if error == ENFILE {
-                    EEXIST
-                } else {
-                    error
-                }
-            })?,
+            _files: files,
+            registration,
         };
         dir.device().hca(|hca| {
             hca.handle = Some(dir.registration.handle().clone());
@@ -195,7 +191,7 @@ impl AttributeOperations<1> for HcaDir {
 
     fn show(dir: &Self, page: &mut [u8; PAGE_SIZE]) -> Result<usize> {
         dir.device().hca(|hca| {
-            let mut rules = hca.watch.rules.iter();
+            let mut rules = hca.faults.iter();
             show(page, |out| {
                 rules.try_for_each(|rule| writeln!(out, "{rule}"))
             })
@@ -212,9 +208,9 @@ impl AttributeOperations<1> for HcaDir {
         };
         let result = dir.device().hca(|hca| {
             match rule {
-                Some(_) if hca.watch.rules.len() == MAX_RULES => return Err(ENOSPC),
-                Some(rule) => hca.watch.rules.push_within_capacity(rule)?,
-                None => hca.watch.rules.clear(),
+                Some(_) if hca.faults.len() == MAX_RULES => return Err(ENOSPC),
+                Some(rule) => hca.faults.push_within_capacity(rule)?,
+                None => hca.faults.clear(),
             }
             Ok(())
         });

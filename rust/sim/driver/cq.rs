@@ -5,8 +5,7 @@
 use kernel::prelude::*;
 use provider::{Completion, CompletionRing, CqNotify, Event, Handle};
 
-use crate::queue::Fifo;
-use crate::schedule::EventQueue;
+use crate::{queue::Fifo, schedule::EventQueue};
 
 enum Entries {
     Kernel(Fifo<Completion>),

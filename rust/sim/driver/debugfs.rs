@@ -11,10 +11,7 @@ use kernel::sync::Arc;
 use kernel::uaccess::UserSliceReader;
 use provider::{QpState, QpType};
 
-use crate::hca::Hca;
-use crate::mad::LogEntry;
-use crate::queue::WorkQueue;
-use crate::simulator::Simulator;
+use crate::{hca::Hca, queue::WorkQueue, simulator::Simulator, stats::LogEntry};
 
 pub(crate) struct RootFiles {
     _log: Pin<KBox<File<Arc<Simulator>>>>,
@@ -103,19 +100,17 @@ impl HcaView {
     }
 
     fn mads(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        for count in (0..).map_while(|i| self.hca(|hca| hca.watch.counts.get(i).copied())) {
-            writeln!(
-                f,
-                "class={:#04x} attr={:#06x} sent={} received={}",
-                count.class, count.attribute, count.sent, count.received
-            )?;
+        for count in (0..).map_while(|i| self.hca(|hca| hca.mad_counts.get(i))) {
+            let (class, attr) = count.kind;
+            write!(f, "class={class:#04x} attr={attr:#06x} ")?;
+            writeln!(f, "sent={} received={}", count.sent, count.received)?;
         }
         Ok(())
     }
 
     fn groups(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let mut next = Default::default();
-        while let Some((gid, lid, qpn)) = self.hca(|hca| hca.groups.first_from(next)) {
+        while let Some((gid, lid, qpn)) = self.hca(|hca| hca.mcast.first_from(next)) {
             writeln!(f, "mgid={gid} mlid={:#06x} qpn={:#08x}", lid.0, qpn.0)?;
             next = (gid, lid, Qpn(qpn.0 + 1));
         }

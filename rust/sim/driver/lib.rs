@@ -8,11 +8,13 @@
 //! Lock order: a [`provider::Handle`]'s mutex, the consumers' locks, the fabric, a request's lease.
 
 mod configfs;
+mod context;
 mod cq;
 mod debugfs;
 mod fabric;
 mod hca;
 mod mad;
+mod name;
 mod packet;
 mod qp;
 mod queue;
@@ -20,6 +22,7 @@ mod rc;
 mod schedule;
 mod simulator;
 mod srq;
+mod stats;
 mod table;
 mod ud;
 mod verbs;
@@ -41,9 +44,9 @@ struct Ibdevsim {
 }
 
 impl kernel::InPlaceModule for Ibdevsim {
-    fn init(_module: &'static ThisModule) -> impl PinInit<Self, Error> {
+    fn init(module: &'static ThisModule) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
-            config <- configfs::subsystem(),
+            config <- configfs::subsystem(module),
         })
     }
 }

@@ -1,140 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! MADs on the wire: where they are counted, logged and meddled with.
+//! MADs on the wire: where they are counted and logged, and fault rules act.
 
-use ibdevsim_subnet::fault::{Action, Rule};
-use ibdevsim_subnet::{Lids, Mad, Pkey, Qpn, Slot};
+use ibdevsim_subnet::fault::Action;
+use ibdevsim_subnet::{Mad, Pkey, Qpn, Slot};
 use kernel::prelude::*;
 use kernel::time::Delta;
 
-use crate::fabric::Fabric;
-use crate::hca::Name;
-use crate::packet::Header;
-use crate::queue::Fifo;
+use crate::packet::{Datagram, Delayed, Header};
 use crate::schedule::{Task, Timer};
-use crate::ud::Datagram;
+use crate::{fabric::Fabric, stats::LogEntry};
 
-pub(crate) const MAX_RULES: usize = 16;
-/// Pairs of class and attribute that one HCA counts.
-const MAX_COUNTS: usize = 256;
 /// MADs that one HCA holds back. Any more are lost.
 const MAX_DELAYED: u32 = 4096;
-const LOG_ENTRIES: usize = 1024;
-
-#[derive(Clone, Copy)]
-pub(crate) struct Count {
-    pub(crate) class: u8,
-    pub(crate) attribute: u16,
-    pub(crate) sent: u64,
-    pub(crate) received: u64,
-}
-
-/// One HCA's fault rules and MAD counts. Both vectors keep the capacity that they start with.
-pub(crate) struct Watch {
-    pub(crate) rules: KVec<Rule>,
-    /// In order of class and attribute.
-    pub(crate) counts: KVec<Count>,
-    delayed: u32,
-}
-
-impl Watch {
-    pub(crate) fn new() -> Result<Self> {
-        Ok(Self {
-            rules: KVec::with_capacity(MAX_RULES, GFP_KERNEL)?,
-            counts: KVec::with_capacity(MAX_COUNTS, GFP_KERNEL)?,
-            delayed: 0,
-        })
-    }
-
-    fn count(&mut self, mad: &Mad, sent: u64, received: u64) {
-        let (class, attribute) = (mad.class(), mad.attribute());
-        let key = |count: &Count| (count.class, count.attribute);
-        match self.counts.binary_search_by_key(&(class, attribute), key) {
-            Ok(index) => {
-                self.counts[index].sent += sent;
-                self.counts[index].received += received;
-            }
-            Err(index) => {
-                let count = Count {
-                    class,
-                    attribute,
-                    sent,
-                    received,
-                };
-                // A full table counts only the kinds that it has.
-                let _ = self.counts.insert_within_capacity(index, count);
-            }
-        }
-    }
-}
-
-/// A MAD that a rule holds back.
-pub(crate) struct Delayed {
-    pub(crate) from: Slot,
-    datagram: Datagram,
-    mad: Mad,
-}
-
-/// A MAD that was sent to QP 1.
-#[derive(Clone)]
-pub(crate) struct LogEntry {
-    pub(crate) time: Delta,
-    pub(crate) from: Name,
-    /// The HCA that received it there and then.
-    pub(crate) to: Option<Name>,
-    pub(crate) lids: Lids,
-    pub(crate) pkey: Pkey,
-    pub(crate) fault: Option<Action>,
-    pub(crate) mad: Mad,
-}
-
-/// The latest MADs, numbered from 1.
-pub(crate) struct MadLog {
-    entries: Fifo<LogEntry>,
-    last: u64,
-}
-
-impl MadLog {
-    pub(crate) fn new() -> Result<Self> {
-        Ok(Self {
-            entries: Fifo::new(LOG_ENTRIES)?,
-            last: 0,
-        })
-    }
-
-    fn push(&mut self, entry: LogEntry) {
-        if self.entries.is_full() {
-            self.entries.pop();
-        }
-        self.last += u64::from(self.entries.push(entry).is_ok());
-    }
-
-    pub(crate) fn clear(&mut self) {
-        self.entries.clear();
-    }
-
-    /// The numbers of the entries that it holds.
-    pub(crate) fn numbers(&self) -> core::ops::Range<u64> {
-        self.last + 1 - self.entries.len() as u64..self.last + 1
-    }
-
-    pub(crate) fn get(&self, number: u64) -> Option<&LogEntry> {
-        self.entries
-            .get(number.checked_sub(self.numbers().start)? as usize)
-    }
-}
 
 impl Fabric {
     /// Sends a MAD, unless the sender's fault rules say otherwise.
     pub(crate) fn send_mad(&mut self, from: Slot, datagram: Datagram, mad: &Mad) -> Option<()> {
-        let Header {
-            lids, pkey, qpn, ..
-        } = datagram.header;
+        let header = datagram.header;
         let hca = self.hca(from)?;
         let name = hca.name;
-        hca.watch.count(mad, 1, 0);
-        let mut rules = hca.watch.rules.iter_mut();
-        let fault = rules.find_map(|rule| rule.apply(lids.destination, mad));
+        hca.mad_counts.add(mad, 1, 0);
+        let mut rules = hca.faults.iter_mut();
+        let fault = rules.find_map(|rule| rule.apply(header.lids.destination, mad));
 
         let to = match fault {
             None | Some(Action::Duplicate(_)) => self.carry(from, datagram, mad.clone()),
@@ -143,13 +31,13 @@ impl Fabric {
         if let Some(Action::Duplicate(ms) | Action::Delay(ms)) = fault {
             self.hold(from, datagram, mad, ms);
         }
-        if qpn == Qpn::GSI {
+        if header.qpn == Qpn::GSI {
             let entry = LogEntry {
                 time: self.schedule.clock(),
                 from: name,
                 to: to.and_then(|to| Some(self.hca(to)?.name)),
-                lids,
-                pkey,
+                lids: header.lids,
+                pkey: header.pkey,
                 fault,
                 mad: mad.clone(),
             };
@@ -159,8 +47,8 @@ impl Fabric {
     }
 
     fn hold(&mut self, from: Slot, datagram: Datagram, mad: &Mad, ms: u32) -> Option<()> {
-        let watch = &mut self.hca(from)?.watch;
-        if watch.delayed == MAX_DELAYED {
+        let hca = self.hca(from)?;
+        if hca.delayed == MAX_DELAYED {
             return None;
         }
         let mad = mad.clone();
@@ -171,14 +59,14 @@ impl Fabric {
         };
         let task = Task::Release(KBox::new(delayed, GFP_NOWAIT).ok()?);
         let mut timer = Timer::new(GFP_NOWAIT).ok()?;
-        watch.delayed += 1;
+        hca.delayed += 1;
         self.schedule
             .after(&mut timer, Delta::from_millis(ms.into()), task);
         Some(())
     }
 
     pub(crate) fn release(&mut self, delayed: &Delayed) -> Option<Slot> {
-        self.hca(delayed.from)?.watch.delayed -= 1;
+        self.hca(delayed.from)?.delayed -= 1;
         self.carry(delayed.from, delayed.datagram, delayed.mad.clone())
     }
 
@@ -204,7 +92,7 @@ impl Fabric {
 
     fn receive_mad(&mut self, at: Slot, datagram: &Datagram, mad: &Mad) -> Option<Slot> {
         self.receive_unicast(at, datagram, &mad.0).then_some(())?;
-        self.hca(at)?.watch.count(mad, 0, 1);
+        self.hca(at)?.mad_counts.add(mad, 0, 1);
         Some(at)
     }
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The headers that all packets have.
+//! Packets and their headers.
 
-use ibdevsim_subnet::{Gid, Lids, Pkey, Port, Qpn};
+use ibdevsim_subnet::{Gid, Lids, Mad, Pkey, Port, Qpn, Slot};
 use provider::{AhAttr, GlobalRoute, Immediate, RecvInfo};
 
 /// A global route header.
@@ -77,7 +77,12 @@ impl Header {
     }
 
     /// What the completion says of a packet from the QP `qpn`.
-    pub(crate) fn arrival(&self, port: &Port, qpn: Qpn, immediate: Option<Immediate>) -> RecvInfo {
+    pub(crate) fn recv_info(
+        &self,
+        port: &Port,
+        qpn: Qpn,
+        immediate: Option<Immediate>,
+    ) -> RecvInfo {
         RecvInfo {
             qpn,
             lid: self.lids.source,
@@ -87,4 +92,21 @@ impl Header {
             ..Default::default()
         }
     }
+}
+
+/// A datagram's headers.
+#[derive(Clone, Copy)]
+pub(crate) struct Datagram {
+    pub(crate) header: Header,
+    pub(crate) source: Qpn,
+    pub(crate) qkey: u32,
+    pub(crate) immediate: Option<Immediate>,
+    pub(crate) solicited: bool,
+}
+
+/// A MAD that a rule holds back.
+pub(crate) struct Delayed {
+    pub(crate) from: Slot,
+    pub(crate) datagram: Datagram,
+    pub(crate) mad: Mad,
 }

@@ -1,19 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Queue pairs: their states, queues and completions. The transports are in [`crate::ud`]
-//! and [`crate::rc`].
+//! Queue pairs: their states, queues and completions. The transports are in `ud` and `rc`.
 
 use ibdevsim_subnet::Qpn;
 use kernel::prelude::*;
 use provider::{
-    Access, Event, Handle, Operation, Outcome, PdId, QpAttr, QpModify, RecvInfo, WcOpcode,
+    Access, Event, Handle, Operation, Outcome, PdId, QpAttr, QpInitAttr, QpModify, QpState,
+    RecvInfo, RecvRing, Request, SendRequest, SendRing, WcOpcode, WcStatus,
 };
-use provider::{QpInitAttr, QpState, RecvRing, Request, SendRequest, SendRing, WcStatus};
 
-use crate::hca::Context;
-use crate::queue::WorkQueue;
-use crate::rc::SendWqe;
 use crate::schedule::{Element, EventQueue, Schedule, Task, Timer};
+use crate::{context::Context, queue::WorkQueue};
+
+/// A send request that a connection has begun to carry out.
+pub(crate) struct SendWqe {
+    pub(crate) work: SendRequest,
+    /// How much of it has been acknowledged.
+    pub(crate) offset: u32,
+    /// How often in a row the current packet went unanswered, and how often it met an RNR NAK.
+    pub(crate) timeouts: u8,
+    pub(crate) rnr_naks: u8,
+}
 
 /// A receive request that a message has begun to fill.
 pub(crate) struct RecvWqe {
@@ -99,7 +106,8 @@ impl Qp {
         self.attr.state == QpState::Rts
             && !self.timer.is_queued()
             && match &self.sending {
-                Some(sending) => !sending.waits_for_ever(&self.attr),
+                // With a timeout of 0, it waits for ever for an acknowledgement.
+                Some(sending) => sending.timeouts == 0 || self.attr.timeout != 0,
                 None => self.sends.waiting() != 0,
             }
     }
@@ -225,13 +233,13 @@ impl Qp {
             return;
         }
         let outcome = Outcome {
-            done: match work.operation {
+            opcode: match work.operation {
                 Operation::Write(_) => WcOpcode::Write,
                 Operation::Read(_) => WcOpcode::Read,
                 _ => WcOpcode::Send,
             },
             result,
-            arrival: RecvInfo::default(),
+            recv: RecvInfo::default(),
         };
         let completion = work
             .request
@@ -254,9 +262,9 @@ impl Qp {
 
     pub(crate) fn fail_receive(&self, cx: &mut Context<'_>, receiving: RecvWqe, status: WcStatus) {
         let outcome = Outcome {
-            done: WcOpcode::Recv,
+            opcode: WcOpcode::Recv,
             result: Err(status),
-            arrival: RecvInfo::default(),
+            recv: RecvInfo::default(),
         };
         self.complete_receive(cx, receiving, outcome, true);
     }

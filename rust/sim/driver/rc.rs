@@ -12,12 +12,7 @@ mod responder;
 use ibdevsim_subnet::{Psn, Qpn, Slot};
 use provider::{Immediate, QpType, RemoteAddr, WcStatus};
 
-pub(crate) use requester::SendWqe;
-
-use crate::fabric::Fabric;
-use crate::hca::Context;
-use crate::packet::Header;
-use crate::qp::Qp;
+use crate::{context::Context, fabric::Fabric, packet::Header, qp::Qp};
 
 pub(crate) const MAX_MESSAGE: u32 = 1 << 31;
 

@@ -10,7 +10,7 @@ use kernel::rbtree::{RBTree, RBTreeNodeReservation};
 use kernel::time::{Delta, Instant, Monotonic};
 use provider::{CqId, Event, Handle, SrqId};
 
-use crate::mad::Delayed;
+use crate::packet::Delayed;
 
 /// An object that has events for its consumer.
 #[derive(Clone, Copy)]
@@ -179,11 +179,11 @@ impl EventQueue {
         &mut self,
         schedule: &mut Schedule,
         slot: Slot,
-        source: Element,
+        element: Element,
         event: Event,
     ) {
         self.pending.0 |= 1 << event as u32;
-        schedule.soon(&mut self.timer, Task::Raise(slot, source));
+        schedule.soon(&mut self.timer, Task::Raise(slot, element));
     }
 
     /// The events, now that their task has come up.

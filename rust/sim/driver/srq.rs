@@ -5,8 +5,7 @@
 use kernel::prelude::*;
 use provider::{Capacity, Handle, PdId, RecvRing, SrqAttr};
 
-use crate::queue::WorkQueue;
-use crate::schedule::EventQueue;
+use crate::{queue::WorkQueue, schedule::EventQueue};
 
 pub(crate) struct Srq {
     pub(crate) events: EventQueue,

@@ -2,32 +2,39 @@
 
 //! The unreliable datagram service, of UD QPs and of QPs 0 and 1.
 
-use ibdevsim_subnet::{Mad, Qpn, Slot};
+use ibdevsim_subnet::{Qpn, Slot};
 use kernel::prelude::*;
-use provider::{Access, Destination, Immediate, Operation, Outcome, QpType, RecvInfo, WcOpcode};
+use provider::{Access, Destination, Operation, Outcome, QpType, RecvInfo, WcOpcode};
 use provider::{QpState, SendRequest, WcStatus};
 
-use crate::fabric::Fabric;
-use crate::hca::Context;
-use crate::packet::{Grh, Header};
+use crate::packet::{Datagram, Grh, Header};
 use crate::qp::{Qp, RecvWqe};
+use crate::{context::Context, fabric::Fabric};
 
 /// A request's Q_Key with this bit stands for the QP's own.
 const OWN_QKEY: u32 = 1 << 31;
 /// The BTH, the DETH and the invariant CRC.
 const TRANSPORT_BYTES: usize = 12 + 8 + 4;
 
-/// A datagram's headers.
-#[derive(Clone, Copy)]
-pub(crate) struct Datagram {
-    pub(crate) header: Header,
-    pub(crate) source: Qpn,
-    pub(crate) qkey: u32,
-    pub(crate) immediate: Option<Immediate>,
-    pub(crate) solicited: bool,
-}
-
 impl Qp {
+    /// Completes the next send request, and returns its datagram unless it failed.
+    pub(crate) fn next_datagram<'a>(
+        &mut self,
+        cx: &mut Context<'_>,
+        buffer: &'a mut [u8],
+    ) -> Option<(Datagram, &'a [u8])> {
+        let work = self.sends.pop()?;
+        let built = self.build(cx, &work, buffer);
+        self.complete_send(cx, work, built.map(|(_, payload)| payload.len() as u32));
+        if built.is_ok() {
+            self.counts.sent += 1;
+        } else {
+            self.attr.state = QpState::SendError;
+            self.flush(cx);
+        }
+        built.ok()
+    }
+
     /// The datagram that a request asks for, and its payload, which is put in `buffer`.
     fn build<'a>(
         &self,
@@ -112,12 +119,12 @@ impl Qp {
         }
         let header = &datagram.header;
         let outcome = Outcome {
-            done: WcOpcode::Recv,
+            opcode: WcOpcode::Recv,
             result: Ok(receiving.len as u32),
-            arrival: RecvInfo {
+            recv: RecvInfo {
                 pkey_index,
                 has_grh: header.grh.is_some(),
-                ..header.arrival(cx.port, datagram.source, datagram.immediate)
+                ..header.recv_info(cx.port, datagram.source, datagram.immediate)
             },
         };
         self.counts.received += 1;
@@ -143,43 +150,16 @@ fn fill(
 }
 
 impl Fabric {
-    /// Carries out a datagram QP's next request.
-    pub(crate) fn send_datagram(&mut self, from: Slot, qpn: Qpn, buffer: &mut [u8]) -> Option<()> {
-        let (qp, mut cx) = self.qp(from, qpn)?;
-        let work = qp.sends.pop()?;
-        let built = qp.build(&cx, &work, buffer);
-        qp.complete_send(
-            &mut cx,
-            work,
-            built.map(|(_, payload)| payload.len() as u32),
-        );
-        let Ok((datagram, payload)) = built else {
-            qp.attr.state = QpState::SendError;
-            qp.flush(&mut cx);
-            return None;
-        };
-        qp.counts.sent += 1;
-
-        let header = &datagram.header;
-        // QP 0 has a lane to itself, and QPs 0 and 1 take nothing but whole MADs.
-        if (qpn == Qpn::SMI) != (header.qpn == Qpn::SMI) {
-            return None;
-        }
-        if header.qpn <= Qpn::GSI {
-            self.send_mad(from, datagram, &Mad(payload.try_into().ok()?));
-            return Some(());
-        }
-        for to in self
-            .subnet
-            .forward(from, header.lids.destination, payload.len())
-        {
-            if header.lids.destination.is_multicast() {
-                self.receive_multicast(to, (from, qpn), &datagram, payload);
+    /// Takes a datagram to the QPs that it is addressed to.
+    pub(crate) fn deliver(&mut self, from: Slot, datagram: &Datagram, payload: &[u8]) {
+        let lid = datagram.header.lids.destination;
+        for to in self.subnet.forward(from, lid, payload.len()) {
+            if lid.is_multicast() {
+                self.receive_multicast(to, (from, datagram.source), datagram, payload);
             } else {
-                self.receive_unicast(to, &datagram, payload);
+                self.receive_unicast(to, datagram, payload);
             }
         }
-        Some(())
     }
 
     /// Says whether a QP received the datagram.
@@ -207,7 +187,7 @@ impl Fabric {
         let group = (grh.destination(), header.lids.destination);
         let mut next = Qpn(0);
         loop {
-            let (gid, lid, qpn) = self.hca(at)?.groups.first_from((group.0, group.1, next))?;
+            let (gid, lid, qpn) = self.hca(at)?.mcast.first_from((group.0, group.1, next))?;
             let (qp, mut cx) = self.qp(at, qpn).filter(|_| (gid, lid) == group)?;
             if !(qp.init.block_loopback && (at, qpn) == sender) {
                 qp.receive(&mut cx, datagram, payload);

@@ -7,22 +7,16 @@ use kernel::prelude::*;
 use kernel::rbtree::RBTreeNode;
 use kernel::sync::Arc;
 use provider::{
-    Access, AhAttr, AhId, Capacity, Completion, CompletionRing, CqId, CqNotify, Handle,
+    Access, AhAttr, AhId, Capacity, Completion, CompletionRing, CqId, CqNotify, Handle, Key,
+    Limits, PdId, Provider, QpAttr, QpInitAttr, QpModify, QpType, RecvRing, Request, SendRequest,
+    SendRing, SrqAttr, SrqId, Umem,
 };
-use provider::{
-    Key, Limits, PdId, Provider, QpAttr, QpInitAttr, QpModify, QpType, RecvRing, Request,
-};
-use provider::{SendRequest, SendRing, SrqAttr, SrqId, Umem};
 
-use crate::cq::Cq;
-use crate::hca::{Context, Hca, Mr, Name, MAX_ATTACHMENTS};
-use crate::qp::Qp;
-use crate::queue::WorkQueue;
-use crate::rc::MAX_MESSAGE;
-use crate::schedule::Schedule;
-use crate::simulator::Simulator;
-use crate::srq::Srq;
+use crate::context::{Context, Mr};
+use crate::hca::{Hca, MAX_ATTACHMENTS};
 use crate::table::{Reserved, MAX_OBJECTS};
+use crate::{cq::Cq, name::Name, qp::Qp, queue::WorkQueue};
+use crate::{rc::MAX_MESSAGE, schedule::Schedule, simulator::Simulator, srq::Srq};
 
 /// How many packets a process sends itself when it rings the doorbell. A process that spins on
 /// its CQ would otherwise keep the thread waiting for the CPU.
@@ -100,7 +94,6 @@ impl Drop for Device {
 }
 
 impl Provider for Device {
-    const MODULE: &'static ThisModule = kernel::module::this_module::<crate::LocalModule>();
     const LIMITS: Limits = Limits {
         objects: MAX_OBJECTS,
         requests: (1 << 15) - 1,
@@ -115,12 +108,12 @@ impl Provider for Device {
             .with(|fabric| fabric.subnet.port_mut(self.slot).map(f).ok_or(ENODEV))
     }
 
-    fn describe(&self, description: &[u8; 64]) {
+    fn set_node_desc(&self, description: &[u8; 64]) {
         self.sim
             .with(|fabric| fabric.subnet.describe(self.slot, description));
     }
 
-    fn answer(&self, mad: &mut Mad) -> bool {
+    fn process_mad(&self, mad: &mut Mad) -> bool {
         self.sim
             .with(|fabric| fabric.subnet.ask_hca(self.slot, mad))
     }
@@ -160,11 +153,11 @@ impl Provider for Device {
         });
     }
 
-    fn poll(&self, cq: CqId) -> Option<Completion> {
+    fn poll_cq(&self, cq: CqId) -> Option<Completion> {
         self.cq(cq, Cq::poll)?
     }
 
-    fn arm(&self, cq: CqId, arm: CqNotify) -> bool {
+    fn req_notify_cq(&self, cq: CqId, arm: CqNotify) -> bool {
         self.cq(cq, |cq| cq.arm(arm)).unwrap_or(false)
     }
 
@@ -222,7 +215,7 @@ impl Provider for Device {
             let qp = hca.qps.get_mut(qpn.0)?;
             qp.cancel(schedule);
             if qp.ever_attached {
-                hca.groups.detach_all(qpn);
+                hca.mcast.detach_all(qpn);
             }
             hca.qps.remove(qpn.0)
         });
@@ -254,15 +247,15 @@ impl Provider for Device {
         Ok(())
     }
 
-    fn attach(&self, qpn: Qpn, group: Gid, lid: Lid) -> Result {
+    fn attach_mcast(&self, qpn: Qpn, group: Gid, lid: Lid) -> Result {
         let node = RBTreeNode::new((group, lid, qpn), (), GFP_KERNEL)?;
         self.hca(|hca| {
             hca.qps.get_mut(qpn.0).ok_or(EINVAL)?.ever_attached = true;
-            hca.groups.attach(node)
+            hca.mcast.attach(node)
         })
     }
 
-    fn detach(&self, qpn: Qpn, group: Gid, lid: Lid) -> Result {
-        self.hca(|hca| hca.groups.detach(&(group, lid, qpn)))
+    fn detach_mcast(&self, qpn: Qpn, group: Gid, lid: Lid) -> Result {
+        self.hca(|hca| hca.mcast.detach(&(group, lid, qpn)))
     }
 }

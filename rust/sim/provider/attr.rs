@@ -1,12 +1,53 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What verbs are told when an object is made.
+//! The plain values that verbs take: numbers of objects, sizes, rights and addresses.
 
 use ibdevsim_subnet::{Gid, Lid, Port};
 use kernel::prelude::*;
 
-use crate::work::{MAX_INLINE, MAX_SGE};
-use crate::{c, CqId, SrqId};
+use crate::c;
+
+/// IPoIB's connected mode needs 16.
+pub(crate) const MAX_SGE: usize = 16;
+pub(crate) const MAX_INLINE: usize = MAX_SGE * size_of::<Sge>();
+
+/// A driver's number for a CQ.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct CqId(pub u32);
+
+/// A driver's number for an SRQ.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct SrqId(pub u32);
+
+/// A driver's number for one of user space's address handles. It must not be 0.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct AhId(pub u32);
+
+/// A memory region's L_Key and R_Key.
+#[derive(Clone, Copy, Default, PartialEq, Eq, FromBytes, IntoBytes)]
+#[repr(transparent)]
+pub struct Key(pub u32);
+
+/// Which entries of a CQ raise its next event.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum CqNotify {
+    /// Failures, and receives of solicited messages.
+    Solicited,
+    /// All.
+    Any,
+}
+
+/// One buffer of a request, laid out as in the rings.
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes)]
+#[repr(C)]
+pub struct Sge {
+    /// Where it starts.
+    pub address: u64,
+    /// Its size.
+    pub len: u32,
+    /// The region that it claims to lie in.
+    pub key: Key,
+}
 
 /// How much a device holds.
 pub struct Limits {

@@ -5,8 +5,8 @@
 use ibdevsim_subnet::{Lid, Qpn};
 use kernel::prelude::*;
 
+use crate::c;
 use crate::handle::{Lease, Target};
-use crate::{c, Immediate};
 
 /// Why a request failed.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,6 +48,10 @@ pub enum WcOpcode {
     RecvWrite = c::IB_WC_RECV_RDMA_WITH_IMM,
 }
 
+/// Immediate data, in the byte order that the sender gave it.
+#[derive(Clone, Copy)]
+pub struct Immediate(pub(crate) u32);
+
 /// What a receive's completion says of the packet.
 #[derive(Clone, Copy, Default)]
 pub struct RecvInfo {
@@ -71,14 +75,14 @@ pub struct RecvInfo {
 #[derive(Clone, Copy)]
 pub struct Outcome {
     /// What it was.
-    pub done: WcOpcode,
+    pub opcode: WcOpcode,
     /// How many bytes it moved, or why it failed.
     pub result: Result<u32, WcStatus>,
     /// For a receive, what arrived.
-    pub arrival: RecvInfo,
+    pub recv: RecvInfo,
 }
 
-/// To whom the completion of a kernel request is owed.
+/// Who gets the completion of a kernel request.
 pub(crate) struct Owner {
     /// The QP or SRQ that the request was posted to.
     pub(crate) queue: Lease,
@@ -97,27 +101,23 @@ pub struct Completion {
 
 impl Completion {
     pub(crate) fn to_user(&self) -> c::ib_uverbs_wc {
-        let Outcome {
-            done,
-            result,
-            arrival,
-        } = self.outcome;
+        let (result, recv) = (self.outcome.result, self.outcome.recv);
         let mut wc = c::ib_uverbs_wc {
             wr_id: self.id,
             status: result.map_or_else(|status| status as u32, |_| c::IB_WC_SUCCESS),
-            opcode: done as u32,
+            opcode: self.outcome.opcode as u32,
             byte_len: result.unwrap_or(0),
             qp_num: self.qpn.0,
-            src_qp: arrival.qpn.0,
-            wc_flags: if arrival.has_grh { c::IB_WC_GRH } else { 0 },
-            pkey_index: arrival.pkey_index,
-            slid: arrival.lid.0,
-            sl: arrival.sl,
-            dlid_path_bits: arrival.path_bits,
+            src_qp: recv.qpn.0,
+            wc_flags: if recv.has_grh { c::IB_WC_GRH } else { 0 },
+            pkey_index: recv.pkey_index,
+            slid: recv.lid.0,
+            sl: recv.sl,
+            dlid_path_bits: recv.path_bits,
             port_num: 1,
             ..Default::default()
         };
-        if let Some(Immediate(data)) = arrival.immediate {
+        if let Some(Immediate(data)) = recv.immediate {
             wc.wc_flags |= c::IB_WC_WITH_IMM;
             wc.ex.imm_data = data;
         }
@@ -134,7 +134,7 @@ impl Completion {
             let Target::Qp(qp) = target else { return None };
             // SAFETY: The QP is valid while the lease holds.
             let (send_cq, recv_cq, srq) = unsafe { ((*qp).send_cq, (*qp).recv_cq, (*qp).srq) };
-            let its_cq = match self.outcome.done {
+            let its_cq = match self.outcome.opcode {
                 WcOpcode::Recv | WcOpcode::RecvWrite => recv_cq,
                 WcOpcode::Send | WcOpcode::Write | WcOpcode::Read => send_cq,
             };
@@ -156,7 +156,7 @@ impl Completion {
             ..Default::default()
         };
         wc.__bindgen_anon_1.wr_id = self.id;
-        wc.ex.imm_data = self.outcome.arrival.immediate.map_or(0, |data| data.0);
+        wc.ex.imm_data = self.outcome.recv.immediate.map_or(0, |data| data.0);
         Some(wc)
     }
 }

@@ -4,142 +4,15 @@
 
 use core::ptr::{self, NonNull};
 
-use ibdevsim_subnet::{Gid, Guid, Lid, Mad, Port, Qpn};
+use ibdevsim_subnet::Guid;
 use kernel::error::to_result;
 use kernel::prelude::*;
 use kernel::sync::aref::ARef;
 use kernel::{device, faux};
 
-use crate::handle::Target;
-use crate::work::KERNEL_KEY;
-use crate::{c, ops, Access, AhAttr, Capacity, Completion, CompletionRing, Handle, Limits, PdId};
-use crate::{
-    QpAttr, QpInitAttr, QpModify, RecvRing, Request, SendRequest, SendRing, SrqAttr, Umem,
-};
-
-/// A driver's number for a CQ.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct CqId(pub u32);
-
-/// A driver's number for an SRQ.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct SrqId(pub u32);
-
-/// A driver's number for one of user space's address handles. It must not be 0.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct AhId(pub u32);
-
-/// A memory region's L_Key and R_Key.
-#[derive(Clone, Copy, Default, PartialEq, Eq, FromBytes, IntoBytes)]
-#[repr(transparent)]
-pub struct Key(pub u32);
-
-/// Which entries of a CQ raise its next event.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum CqNotify {
-    /// Failures, and receives of solicited messages.
-    Solicited,
-    /// All.
-    Any,
-}
-
-/// The verbs of a driver.
-///
-/// An object of user space comes with its rings, and the kernel's with none. The methods that
-/// post, poll or arm, and [`Self::with_port`], must not sleep.
-pub trait Provider: Send + Sync + 'static {
-    /// The module that holds the driver.
-    const MODULE: &'static ThisModule;
-    /// The device's limits. The sizes of queues are checked before the driver is called.
-    const LIMITS: Limits;
-
-    /// Runs `f` on the port.
-    fn with_port<R>(&self, f: impl FnOnce(&mut Port) -> R) -> Result<R>;
-    /// Sets the NodeDescription.
-    fn describe(&self, description: &[u8; 64]);
-    /// Turns `mad` into its response, if it is for one of the device's own agents.
-    fn answer(&self, mad: &mut Mad) -> bool;
-
-    /// Records an address for user space's datagrams.
-    fn create_ah(&self, pd: PdId, address: AhAttr) -> Result<AhId>;
-    /// Forgets it.
-    fn destroy_ah(&self, ah: AhId);
-
-    /// Makes a memory region, whose first byte has the address `start`.
-    fn reg_mr(&self, pd: PdId, memory: Umem, start: u64, access: Access) -> Result<Key>;
-    /// Destroys it.
-    fn dereg_mr(&self, key: Key);
-
-    /// Makes a CQ.
-    fn create_cq(&self, handle: Handle, entries: u32, ring: Option<CompletionRing>)
-        -> Result<CqId>;
-    /// Destroys it.
-    fn destroy_cq(&self, cq: CqId);
-    /// Takes the oldest entry of a kernel CQ.
-    fn poll(&self, cq: CqId) -> Option<Completion>;
-    /// Asks for one event, and says whether a kernel CQ holds entries already.
-    fn arm(&self, cq: CqId, arm: CqNotify) -> bool;
-
-    /// Makes an SRQ.
-    fn create_srq(
-        &self,
-        handle: Handle,
-        pd: PdId,
-        capacity: Capacity,
-        ring: Option<RecvRing>,
-    ) -> Result<SrqId>;
-    /// Destroys it.
-    fn destroy_srq(&self, srq: SrqId);
-    /// Sets its limit.
-    fn modify_srq(&self, srq: SrqId, limit: u32) -> Result;
-    /// Its state.
-    fn query_srq(&self, srq: SrqId) -> Result<SrqAttr>;
-    /// Adds a request to a kernel SRQ.
-    fn post_srq_recv(&self, srq: SrqId, request: Request) -> Result;
-
-    /// Makes a QP.
-    fn create_qp(
-        &self,
-        handle: Handle,
-        init: QpInitAttr,
-        send: Option<SendRing>,
-        recv: Option<RecvRing>,
-    ) -> Result<Qpn>;
-    /// Destroys it.
-    fn destroy_qp(&self, qpn: Qpn);
-    /// Changes it.
-    fn modify_qp(&self, qpn: Qpn, change: &QpModify<'_>) -> Result;
-    /// Its state.
-    fn query_qp(&self, qpn: Qpn) -> Result<(QpInitAttr, QpAttr)>;
-    /// Adds a send request to a kernel QP. If it has buffers, it is signaled.
-    fn post_send(&self, qpn: Qpn, request: SendRequest) -> Result;
-    /// Adds a receive request to a kernel QP.
-    fn post_recv(&self, qpn: Qpn, request: Request) -> Result;
-    /// User space says that it has added to a QP's send ring.
-    fn doorbell(&self, qpn: Qpn) -> Result;
-    /// Attaches a UD QP to a group.
-    fn attach(&self, qpn: Qpn, group: Gid, lid: Lid) -> Result;
-    /// Detaches it.
-    fn detach(&self, qpn: Qpn, group: Gid, lid: Lid) -> Result;
-}
-
-/// What the core allocates for a device.
-#[repr(C)]
-struct Allocation<T> {
-    device: c::ib_device,
-    driver: *const T,
-}
-
-/// The driver of a device.
-///
-/// # Safety
-///
-/// The core is calling one of the operations of `device`, which a `Registration<T>` made. The
-/// result is not used after that call.
-pub(crate) unsafe fn driver<'a, T>(device: *mut c::ib_device) -> &'a T {
-    // SAFETY: The registration keeps the driver for as long as the core makes calls.
-    unsafe { &*(*device.cast::<Allocation<T>>()).driver }
-}
+use crate::handle::{Handle, Target};
+use crate::verbs::{Allocation, Provider};
+use crate::{c, ops, work::KERNEL_KEY};
 
 /// A registered device. Dropping it removes the device, without waiting for user space.
 ///
@@ -163,7 +36,13 @@ unsafe impl<T: Provider> Sync for Registration<T> {}
 
 impl<T: Provider> Registration<T> {
     /// Registers a device. The core's clients use it before this returns.
-    pub fn new(name: &CStr, parent: faux::Registration, guid: Guid, driver: T) -> Result<Self> {
+    pub fn new(
+        module: &'static ThisModule,
+        name: &CStr,
+        parent: faux::Registration,
+        guid: Guid,
+        driver: T,
+    ) -> Result<Self> {
         // The core would give such a name to `sscanf` and `snprintf` as their format.
         if name.to_bytes().contains(&b'%') {
             return Err(EINVAL);
@@ -174,7 +53,7 @@ impl<T: Provider> Registration<T> {
             .iter_mut()
             .zip(name.to_bytes())
             .for_each(|(to, from)| *to = *from);
-        driver.describe(&description);
+        driver.set_node_desc(&description);
 
         // SAFETY: The size is that of a struct which starts with an `ib_device`.
         let device = unsafe { c::ibdevsim_alloc_device(size_of::<Allocation<T>>()) };
@@ -194,7 +73,7 @@ impl<T: Provider> Registration<T> {
             (*raw).local_dma_lkey = KERNEL_KEY.0;
             (*raw).uverbs_cmd_mask |=
                 (1 << c::IB_USER_VERBS_CMD_POST_SEND) | (1 << c::IB_USER_VERBS_CMD_REQ_NOTIFY_CQ);
-            c::ib_set_device_ops(raw, &ops::table::<T>());
+            c::ib_set_device_ops(raw, &ops::table::<T>(module));
             device::Device::get_device(c::ibdevsim_device(raw))
         };
         let handle = Handle::new(Target::Device(raw)).and_then(|handle| {

@@ -20,8 +20,6 @@ pub enum Event {
     CqError = c::IB_EVENT_CQ_ERR,
     /// A QP in RTR got its first packet.
     Established = c::IB_EVENT_COMM_EST,
-    /// A QP failed for a reason of its own.
-    QpFatal = c::IB_EVENT_QP_FATAL,
     /// A QP failed because its peer sent an invalid request.
     QpRequestError = c::IB_EVENT_QP_REQ_ERR,
     /// A QP failed because its peer lacked a right.
@@ -34,11 +32,10 @@ pub enum Event {
 
 impl Event {
     /// Every event, in an order in which one object's can happen.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 7] = [
         Self::Completion,
         Self::CqError,
         Self::Established,
-        Self::QpFatal,
         Self::QpRequestError,
         Self::QpAccessError,
         Self::LastWqe,
@@ -82,7 +79,6 @@ impl Target {
                 (
                     Self::Qp(qp),
                     Event::Established
-                    | Event::QpFatal
                     | Event::QpRequestError
                     | Event::QpAccessError
                     | Event::LastWqe,

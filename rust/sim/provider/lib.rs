@@ -17,15 +17,18 @@ mod qp_attr;
 mod ring;
 mod rxe;
 pub mod thread;
+mod verbs;
 mod work;
 
-pub use attr::{Access, AhAttr, Capacity, GlobalRoute, Limits, PdId, QpInitAttr, QpType, SrqAttr};
-pub use completion::{Completion, Outcome, RecvInfo, WcOpcode, WcStatus};
-pub use device::{AhId, CqId, CqNotify, Key, Provider, Registration, SrqId};
+pub use attr::{Access, AhAttr, AhId, Capacity, CqId, CqNotify, GlobalRoute, Key, Limits, PdId};
+pub use attr::{QpInitAttr, QpType, Sge, SrqAttr, SrqId};
+pub use completion::{Completion, Immediate, Outcome, RecvInfo, WcOpcode, WcStatus};
+pub use device::Registration;
 pub use handle::{Event, Handle};
 pub use memory::Umem;
 pub use qp_attr::{QpAttr, QpModify, QpState};
 pub use rxe::{CompletionRing, RecvRing, SendRing, WorkRing};
-pub use work::{Destination, Immediate, Operation, RemoteAddr, Request, SendRequest, Sge};
+pub use verbs::Provider;
+pub use work::{Destination, Operation, RemoteAddr, Request, SendRequest};
 
 use sim_bindings as c;

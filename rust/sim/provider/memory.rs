@@ -10,7 +10,7 @@ use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 use kernel::sync::aref::ARef;
 
-use crate::{c, WcStatus};
+use crate::{c, completion::WcStatus};
 
 /// A range of a process's memory. Dropping it may sleep.
 ///

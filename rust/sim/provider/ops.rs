@@ -24,7 +24,7 @@ use kernel::error::{from_result, to_result};
 use kernel::prelude::*;
 
 use crate::ring::{Mapping, Ring};
-use crate::{c, Handle, Provider};
+use crate::{c, handle::Handle, verbs::Provider};
 
 /// One of the core's objects, and the room that the core allocates after it.
 #[repr(C)]
@@ -71,6 +71,19 @@ impl<C> Object<C, Queue> {
         unsafe {
             Self::init(object, state);
             Self::state(object).handle.open();
+        }
+    }
+
+    /// As [`Self::take`], once no handler is running that could use the state.
+    ///
+    /// # Safety
+    ///
+    /// The core is destroying `object`.
+    unsafe fn close(object: *mut C) -> Queue {
+        // SAFETY: By the caller's promise.
+        unsafe {
+            Self::state(object).handle.silence();
+            Self::take(object)
         }
     }
 }
@@ -162,9 +175,9 @@ extern "C" fn succeed<A>(_: *mut A, _: *mut c::ib_udata) -> c_int {
     0
 }
 
-pub(crate) fn table<T: Provider>() -> c::ib_device_ops {
+pub(crate) fn table<T: Provider>(module: &'static ThisModule) -> c::ib_device_ops {
     c::ib_device_ops {
-        owner: T::MODULE.as_ptr(),
+        owner: module.as_ptr(),
         // libibverbs picks its provider by these two.
         driver_id: c::RDMA_DRIVER_RXE,
         uverbs_abi_ver: 2,

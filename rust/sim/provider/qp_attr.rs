@@ -5,7 +5,8 @@
 use ibdevsim_subnet::{Lid, Mtu, Port, Psn, Qpn, Quirks};
 use kernel::prelude::*;
 
-use crate::{c, Access, AhAttr, QpType};
+use crate::attr::{Access, AhAttr, QpType};
+use crate::c;
 
 /// The state of a QP. SQD is not offered.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

@@ -8,10 +8,9 @@ use core::slice;
 use ibdevsim_subnet::Qpn;
 use kernel::prelude::*;
 
-use crate::ring::Ring;
-use crate::work::{Data, MAX_INLINE, MAX_SGE};
-use crate::{c, AhId, Capacity, Completion, Destination, Key, Operation, QpType};
-use crate::{RemoteAddr, Request, SendRequest, Sge};
+use crate::attr::{AhId, Capacity, Key, QpType, Sge, MAX_INLINE, MAX_SGE};
+use crate::work::{Data, Destination, Operation, RemoteAddr, Request, SendRequest};
+use crate::{c, completion::Completion, ring::Ring};
 
 static_assert!(size_of::<Sge>() == size_of::<c::rxe_sge>());
 

@@ -2,9 +2,12 @@
 
 //! A kernel thread that is joined when its owner drops it.
 
+use core::ptr::NonNull;
+
 use kernel::error::from_err_ptr;
 use kernel::prelude::*;
-use kernel::sync::Arc;
+use kernel::sync::{aref::ARef, Arc};
+use kernel::task::Task;
 
 use crate::c;
 
@@ -21,16 +24,11 @@ pub trait Job: Send + Sync + 'static {
 ///
 /// # Invariants
 ///
-/// We hold a reference to `task`, which uses `job` until it is stopped.
+/// `task` is a kthread, which uses `job` until it is stopped.
 pub struct Thread<T: Job> {
-    task: *mut c::task_struct,
+    task: ARef<Task>,
     job: Arc<T>,
 }
-
-// SAFETY: Any thread may stop a kthread, and `T` is `Send + Sync`.
-unsafe impl<T: Job> Send for Thread<T> {}
-// SAFETY: A shared reference allows nothing.
-unsafe impl<T: Job> Sync for Thread<T> {}
 
 impl<T: Job> Thread<T> {
     /// Starts `job`.
@@ -38,11 +36,11 @@ impl<T: Job> Thread<T> {
         let data = Arc::as_ptr(&job).cast_mut().cast();
         // SAFETY: `data` is what `run` expects, and `drop` keeps it until the thread has ended.
         let task = unsafe { c::ibdevsim_kthread_run(Some(Self::run), data, name.as_char_ptr()) };
-        // INVARIANT: The shim took the reference.
-        Ok(Self {
-            task: from_err_ptr(task)?,
-            job,
-        })
+        let task = NonNull::new(from_err_ptr(task)?).ok_or(ENOMEM)?;
+        // SAFETY: A `Task` is a `task_struct`, and the shim took a reference for us.
+        let task = unsafe { ARef::from_raw(task.cast()) };
+        // INVARIANT: Just started.
+        Ok(Self { task, job })
     }
 
     /// # Safety
@@ -59,12 +57,6 @@ impl<T: Job> Drop for Thread<T> {
     fn drop(&mut self) {
         self.job.stop();
         // SAFETY: By the invariant.
-        unsafe { c::kthread_stop_put(self.task) };
+        unsafe { c::kthread_stop(self.task.as_ptr()) };
     }
-}
-
-/// Lets other tasks run, in a loop that might otherwise never sleep.
-pub fn relax() {
-    // SAFETY: It has no requirements, beyond a context that may sleep.
-    unsafe { c::ibdevsim_cond_resched() }
 }

@@ -7,28 +7,13 @@ use core::ops::Range;
 use ibdevsim_subnet::Qpn;
 use kernel::prelude::*;
 
-use crate::completion::Owner;
-use crate::handle::Lease;
-use crate::{c, AhAttr, AhId, Completion, Handle, Key, Outcome, Umem, WcOpcode, WcStatus};
-
-/// IPoIB's connected mode needs 16.
-pub(crate) const MAX_SGE: usize = 16;
-pub(crate) const MAX_INLINE: usize = MAX_SGE * size_of::<Sge>();
+use crate::attr::{AhAttr, AhId, Key, Sge, MAX_INLINE, MAX_SGE};
+use crate::completion::{Completion, Immediate, Outcome, Owner, WcOpcode, WcStatus};
+use crate::handle::{Handle, Lease};
+use crate::{c, memory::Umem};
 
 /// The key under which the kernel's requests give plain addresses.
 pub(crate) const KERNEL_KEY: Key = Key(1);
-
-/// One buffer of a request, laid out as in the rings.
-#[derive(Clone, Copy, Default, FromBytes, IntoBytes)]
-#[repr(C)]
-pub struct Sge {
-    /// Where it starts.
-    pub address: u64,
-    /// Its size.
-    pub len: u32,
-    /// The region that it claims to lie in.
-    pub key: Key,
-}
 
 pub(crate) enum Data {
     /// The first so many of these buffers.
@@ -214,8 +199,8 @@ impl Request {
             if outcome.result.is_ok_and(|len| u64::from(len) > size) {
                 outcome.result = Err(WcStatus::Length);
             }
-            if (kind, outcome.done) != (WcOpcode::Recv, WcOpcode::RecvWrite) {
-                outcome.done = kind;
+            if (kind, outcome.opcode) != (WcOpcode::Recv, WcOpcode::RecvWrite) {
+                outcome.opcode = kind;
             }
         }
         Completion {
@@ -229,10 +214,6 @@ impl Request {
         }
     }
 }
-
-/// Immediate data, in the byte order that the sender gave it.
-#[derive(Clone, Copy)]
-pub struct Immediate(pub(crate) u32);
 
 /// A place in the peer's memory.
 #[derive(Clone, Copy)]

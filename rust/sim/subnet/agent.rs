@@ -2,9 +2,10 @@
 
 //! The subnet management agents of the HCAs and of the switch.
 
+use crate::ids::{Guid, Slot};
 use crate::mad::{class, Field, Mad, MadStatus};
-use crate::switch::Switch;
-use crate::{perf, Guid, Port, Slot, Storage, Subnet};
+use crate::switch::{Storage, Switch};
+use crate::{perf, port::Port, subnet::Subnet};
 
 const NODE_DESCRIPTION: u16 = 0x10;
 const NODE_INFO: u16 = 0x11;

@@ -7,8 +7,8 @@
 use core::fmt;
 use core::str::FromStr;
 
+use crate::ids::Lid;
 use crate::mad::{class, Mad};
-use crate::Lid;
 
 const CLASSES: [(&str, u8); 5] = [
     ("smp", class::SMP),

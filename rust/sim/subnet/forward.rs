@@ -4,8 +4,9 @@
 
 use core::mem;
 
+use crate::ids::{Lid, Pkey, Slot, Slots};
 use crate::mad::{class, Hop, Mad};
-use crate::{perf, Lid, LinkState, Pkey, Slot, Slots, Storage, Subnet};
+use crate::{perf, port::LinkState, subnet::Subnet, switch::Storage};
 
 /// The addresses in a packet's local route header.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

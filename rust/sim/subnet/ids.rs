@@ -103,11 +103,6 @@ impl Psn {
     pub fn next(self) -> Self {
         Self::truncate(self.0 + 1)
     }
-
-    /// Whether it lies in the half of the number space that is behind `other`.
-    pub fn precedes(self, other: Self) -> bool {
-        (1..=1 << 23).contains(&(other.0.wrapping_sub(self.0) & Self::MASK))
-    }
 }
 
 /// The most payload that a packet holds.

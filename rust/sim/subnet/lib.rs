@@ -23,4 +23,5 @@ pub use ids::{Gid, Guid, Lid, Mtu, Pkey, Psn, Qpn, Slot, Slots};
 pub use mad::Mad;
 pub use port::{LinkState, Port, PortEvent, PortEvents};
 pub use quirk::{Quirks, UnknownQuirk};
-pub use subnet::{Storage, Subnet};
+pub use subnet::Subnet;
+pub use switch::Storage;

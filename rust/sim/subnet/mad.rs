@@ -2,7 +2,7 @@
 
 //! Management datagrams.
 
-use crate::Lid;
+use crate::ids::Lid;
 
 /// Management classes.
 pub mod class {

@@ -2,9 +2,9 @@
 
 //! One port, of an HCA or of the switch: its PortInfo, P_Key table and GUID table.
 
+use crate::ids::{Gid, Guid, Lid, Mtu, Pkey};
 use crate::mad::{Field, MadStatus, BLOCK};
 use crate::perf::Counters;
-use crate::{Gid, Guid, Lid, Mtu, Pkey};
 
 const M_KEY: Field = Field::bytes(0, 8);
 const GID_PREFIX: Field = Field::bytes(8, 8);
@@ -102,7 +102,7 @@ pub enum PortEvent {
     Active,
 }
 
-/// A set of changes.
+/// A set of events.
 #[derive(Clone, Copy, Default)]
 pub struct PortEvents(u8);
 
@@ -111,7 +111,7 @@ impl PortEvents {
         self.0 |= u8::from(happened) << change as u8;
     }
 
-    /// The changes, in the order in which to report them.
+    /// The events, in the order in which to report them.
     pub fn iter(self) -> impl Iterator<Item = PortEvent> {
         use PortEvent::*;
         [Down, Lid, Sm, Gids, Pkeys, Reregister, Active]

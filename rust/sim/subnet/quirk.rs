@@ -6,8 +6,8 @@ use core::fmt;
 use core::num::NonZeroUsize;
 use core::str::FromStr;
 
+use crate::ids::Mtu;
 use crate::mad::{class, Field, Mad};
-use crate::Mtu;
 
 /// The quirks of one HCA. As text, they are the names of those that are on, or `none`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -3,23 +3,11 @@
 //! The nodes and the cables between them.
 
 use core::mem;
-use core::ops::DerefMut;
 
+use crate::ids::{Guid, Slot, Slots};
 use crate::mad::BLOCK;
-use crate::port::capability;
-use crate::switch::Switch;
-use crate::{Guid, LinkState, Port, PortEvents, Slot, Slots};
-
-/// Where the tables live, since they are too large for a kernel stack.
-pub trait Storage {
-    /// An array on the heap.
-    type Slice<T>: DerefMut<Target = [T]>;
-    /// Why there is no memory.
-    type Error;
-
-    /// `len` copies of `value`.
-    fn filled<T: Clone>(value: T, len: usize) -> Result<Self::Slice<T>, Self::Error>;
-}
+use crate::port::{capability, LinkState, Port, PortEvents};
+use crate::switch::{Storage, Switch};
 
 #[derive(Clone)]
 pub(crate) struct Hca {

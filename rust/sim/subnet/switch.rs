@@ -2,9 +2,11 @@
 
 //! The switch: its ports, SwitchInfo and forwarding tables.
 
+use core::ops::DerefMut;
+
+use crate::ids::{Guid, Lid, Slot, Slots};
 use crate::mad::{Field, Mad, MadStatus, BLOCK};
-use crate::port::capability;
-use crate::{Guid, Lid, LinkState, Port, Slot, Slots, Storage};
+use crate::port::{capability, LinkState, Port};
 
 const LINEAR_CAP: Field = Field::bytes(0, 2);
 const MULTICAST_CAP: Field = Field::bytes(4, 2);
@@ -24,6 +26,17 @@ const TRAP_LINK_STATE: u16 = 128;
 const UNICAST_LIDS: u16 = Lid::MULTICAST.0;
 const MULTICAST_LIDS: u16 = 4096;
 const NO_PORT: u8 = 0xff;
+
+/// Where the tables live, since they are too large for a kernel stack.
+pub trait Storage {
+    /// An array on the heap.
+    type Slice<T>: DerefMut<Target = [T]>;
+    /// Why there is no memory.
+    type Error;
+
+    /// `len` copies of `value`.
+    fn filled<T: Clone>(value: T, len: usize) -> Result<Self::Slice<T>, Self::Error>;
+}
 
 pub(crate) struct Switch<S: Storage> {
     /// Port 0, the switch's own, then the external ones.

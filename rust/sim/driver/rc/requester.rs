@@ -4,30 +4,15 @@
 
 use kernel::prelude::*;
 use kernel::time::Delta;
-use provider::{Access, Operation, QpAttr, SendRequest, WcStatus};
+use provider::{Access, Operation, WcStatus};
 
 use super::{Opcode, Packet, Response, MAX_MESSAGE};
-use crate::hca::Context;
-use crate::qp::Qp;
-use crate::schedule::Task;
+use crate::qp::{Qp, SendWqe};
+use crate::{context::Context, schedule::Task};
 
 const RNR_FOR_EVER: u8 = 7;
 
-/// A message on its way out.
-pub(crate) struct SendWqe {
-    pub(crate) work: SendRequest,
-    /// How much of it has been acknowledged.
-    offset: u32,
-    /// How often in a row the current packet went unanswered, and how often it met an RNR NAK.
-    timeouts: u8,
-    rnr_naks: u8,
-}
-
 impl SendWqe {
-    pub(crate) fn waits_for_ever(&self, attr: &QpAttr) -> bool {
-        self.timeouts != 0 && attr.timeout == 0
-    }
-
     /// The next packet. Its payload, if it has one, is put in `buffer`.
     fn packet(&self, qp: &Qp, cx: &Context<'_>, buffer: &mut [u8]) -> Result<Packet, WcStatus> {
         if self.timeouts > qp.attr.retries {

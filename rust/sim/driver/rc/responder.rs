@@ -8,9 +8,8 @@ use kernel::prelude::*;
 use provider::{Access, Event, Outcome, QpState, RemoteAddr, Sge, Umem, WcOpcode, WcStatus};
 
 use super::{Opcode, Packet, Response};
-use crate::hca::Context;
-use crate::packet::Header;
 use crate::qp::{Qp, RecvWqe};
+use crate::{context::Context, packet::Header};
 
 /// Why a packet was not carried out.
 enum RespError {
@@ -99,14 +98,14 @@ impl Qp {
         &self,
         cx: &mut Context<'_>,
         receiving: RecvWqe,
-        done: WcOpcode,
+        opcode: WcOpcode,
         header: &Header,
         packet: &Packet,
     ) {
         let outcome = Outcome {
-            done,
+            opcode,
             result: Ok(packet.total),
-            arrival: header.arrival(cx.port, self.attr.peer, packet.immediate),
+            recv: header.recv_info(cx.port, self.attr.peer, packet.immediate),
         };
         self.complete_receive(cx, receiving, outcome, packet.solicited);
     }

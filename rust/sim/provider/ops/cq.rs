@@ -7,9 +7,11 @@ use core::iter;
 use kernel::prelude::*;
 
 use super::{status, Object, Queue, User};
-use crate::device::driver;
-use crate::handle::Target;
-use crate::{c, CompletionRing, CqId, CqNotify, Handle, Provider};
+use crate::attr::{CqId, CqNotify};
+use crate::c;
+use crate::handle::{Handle, Target};
+use crate::rxe::CompletionRing;
+use crate::verbs::{driver, Provider};
 
 type CqObject = Object<c::ib_cq>;
 
@@ -81,13 +83,9 @@ pub(super) unsafe extern "C" fn destroy<T: Provider>(
     cq: *mut c::ib_cq,
     _: *mut c::ib_udata,
 ) -> c_int {
-    // SAFETY: The core is destroying `cq`. A handler that still runs may use the state, so it
-    // is silenced first.
-    unsafe {
-        silence(cq);
-        let state = CqObject::take(cq);
-        driver::<T>((*cq).device).destroy_cq(CqId(state.id));
-    }
+    // SAFETY: The core is destroying `cq`.
+    let (driver, state) = unsafe { (driver::<T>((*cq).device), CqObject::close(cq)) };
+    driver.destroy_cq(CqId(state.id));
     0
 }
 
@@ -98,7 +96,7 @@ pub(super) unsafe extern "C" fn poll<T: Provider>(
 ) -> c_int {
     // SAFETY: The core is calling.
     let (driver, id) = unsafe { (driver::<T>((*cq).device), id(cq)) };
-    let completions = iter::from_fn(|| driver.poll(id)).filter_map(|entry| entry.to_kernel(cq));
+    let completions = iter::from_fn(|| driver.poll_cq(id)).filter_map(|entry| entry.to_kernel(cq));
     let mut count = 0;
     for wc in completions.take(max.try_into().unwrap_or(0)) {
         // SAFETY: There is room for `max` entries.
@@ -117,6 +115,6 @@ pub(super) unsafe extern "C" fn arm<T: Provider>(
         _ => CqNotify::Any,
     };
     // SAFETY: The core is calling.
-    let has_entries = unsafe { driver::<T>((*cq).device).arm(id(cq), arm) };
+    let has_entries = unsafe { driver::<T>((*cq).device).req_notify_cq(id(cq), arm) };
     (has_entries && flags & c::IB_CQ_REPORT_MISSED_EVENTS != 0).into()
 }

@@ -4,8 +4,9 @@
 
 use kernel::prelude::*;
 
-use crate::device::driver;
-use crate::{c, Access, Key, PdId, Provider, Umem};
+use crate::attr::{Access, Key, PdId};
+use crate::verbs::{driver, Provider};
+use crate::{c, memory::Umem};
 
 /// The core demands this operation. The kernel's local key needs no region, and a region that
 /// opened all of memory to peers is not offered.

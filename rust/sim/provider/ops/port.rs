@@ -7,9 +7,9 @@ use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 
 use super::status;
-use crate::device::driver;
-use crate::work::MAX_SGE;
-use crate::{c, Provider};
+use crate::attr::MAX_SGE;
+use crate::c;
+use crate::verbs::{driver, Provider};
 
 pub(super) unsafe extern "C" fn query_device<T: Provider>(
     device: *mut c::ib_device,
@@ -68,7 +68,7 @@ pub(super) unsafe extern "C" fn modify_device<T: Provider>(
     // SAFETY: The core is calling. It leaves the device's copy of the text to the driver.
     unsafe {
         (*device).node_desc = (*change).node_desc;
-        driver::<T>(device).describe(&(*change).node_desc);
+        driver::<T>(device).set_node_desc(&(*change).node_desc);
     }
     0
 }
@@ -193,7 +193,7 @@ pub(super) unsafe extern "C" fn process_mad<T: Provider>(
     // SAFETY: The core is calling, and both buffers have the port's `max_mad_size`.
     unsafe {
         let mut mad = Mad(request.cast::<[u8; Mad::SIZE]>().read());
-        if !driver::<T>(device).answer(&mut mad) {
+        if !driver::<T>(device).process_mad(&mut mad) {
             return c::IB_MAD_RESULT_SUCCESS as c_int;
         }
         response.cast::<[u8; Mad::SIZE]>().write(mad.0);

@@ -7,9 +7,11 @@ use kernel::prelude::*;
 
 use super::srq::SrqObject;
 use super::{qp, status, Object, Queue, User};
-use crate::device::driver;
-use crate::{c, AhAttr, AhId, Destination, Key, Operation, PdId, Provider, RemoteAddr, Request};
-use crate::{SendRequest, SrqId, WcOpcode};
+use crate::attr::{AhAttr, AhId, Key, PdId, SrqId};
+use crate::c;
+use crate::completion::WcOpcode;
+use crate::verbs::{driver, Provider};
+use crate::work::{Destination, Operation, RemoteAddr, Request, SendRequest};
 
 /// The address and, for user space's handles, the driver's number.
 pub(super) type AhObject = Object<c::ib_ah, (AhAttr, Option<AhId>)>;

@@ -6,12 +6,11 @@ use ibdevsim_subnet::{Lid, Qpn};
 use kernel::prelude::*;
 
 use super::{cq, srq, status, Object, Queue, User};
-use crate::attr::read_gid;
-use crate::device::driver;
-use crate::handle::Target;
-use crate::rxe::Wqe;
-use crate::{c, Capacity, Handle, Limits, PdId, Provider, QpInitAttr, QpModify, QpType};
-use crate::{RecvRing, SendRing};
+use crate::attr::{read_gid, Capacity, Limits, PdId, QpInitAttr, QpType};
+use crate::handle::{Handle, Target};
+use crate::rxe::{RecvRing, SendRing, Wqe};
+use crate::verbs::{driver, Provider};
+use crate::{c, qp_attr::QpModify};
 
 pub(super) type QpObject = Object<c::ib_qp>;
 
@@ -209,13 +208,9 @@ pub(super) unsafe extern "C" fn destroy<T: Provider>(
     qp: *mut c::ib_qp,
     _: *mut c::ib_udata,
 ) -> c_int {
-    // SAFETY: The core is destroying `qp`. A handler that still runs may use the state, so it
-    // is silenced first.
-    unsafe {
-        QpObject::state(qp).handle.silence();
-        let state = QpObject::take(qp);
-        driver::<T>((*qp).device).destroy_qp(Qpn(state.id));
-    }
+    // SAFETY: The core is destroying `qp`.
+    let (driver, state) = unsafe { (driver::<T>((*qp).device), QpObject::close(qp)) };
+    driver.destroy_qp(Qpn(state.id));
     0
 }
 
@@ -226,7 +221,7 @@ pub(super) unsafe extern "C" fn attach<T: Provider>(
 ) -> c_int {
     // SAFETY: The core is calling.
     let ((driver, qpn, _), gid) = unsafe { (parts::<T>(qp), &*gid) };
-    status(|| driver.attach(qpn, read_gid(gid), Lid(lid)))
+    status(|| driver.attach_mcast(qpn, read_gid(gid), Lid(lid)))
 }
 
 pub(super) unsafe extern "C" fn detach<T: Provider>(
@@ -236,5 +231,5 @@ pub(super) unsafe extern "C" fn detach<T: Provider>(
 ) -> c_int {
     // SAFETY: The core is calling.
     let ((driver, qpn, _), gid) = unsafe { (parts::<T>(qp), &*gid) };
-    status(|| driver.detach(qpn, read_gid(gid), Lid(lid)))
+    status(|| driver.detach_mcast(qpn, read_gid(gid), Lid(lid)))
 }

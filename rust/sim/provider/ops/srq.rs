@@ -5,10 +5,11 @@
 use kernel::prelude::*;
 
 use super::{status, Object, Queue, User};
-use crate::device::driver;
-use crate::handle::Target;
-use crate::rxe::Wqe;
-use crate::{c, Capacity, Handle, PdId, Provider, RecvRing, SrqId};
+use crate::attr::{Capacity, PdId, SrqId};
+use crate::c;
+use crate::handle::{Handle, Target};
+use crate::rxe::{RecvRing, Wqe};
+use crate::verbs::{driver, Provider};
 
 pub(super) type SrqObject = Object<c::ib_srq>;
 
@@ -108,12 +109,8 @@ pub(super) unsafe extern "C" fn destroy<T: Provider>(
     srq: *mut c::ib_srq,
     _: *mut c::ib_udata,
 ) -> c_int {
-    // SAFETY: The core is destroying `srq`. A handler that still runs may use the state, so it
-    // is silenced first.
-    unsafe {
-        SrqObject::state(srq).handle.silence();
-        let state = SrqObject::take(srq);
-        driver::<T>((*srq).device).destroy_srq(SrqId(state.id));
-    }
+    // SAFETY: The core is destroying `srq`.
+    let (driver, state) = unsafe { (driver::<T>((*srq).device), SrqObject::close(srq)) };
+    driver.destroy_srq(SrqId(state.id));
     0
 }
