@@ -50,6 +50,9 @@ check-races:
 check-quirks:
 	@scripts/check quirks
 
+check-compat:
+	@scripts/check compat
+
 fuzz:
 	@scripts/fuzz
 
@@ -72,6 +75,7 @@ help:
 	@echo '  check-install    install the packages in a new root, boot it, use them and purge them'
 	@echo '  check-races      ten minutes of racing calls, on the debug kernel'
 	@echo '  check-quirks     the connection and multicast tests, on verbs that behave as real HCAs do'
+	@echo '  check-compat     the released programs, on this module and against these programs'
 	@echo '  fuzz             ten minutes of cargo-fuzz on each parser'
 	@echo '  bench            ours against librdmacm; results in build/bench'
 	@echo '  deb              packages for Debian 13, in build/deb'
@@ -87,4 +91,4 @@ help:
 	@echo '  clean            remove build output, but not the lab'
 
 .PHONY: modules modules_install tools install deb demo check check-debug check-lab check-install
-.PHONY: check-races check-quirks fuzz bench lint rust-analyzer clean help
+.PHONY: check-races check-quirks check-compat fuzz bench lint rust-analyzer clean help
