@@ -30,26 +30,32 @@ kernel_step() {
 	once "$1" step "$2" in_root nice scripts/lab.d/make-kernel "${@:3}"
 }
 
-# Sets RELEASE, VERSION, and KERNELS to the directory of that package version.
-need_source() {
-	once "$CACHE/kernel-$SERIES" choose_kernel
+# locate_kernel stock|debug: sets RELEASE and VERSION to those that were chosen, KERNELS to the
+# directory of that package version, and KERNEL to that of this kernel.
+locate_kernel() {
 	read -r RELEASE VERSION <"$CACHE/kernel-$SERIES"
 	KERNELS=$CACHE/linux-${VERSION//[^[:alnum:].]/-}
-	kernel_step "$KERNELS/source.done" "fetching Linux $VERSION" \
-		fetch "$(inside "$KERNELS")" "$SERIES" "$RELEASE" "$VERSION"
+	KERNEL=$KERNELS/$1
+	[[ $1 != debug ]] || KERNEL+=-$(grep ^CONFIG "$PARTS/debug.config" | LC_ALL=C sort | digest)
 }
 
-# need_kernel stock|debug: sets KERNEL to its directory.
+# is_cached stock|debug: a kernel that another run is still building is not.
+is_cached() {
+	[[ -e $CACHE/kernel-$SERIES ]] && locate_kernel "$1" && [[ -e $KERNEL.done ]]
+}
+
+# need_kernel stock|debug: builds it if it is not cached, and sets what locate_kernel does.
 need_kernel() {
-	need_source
+	once "$CACHE/kernel-$SERIES" choose_kernel
+	locate_kernel "$1"
+	kernel_step "$KERNELS/source.done" "fetching Linux $VERSION" \
+		fetch "$(inside "$KERNELS")" "$SERIES" "$RELEASE" "$VERSION"
 	case $1 in
 	stock)
-		KERNEL=$KERNELS/stock
 		kernel_step "$KERNEL.done" "preparing the stock kernel for Rust modules (2 minutes on 2 cores)" \
 			stock "$(inside "$KERNEL")" "$RELEASE"
 		;;
 	debug)
-		KERNEL=$KERNELS/debug-$(grep ^CONFIG "$PARTS/debug.config" | LC_ALL=C sort | digest)
 		kernel_step "$KERNEL.done" "building the debug kernel (20 minutes on 2 cores)" \
 			debug "$(inside "$KERNEL")" /src/scripts/lab.d/debug.config
 		;;

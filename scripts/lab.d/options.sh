@@ -8,6 +8,7 @@ usage() {
 	       scripts/lab shell [OPTION...]    a prompt in the guest
 	       scripts/lab build [OPTION...]    build what is stale, and boot nothing
 	       scripts/lab exec -- COMMAND...   run a command in the build root; --kernel sets KDIR
+	       scripts/lab cached [--kernel K]  succeed if that kernel is in the cache; build nothing
 	       scripts/lab update               move to Debian's newest kernel of the series
 	       scripts/lab clean                remove the build output of this and of deleted checkouts
 
@@ -102,7 +103,7 @@ parse_arguments() {
 	NODES='' TIMEOUT='' SCRIPT='' SHARE='' LINK='' SIDE='' KVM='' WITH='' APPEND=''
 
 	case $ACTION in
-	run | shell | build | exec | update | clean) shift ;;
+	run | shell | build | exec | cached | update | clean) shift ;;
 	-h | --help | help) set -- --help ;;
 	'') usage >&2; exit 2 ;;
 	*) bad_usage "unknown command '$ACTION'" ;;

@@ -78,6 +78,23 @@ missing_kernel_packages() {
 	expect_match "$ERR" '^lab: fetching Linux 7.3.1-1' "the next run's first step"
 }
 
+only_a_finished_kernel_is_cached() {
+	local kernels=$TMP/cache/linux-7.3.1-1 key
+
+	key=$(grep ^CONFIG scripts/lab.d/debug.config | LC_ALL=C sort | sha256sum | cut -c1-12)
+	export ACCORD_LAB_CACHE=$TMP/cache
+	expect_fail scripts/lab cached
+	[[ ! -e $TMP/cache ]] || fail "asking has made a cache"
+
+	mkdir -p "$kernels/debug-$key"
+	echo 7.3.1+deb13-amd64 7.3.1-1 >"$TMP/cache/kernel-7.3"
+	touch "$kernels"/{stock,debug-other}.done
+	scripts/lab cached
+	expect_fail scripts/lab cached --kernel debug
+	touch "$kernels/debug-$key.done"
+	scripts/lab cached --kernel debug
+}
+
 clean_spares_other_checkouts() {
 	mkdir -p "$TMP"/cache/build/{live,deleted}
 	echo "$TMP" >"$TMP/cache/build/live/checkout"
@@ -127,4 +144,4 @@ unfit_toolchains() {
 
 scripts/lab exec --kernel stock -- true || exit
 ktap_main bad_arguments prerequisites_are_named missing_kernel_packages unfit_kernel_trees \
-	unfit_toolchains clean_spares_other_checkouts
+	unfit_toolchains only_a_finished_kernel_is_cached clean_spares_other_checkouts
