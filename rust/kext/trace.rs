@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The trace events of `include/trace/events/ib_accord.h`.
+//! The `ib_accord_state` event of `include/trace/events/ib_accord.h`.
 
 use crate::bindings;
 

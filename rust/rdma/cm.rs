@@ -7,6 +7,7 @@
 
 mod event;
 mod id;
+mod message;
 mod params;
 mod request;
 
@@ -51,7 +52,17 @@ unsafe extern "C" fn handler(
         }
         _ => {
             // SAFETY: The event is from the CM.
-            if let Some(event) = unsafe { Event::decode(event) } {
+            let decoded = unsafe { Event::decode(event) };
+            // SAFETY: The event is valid, and so is the id unless this is a send error.
+            unsafe {
+                match decoded {
+                    Some(Event::Timeout) => {
+                        bindings::accord_trace_cm_timeout(source.context, source.comm_id, event)
+                    }
+                    _ => bindings::accord_trace_cm_recv(id, event),
+                }
+            }
+            if let Some(event) = decoded {
                 with_client(|client| client.event(source, event));
             }
         }

@@ -4,7 +4,7 @@
 //!
 //! The core counts a port's members of a group, IPoIB among them, and leaves when the last has gone.
 
-use crate::{bindings, Address, Device, Gid, GidEntry, Port, SaCallback};
+use crate::{bindings, sa::next_query, Address, Device, Gid, GidEntry, Port, SaCallback};
 use kernel::{
     error::{from_err_ptr, to_result},
     prelude::*,
@@ -96,6 +96,7 @@ pub struct Join<'a> {
 
 /// What the callback leaves.
 struct News {
+    query: u32,
     record: SetOnce<GroupRecord>,
     error: SetOnce<Error>,
     callback: Arc<dyn SaCallback>,
@@ -109,6 +110,8 @@ struct News {
 pub struct Membership {
     raw: *mut bindings::ib_sa_multicast,
     news: Arc<News>,
+    /// What was asked for. The core's copy changes under its own lock.
+    request: bindings::ib_sa_mcmember_rec,
     _device: ARef<Device>,
 }
 
@@ -136,6 +139,7 @@ impl Membership {
             ..like
         };
         let news = News {
+            query: next_query(),
             record: SetOnce::new(),
             error: SetOnce::new(),
             callback,
@@ -151,6 +155,7 @@ impl Membership {
                 | join
                     .template
                     .map_or(0, |_| bindings::accord_mcmember_mask_create());
+            bindings::accord_trace_sa_join(news.query, &record);
             bindings::ib_sa_join_multicast(
                 device.sa_client(),
                 device.as_raw(),
@@ -161,10 +166,15 @@ impl Membership {
                 Some(Self::callback),
                 Arc::as_ptr(&news).cast_mut().cast(),
             )
+        });
+        // SAFETY: The record is valid.
+        let raw = raw.inspect_err(|error| unsafe {
+            bindings::accord_trace_sa_join_done(news.query, &record, error.to_errno())
         })?;
         Ok(Self {
             raw,
             news,
+            request: record,
             _device: device.into(),
         })
     }
@@ -184,6 +194,8 @@ impl Membership {
         // SAFETY: Freeing the membership waits for this function. The core writes the record only
         // before it calls.
         let (news, record) = unsafe { (&*(*raw).context.cast::<News>(), (*raw).rec) };
+        // SAFETY: The record is valid.
+        unsafe { bindings::accord_trace_sa_join_done(news.query, &record, status) };
         match to_result(status) {
             Ok(()) => news.record.populate(GroupRecord(record)),
             Err(error) => news.error.populate(error),
@@ -197,6 +209,9 @@ impl Membership {
 impl Drop for Membership {
     fn drop(&mut self) {
         // SAFETY: It is ours, and its device is still registered.
-        unsafe { bindings::ib_sa_free_multicast(self.raw) }
+        unsafe {
+            bindings::accord_trace_sa_leave(self.news.query, &self.request);
+            bindings::ib_sa_free_multicast(self.raw);
+        }
     }
 }

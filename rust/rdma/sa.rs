@@ -7,7 +7,10 @@ use core::ptr;
 use kernel::{
     error::to_result,
     prelude::*,
-    sync::{Arc, SetOnce},
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc, SetOnce,
+    },
     types::ForeignOwnable,
 };
 
@@ -20,7 +23,14 @@ pub trait SaCallback: Send + Sync {
     fn answered(&self);
 }
 
+/// The number by which a trace matches a query's result to its start.
+pub(crate) fn next_query() -> u32 {
+    static NEXT: Atomic<u32> = Atomic::new(1);
+    NEXT.fetch_add(1, Relaxed)
+}
+
 struct Answer {
+    query: u32,
     path: SetOnce<Result<Path>>,
     callback: Option<Arc<dyn SaCallback>>,
 }
@@ -80,12 +90,20 @@ impl PathQuery {
         }
         question.rec_type = bindings::sa_path_rec_type_SA_PATH_REC_TYPE_IB;
         (question.sgid, question.numb_path) = (from.gid().into_raw(), 1);
-        let path = SetOnce::new();
-        let answer = Arc::new(Answer { path, callback }, GFP_KERNEL)?;
+        let (query, path) = (next_query(), SetOnce::new());
+        let answer = Arc::new(
+            Answer {
+                query,
+                path,
+                callback,
+            },
+            GFP_KERNEL,
+        )?;
         let context = answer.clone().into_foreign();
         // SAFETY: The port exists and has an SA, and the question is read during the call. The
         // SA client is unregistered before the module goes, which waits for the callback.
         let id = unsafe {
+            bindings::accord_trace_sa_path(query, &mut question);
             bindings::ib_sa_path_rec_get(
                 port.device().sa_client(),
                 port.device().as_raw(),
@@ -100,7 +118,10 @@ impl PathQuery {
             )
         };
         // SAFETY: After a failure the callback is never called, so the reference is still ours.
-        to_result(id).inspect_err(|_| drop(unsafe { Arc::<Answer>::from_foreign(context) }))?;
+        to_result(id).inspect_err(|_| unsafe {
+            bindings::accord_trace_sa_path_done(query, ptr::null_mut(), id);
+            drop(Arc::<Answer>::from_foreign(context));
+        })?;
         Ok(Self { answer })
     }
 
@@ -119,7 +140,11 @@ impl PathQuery {
         context: *mut c_void,
     ) {
         // SAFETY: By the caller's promise.
-        let (answer, path) = unsafe { (Arc::<Answer>::from_foreign(context), path.as_ref()) };
+        let (answer, path) = unsafe {
+            let answer = Arc::<Answer>::from_foreign(context);
+            bindings::accord_trace_sa_path_done(answer.query, path, status);
+            (answer, path.as_ref())
+        };
         let path = to_result(status).and(path.copied().map(Path).ok_or(ENODATA));
         answer.path.populate(path);
         if let Some(callback) = &answer.callback {

@@ -7,6 +7,10 @@
 
 #include <linux/tracepoint.h>
 #include <rdma/ib_accord.h>
+#include <rdma/ib_cm.h>
+#include <rdma/ib_sa.h>
+#include <rdma/rdma_cm.h>
+#include <trace/misc/rdma.h>
 
 TRACE_DEFINE_ENUM(IB_ACCORD_OBJECT_ENDPOINT);
 TRACE_DEFINE_ENUM(IB_ACCORD_OBJECT_CONN);
@@ -92,6 +96,250 @@ TRACE_EVENT(ib_accord_state,
 		  ib_accord_state_name(__entry->state),
 		  __entry->cause, __entry->local, __entry->local_port,
 		  __entry->peer, __entry->peer_port, __entry->key)
+);
+
+/* A message is about to be given to ib_cm. The ids are in decimal, as in its own events. */
+TRACE_EVENT(ib_accord_cm_send,
+	TP_PROTO(const struct ib_cm_id *id, const char *message, u64 service_id, u32 qpn,
+		 u16 status),
+
+	TP_ARGS(id, message, service_id, qpn, status),
+
+	TP_STRUCT__entry(
+		__field(unsigned long, context)
+		__field(u32, local_id)
+		__field(u32, remote_id)
+		__field(u64, service_id)
+		__field(u32, qpn)
+		__field(u16, status)
+		__string(message, message)
+	),
+
+	TP_fast_assign(
+		__entry->context = (unsigned long)id->context;
+		__entry->local_id = be32_to_cpu(id->local_id);
+		__entry->remote_id = be32_to_cpu(id->remote_id);
+		__entry->service_id = service_id ?: be64_to_cpu(id->service_id);
+		__entry->qpn = qpn;
+		__entry->status = status;
+		__assign_str(message);
+	),
+
+	TP_printk("context=%#lx local_id=%u remote_id=%u message=%s service_id=%#llx qpn=%u status=%u",
+		  __entry->context, __entry->local_id, __entry->remote_id, __get_str(message),
+		  __entry->service_id, __entry->qpn, __entry->status)
+);
+
+/* ib_cm has refused the message of the id's last ib_accord_cm_send. */
+TRACE_EVENT(ib_accord_cm_send_err,
+	TP_PROTO(const struct ib_cm_id *id, int error),
+
+	TP_ARGS(id, error),
+
+	TP_STRUCT__entry(
+		__field(unsigned long, context)
+		__field(u32, local_id)
+		__field(int, error)
+	),
+
+	TP_fast_assign(
+		__entry->context = (unsigned long)id->context;
+		__entry->local_id = be32_to_cpu(id->local_id);
+		__entry->error = error;
+	),
+
+	TP_printk("context=%#lx local_id=%u error=%d",
+		  __entry->context, __entry->local_id, __entry->error)
+);
+
+/* A message was not answered, or could not be sent. Its id may have been destroyed since. */
+TRACE_EVENT(ib_accord_cm_timeout,
+	TP_PROTO(unsigned long context, __be32 local_id, const struct ib_cm_event *event),
+
+	TP_ARGS(context, local_id, event),
+
+	TP_STRUCT__entry(
+		__field(unsigned long, context)
+		__field(u32, local_id)
+		__field(u16, event)
+		__field(u16, status)
+	),
+
+	TP_fast_assign(
+		__entry->context = context;
+		__entry->local_id = be32_to_cpu(local_id);
+		__entry->event = event->event;
+		__entry->status = event->param.send_status;
+	),
+
+	TP_printk("context=%#lx local_id=%u event=%s status=%s",
+		  __entry->context, __entry->local_id, rdma_show_ib_cm_event(__entry->event),
+		  rdma_show_wc_status(__entry->status))
+);
+
+/* Any other event of ib_cm. Most are messages. */
+TRACE_EVENT(ib_accord_cm_recv,
+	TP_PROTO(const struct ib_cm_id *id, const struct ib_cm_event *event),
+
+	TP_ARGS(id, event),
+
+	TP_STRUCT__entry(
+		__field(unsigned long, context)
+		__field(u32, local_id)
+		__field(u32, remote_id)
+		__field(u64, service_id)
+		__field(u32, qpn)
+		__field(u16, status)
+		__field(u16, event)
+	),
+
+	TP_fast_assign(
+		__entry->context = (unsigned long)id->context;
+		__entry->local_id = be32_to_cpu(id->local_id);
+		__entry->remote_id = be32_to_cpu(id->remote_id);
+		__entry->service_id = be64_to_cpu(id->service_id);
+		__entry->event = event->event;
+		__entry->qpn = 0;
+		__entry->status = 0;
+		if (event->event == IB_CM_REQ_RECEIVED) {
+			__entry->qpn = event->param.req_rcvd.remote_qpn;
+		} else if (event->event == IB_CM_REP_RECEIVED) {
+			__entry->qpn = event->param.rep_rcvd.remote_qpn;
+		} else if (event->event == IB_CM_REJ_RECEIVED) {
+			__entry->status = event->param.rej_rcvd.reason;
+		} else if (event->event == IB_CM_SIDR_REP_RECEIVED) {
+			__entry->qpn = event->param.sidr_rep_rcvd.qpn;
+			__entry->status = event->param.sidr_rep_rcvd.status;
+		}
+	),
+
+	TP_printk("context=%#lx local_id=%u remote_id=%u event=%s service_id=%#llx qpn=%u status=%u",
+		  __entry->context, __entry->local_id, __entry->remote_id,
+		  rdma_show_ib_cm_event(__entry->event),
+		  __entry->service_id, __entry->qpn, __entry->status)
+);
+
+/* An id is about to be destroyed. ib_cm then sends the message that its state calls for. */
+TRACE_EVENT(ib_accord_cm_destroy,
+	TP_PROTO(const struct ib_cm_id *id, const char *message),
+
+	TP_ARGS(id, message),
+
+	TP_STRUCT__entry(
+		__field(unsigned long, context)
+		__field(u32, local_id)
+		__field(u32, remote_id)
+		__string(message, message)
+	),
+
+	TP_fast_assign(
+		__entry->context = (unsigned long)id->context;
+		__entry->local_id = be32_to_cpu(id->local_id);
+		__entry->remote_id = be32_to_cpu(id->remote_id);
+		__assign_str(message);
+	),
+
+	TP_printk("context=%#lx local_id=%u remote_id=%u message=%s",
+		  __entry->context, __entry->local_id, __entry->remote_id, __get_str(message))
+);
+
+DECLARE_EVENT_CLASS(ib_accord_sa_path_class,
+	TP_PROTO(u32 query, struct sa_path_rec *rec, int error),
+
+	TP_ARGS(query, rec, error),
+
+	TP_STRUCT__entry(
+		__field(u64, service_id)
+		__field(u32, query)
+		__field(int, error)
+		__field(u32, dlid)
+		__field(u16, pkey)
+		__field(u16, qos_class)
+		__field(u8, sl)
+		__field(u8, mtu)
+		__array(u8, sgid, 16)
+		__array(u8, dgid, 16)
+	),
+
+	TP_fast_assign(
+		__entry->service_id = be64_to_cpu(rec->service_id);
+		__entry->query = query;
+		__entry->error = error;
+		__entry->dlid = be32_to_cpu(sa_path_get_dlid(rec));
+		__entry->pkey = be16_to_cpu(rec->pkey);
+		__entry->qos_class = be16_to_cpu(rec->qos_class);
+		__entry->sl = rec->sl;
+		__entry->mtu = rec->mtu;
+		memcpy(__entry->sgid, rec->sgid.raw, sizeof(__entry->sgid));
+		memcpy(__entry->dgid, rec->dgid.raw, sizeof(__entry->dgid));
+	),
+
+	TP_printk("query=%u error=%d sgid=%pI6c dgid=%pI6c dlid=%u pkey=%#x service_id=%#llx qos_class=%u sl=%u mtu=%u",
+		  __entry->query, __entry->error, __entry->sgid, __entry->dgid, __entry->dlid,
+		  __entry->pkey, __entry->service_id, __entry->qos_class, __entry->sl,
+		  __entry->mtu)
+);
+
+/* A path query is about to be given to ib_sa. */
+DEFINE_EVENT(ib_accord_sa_path_class, ib_accord_sa_path,
+	TP_PROTO(u32 query, struct sa_path_rec *rec, int error),
+	TP_ARGS(query, rec, error)
+);
+
+/* It has ended. After an error the record is empty. */
+DEFINE_EVENT(ib_accord_sa_path_class, ib_accord_sa_path_done,
+	TP_PROTO(u32 query, struct sa_path_rec *rec, int error),
+	TP_ARGS(query, rec, error)
+);
+
+DECLARE_EVENT_CLASS(ib_accord_sa_mcmember_class,
+	TP_PROTO(u32 query, const struct ib_sa_mcmember_rec *rec, int error),
+
+	TP_ARGS(query, rec, error),
+
+	TP_STRUCT__entry(
+		__field(u32, query)
+		__field(int, error)
+		__field(u32, qkey)
+		__field(u16, mlid)
+		__field(u16, pkey)
+		__field(u8, join_state)
+		__array(u8, port_gid, 16)
+		__array(u8, mgid, 16)
+	),
+
+	TP_fast_assign(
+		__entry->query = query;
+		__entry->error = error;
+		__entry->qkey = be32_to_cpu(rec->qkey);
+		__entry->mlid = be16_to_cpu(rec->mlid);
+		__entry->pkey = be16_to_cpu(rec->pkey);
+		__entry->join_state = rec->join_state;
+		memcpy(__entry->port_gid, rec->port_gid.raw, sizeof(__entry->port_gid));
+		memcpy(__entry->mgid, rec->mgid.raw, sizeof(__entry->mgid));
+	),
+
+	TP_printk("query=%u error=%d port_gid=%pI6c mgid=%pI6c mlid=%#x pkey=%#x qkey=%#x join_state=%#x",
+		  __entry->query, __entry->error, __entry->port_gid, __entry->mgid,
+		  __entry->mlid, __entry->pkey, __entry->qkey, __entry->join_state)
+);
+
+/* A join is about to be given to ib_sa. */
+DEFINE_EVENT(ib_accord_sa_mcmember_class, ib_accord_sa_join,
+	TP_PROTO(u32 query, const struct ib_sa_mcmember_rec *rec, int error),
+	TP_ARGS(query, rec, error)
+);
+
+/* It has succeeded or failed, or the membership has been lost. */
+DEFINE_EVENT(ib_accord_sa_mcmember_class, ib_accord_sa_join_done,
+	TP_PROTO(u32 query, const struct ib_sa_mcmember_rec *rec, int error),
+	TP_ARGS(query, rec, error)
+);
+
+/* A membership, or an attempt at one, is about to be given up. ib_sa reports no result. */
+DEFINE_EVENT(ib_accord_sa_mcmember_class, ib_accord_sa_leave,
+	TP_PROTO(u32 query, const struct ib_sa_mcmember_rec *rec, int error),
+	TP_ARGS(query, rec, error)
 );
 
 #endif /* _TRACE_IB_ACCORD_H */

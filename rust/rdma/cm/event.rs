@@ -11,7 +11,7 @@ pub struct Source {
     /// The number that its owner gave it.
     pub context: usize,
     /// Its communication ID. The CM goes through all 2³² before it reuses one.
-    comm_id: u32,
+    pub(super) comm_id: u32,
 }
 
 impl Source {

@@ -2,7 +2,7 @@
 
 //! CM ids, and the messages sent on them.
 
-use super::{handler, QpAttr, Rep, Req, SidrRep, SidrReq, Source};
+use super::{handler, message::Message, QpAttr, Rep, Req, SidrRep, SidrReq, Source};
 use crate::{bindings, Device, GidEntry};
 use core::ptr;
 use kernel::{
@@ -43,7 +43,10 @@ unsafe impl HasWorkqueue for Owned {
 impl Drop for Owned {
     fn drop(&mut self) {
         // SAFETY: The id is ours. This runs in a worker that holds no lock.
-        unsafe { bindings::ib_destroy_cm_id(self.raw) };
+        unsafe {
+            bindings::accord_trace_cm_destroy(self.raw);
+            bindings::ib_destroy_cm_id(self.raw);
+        }
         LIVE.fetch_sub(1, Relaxed);
     }
 }
@@ -156,8 +159,13 @@ impl Id {
             ece: req.terms.ece.into_raw(),
             ..Default::default()
         };
+        let message = Message {
+            service_id: req.service_id,
+            qpn: param.qp_num,
+            ..Message::named(c"REQ")
+        };
         // SAFETY: All are valid during the call, and `&mut self` keeps other senders out.
-        to_result(unsafe { bindings::ib_send_cm_req(self.0.raw, &mut param) })
+        unsafe { message.send(self.0.raw, |id| bindings::ib_send_cm_req(id, &mut param)) }
     }
 
     /// Sends a REP.
@@ -176,16 +184,21 @@ impl Id {
             srq: rep.terms.srq.into(),
             ece: rep.terms.ece.into_raw(),
         };
+        let message = Message {
+            qpn: param.qp_num,
+            ..Message::named(c"REP")
+        };
         // SAFETY: All are valid during the call.
-        to_result(unsafe { bindings::ib_send_cm_rep(self.0.raw, &mut param) })
+        unsafe { message.send(self.0.raw, |id| bindings::ib_send_cm_rep(id, &mut param)) }
     }
 
     /// Sends an RTU.
     pub fn send_rtu(&mut self, data: &[u8]) -> Result {
+        let (len, data) = (length(data)?, data.as_ptr().cast());
         // SAFETY: Both are valid during the call.
-        to_result(unsafe {
-            bindings::ib_send_cm_rtu(self.0.raw, data.as_ptr().cast(), length(data)?)
-        })
+        unsafe {
+            Message::named(c"RTU").send(self.0.raw, |id| bindings::ib_send_cm_rtu(id, data, len))
+        }
     }
 
     /// Rejects the peer's REQ or REP. To withdraw one of our own, drop the id.
@@ -200,13 +213,21 @@ impl Id {
     /// Sends a DREQ, and repeats it until it is answered.
     pub fn send_dreq(&mut self) -> Result {
         // SAFETY: The id is valid.
-        to_result(unsafe { bindings::ib_send_cm_dreq(self.0.raw, ptr::null(), 0) })
+        unsafe {
+            Message::named(c"DREQ").send(self.0.raw, |id| {
+                bindings::ib_send_cm_dreq(id, ptr::null(), 0)
+            })
+        }
     }
 
     /// Answers a DREQ, which also makes the CM forget the peer's QP.
     pub fn send_drep(&mut self) -> Result {
         // SAFETY: The id is valid.
-        to_result(unsafe { bindings::ib_send_cm_drep(self.0.raw, ptr::null(), 0) })
+        unsafe {
+            Message::named(c"DREP").send(self.0.raw, |id| {
+                bindings::ib_send_cm_drep(id, ptr::null(), 0)
+            })
+        }
     }
 
     /// Sends a SIDR_REQ.
@@ -221,8 +242,16 @@ impl Id {
             private_data_len: length(req.data)?,
             max_cm_retries: req.cm_retries,
         };
+        let message = Message {
+            service_id: req.service_id,
+            ..Message::named(c"SIDR_REQ")
+        };
         // SAFETY: All are valid during the call.
-        to_result(unsafe { bindings::ib_send_cm_sidr_req(self.0.raw, &mut param) })
+        unsafe {
+            message.send(self.0.raw, |id| {
+                bindings::ib_send_cm_sidr_req(id, &mut param)
+            })
+        }
     }
 
     /// Sends a SIDR_REP.
@@ -234,7 +263,7 @@ impl Id {
     /// Has the CM answer repetitions of the peer's REQ or REP with an MRA.
     pub fn prepare_mra(&mut self) -> Result {
         // SAFETY: The id is valid.
-        to_result(unsafe { bindings::ib_prepare_cm_mra(self.0.raw) })
+        unsafe { Message::named(c"MRA").send(self.0.raw, |id| bindings::ib_prepare_cm_mra(id)) }
     }
 
     /// Reports that data has come before the RTU.
@@ -250,12 +279,18 @@ impl Id {
 /// `id` must be valid.
 pub(super) unsafe fn send_rej(id: *mut bindings::ib_cm_id, reason: u16, data: &[u8]) -> Result {
     let (len, data) = (length(data)?, data.as_ptr().cast());
+    let message = Message {
+        status: reason,
+        ..Message::named(c"REJ")
+    };
     let (reason, mut mark) = (reason.into(), 1u8);
     let marks = u8::from(reason == bindings::ib_cm_rej_reason_IB_CM_REJ_CONSUMER_DEFINED);
     // SAFETY: All are valid during the call.
-    to_result(unsafe {
-        bindings::ib_send_cm_rej(id, reason, (&raw mut mark).cast(), marks, data, len)
-    })
+    unsafe {
+        message.send(id, |id| {
+            bindings::ib_send_cm_rej(id, reason, (&raw mut mark).cast(), marks, data, len)
+        })
+    }
 }
 
 /// # Safety
@@ -270,6 +305,11 @@ pub(super) unsafe fn send_sidr_rep(id: *mut bindings::ib_cm_id, rep: &SidrRep<'_
         private_data_len: length(rep.data)?,
         ..Default::default()
     };
+    let message = Message {
+        qpn: param.qp_num,
+        status: rep.status.into(),
+        ..Message::named(c"SIDR_REP")
+    };
     // SAFETY: Both are valid during the call.
-    to_result(unsafe { bindings::ib_send_cm_sidr_rep(id, &mut param) })
+    unsafe { message.send(id, |id| bindings::ib_send_cm_sidr_rep(id, &mut param)) }
 }

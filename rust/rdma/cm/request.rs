@@ -144,6 +144,11 @@ impl<'a> Request<'a> {
 pub(super) unsafe fn deliver(id: *mut bindings::ib_cm_id, event: &bindings::ib_cm_event) -> bool {
     // SAFETY: A child starts with its listener's context, and the listener waits for us.
     let (device, service_id) = unsafe { (&*(*id).context.cast::<Device>(), (*id).service_id) };
+    // SAFETY: Both are valid, and only we use the context. A trace must not show a pointer.
+    unsafe {
+        (*id).context = ptr::null_mut();
+        bindings::accord_trace_cm_recv(id, event);
+    }
     let (port, entry, pkey, size, connection);
     if event.event == bindings::ib_cm_event_type_IB_CM_REQ_RECEIVED {
         // SAFETY: The type says which member is in use. A REQ always has a primary path.
