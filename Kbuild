@@ -13,6 +13,10 @@ $(call rust-crate, ib_accord, accord_api, rust/api, accord_proto)
 $(call rust-crate, ib_accord, accord_abi, rust/abi, accord_api accord_proto)
 $(call rust-crate, ib_accord, ib_accord, rust/driver, kext rdma accord_abi accord_api accord_proto)
 
+ifeq ($(DOC_EXAMPLES),1)
+$(call rust-examples, ib_accord, rust/kext rust/rdma, kext rdma)
+endif
+
 # The simulator is for tests, and is built only on request.
 ifeq ($(IBDEVSIM),1)
 include $(src)/rust/sim/Kbuild.inc

@@ -55,6 +55,24 @@ pub struct Options {
 /// # Invariants
 ///
 /// `misc` is registered.
+///
+/// # Examples
+///
+/// ```
+/// use kernel::ModuleMetadata;
+/// use kext::chardev::{Operations, Options, Registration};
+///
+/// fn register<T: Operations, M: ModuleMetadata>(
+///     context: T::Context,
+/// ) -> Result<Pin<KBox<Registration<T>>>> {
+///     let options = Options {
+///         name: c"example",
+///         node: c"infiniband/example",
+///         mode: 0o600,
+///     };
+///     KBox::pin_init(Registration::new::<M>(options, context), GFP_KERNEL)
+/// }
+/// ```
 #[pin_data(PinnedDrop)]
 pub struct Registration<T: Operations> {
     #[pin]

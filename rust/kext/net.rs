@@ -46,6 +46,19 @@ impl NamespaceId {
 /// # Invariants
 ///
 /// Its reference count is not zero.
+///
+/// # Examples
+///
+/// ```
+/// use core::net::IpAddr;
+/// use kext::net::{Namespace, Route};
+///
+/// fn mtu_towards(peer: IpAddr) -> Result<u32> {
+///     let namespace = Namespace::current().ok_or(ESRCH)?;
+///     let route = Route::lookup(&namespace, peer, None, 0)?;
+///     Ok(route.device().ok_or(ENODEV)?.mtu())
+/// }
+/// ```
 #[repr(transparent)]
 pub struct Namespace(Opaque<bindings::net>);
 

@@ -11,6 +11,16 @@ const INTERVAL_MS: u64 = 5000;
 const BURST: u64 = 10;
 
 /// Allows ten events in five seconds. It takes no lock, so it serves in any context.
+///
+/// # Examples
+///
+/// The log macros each hold one.
+///
+/// ```
+/// fn report(port: u16) {
+///     kext::warn_ratelimited!("the backlog of port {} is full\n", port);
+/// }
+/// ```
 pub struct RateLimit {
     interval_end: Atomic<u64>,
     events: Atomic<u64>,

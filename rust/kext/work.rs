@@ -23,6 +23,27 @@ pub trait Job: Send + Sync + Sized + 'static {
 /// # Invariants
 ///
 /// `work` is initialised, and its function is `Self::expired`.
+///
+/// # Examples
+///
+/// ```
+/// use kext::work::{Job, Timer};
+///
+/// struct Remind;
+///
+/// impl Job for Remind {
+///     fn run(self: &Timer<Self>) {
+///         pr_info!("a second has passed\n");
+///     }
+/// }
+///
+/// // Dropping the result cancels the job, or waits for it.
+/// fn remind() -> Result<Pin<KBox<Timer<Remind>>>> {
+///     let timer = KBox::pin_init(Timer::new(Remind), GFP_KERNEL)?;
+///     Timer::set(&timer, 1000);
+///     Ok(timer)
+/// }
+/// ```
 #[pin_data(PinnedDrop)]
 pub struct Timer<J: Job> {
     #[pin]

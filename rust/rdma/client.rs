@@ -47,6 +47,36 @@ pub(crate) fn with_client(f: impl FnOnce(&dyn Client)) {
 /// # Invariants
 ///
 /// `registered` is in [`REGISTERED`], and its `raw` and `sa` are registered.
+///
+/// # Examples
+///
+/// ```
+/// use kernel::sync::Arc;
+/// use rdma::{cm, Client, Device, Registration};
+///
+/// struct Log;
+///
+/// impl Client for Log {
+///     fn add(&self, device: &Device) -> Result {
+///         pr_info!("device {} has {} ports\n", device.index(), device.ports().count());
+///         Ok(())
+///     }
+///
+///     fn remove(&self, _: &Device) {}
+///
+///     fn port_changed(&self) {}
+/// }
+///
+/// impl cm::Handler for Log {
+///     fn request(&self, _: cm::Request<'_>) {}
+///
+///     fn event(&self, _: cm::Source, _: cm::Event<'_>) {}
+/// }
+///
+/// fn register() -> Result<Registration> {
+///     Registration::new(c"example", Arc::new(Log, GFP_KERNEL)?)
+/// }
+/// ```
 pub struct Registration {
     registered: Published<Registered>,
 }

@@ -35,6 +35,17 @@ pub(crate) struct PortEvents {
 /// # Invariants
 ///
 /// It belongs to a [`ClientData`]. `raw` and `sa_client` are registered while `users` is not zero.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::{Device, GidEntry};
+///
+/// // The entry holds a reference to the device, so drop it when the client is told to remove that.
+/// fn first_gid(device: &Device) -> Option<GidEntry> {
+///     device.ports().find(|port| port.is_active())?.default_gid()
+/// }
+/// ```
 #[pin_data]
 pub struct Device {
     raw: *mut bindings::ib_device,

@@ -107,6 +107,30 @@ struct News {
 /// # Invariants
 ///
 /// It owns `raw`, whose context is `news` and whose device is `_device`.
+///
+/// # Examples
+///
+/// ```
+/// use kernel::sync::Arc;
+/// use rdma::{Gid, GidEntry, Join, JoinState, Membership, SaCallback};
+///
+/// // The group must exist, since there is no template to create it from.
+/// fn join(source: &GidEntry, mgid: Gid, callback: Arc<dyn SaCallback>) -> Result<Membership> {
+///     let join = Join {
+///         source,
+///         mgid,
+///         pkey: 0xffff,
+///         state: JoinState::Full,
+///         qkey: None,
+///         template: None,
+///     };
+///     Membership::join(&join, callback)
+/// }
+///
+/// fn mlid(membership: &Membership) -> Result<u16> {
+///     Ok(membership.status().ok_or(EAGAIN)??.address().dlid)
+/// }
+/// ```
 pub struct Membership {
     raw: *mut bindings::ib_sa_multicast,
     news: Arc<News>,

@@ -46,6 +46,25 @@ pub struct PathClass {
 /// A path record query.
 ///
 /// One that is dropped runs to its end, since `ib_sa_cancel_query` can race with the answer.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::{Gid, GidEntry, PathClass, PathQuery};
+///
+/// fn ask(from: &GidEntry, to: Gid) -> Result<PathQuery> {
+///     let pkey = from.port().default_pkey().ok_or(ENODEV)?;
+///     let class = PathClass {
+///         tos: None,
+///         service_id: None,
+///     };
+///     PathQuery::send(from, to, pkey, class, 1000)
+/// }
+///
+/// fn mtu_code(query: &PathQuery) -> Result<u8> {
+///     Ok(query.answer().ok_or(EAGAIN)??.mtu_code())
+/// }
+/// ```
 pub struct PathQuery {
     answer: Arc<Answer>,
 }

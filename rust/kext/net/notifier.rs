@@ -63,6 +63,29 @@ impl Drop for Notifier {
 }
 
 /// An [`Observer`] is told for as long as this exists.
+///
+/// # Examples
+///
+/// ```
+/// use kernel::sync::Arc;
+/// use kext::net::{NetDevice, Notifiers, Observer};
+///
+/// struct Log;
+///
+/// impl Observer for Log {
+///     fn changed(&self) {}
+///
+///     fn interface_up(&self) {}
+///
+///     fn interface_unregistering(&self, interface: &NetDevice) {
+///         pr_info!("interface {} is going\n", interface.index());
+///     }
+/// }
+///
+/// fn watch() -> Result<Notifiers> {
+///     Notifiers::new(Arc::new(Log, GFP_KERNEL)?)
+/// }
+/// ```
 pub struct Notifiers {
     _chains: [Notifier; 4],
 }

@@ -154,6 +154,21 @@ impl<T: HasWorkqueue> DropReservation<T> {
 }
 
 /// A box whose value is dropped by a worker. Dropping the box neither sleeps nor allocates.
+///
+/// # Examples
+///
+/// ```
+/// use kext::work::{DropQueue, DropReservation, HasWorkqueue};
+///
+/// fn drop_in_a_worker<T: HasWorkqueue>(make: impl FnOnce() -> T) -> Result {
+///     let queue = DropQueue::new()?;
+///     // If this fails, there is no value yet that would have to be dropped here.
+///     let reservation = DropReservation::new(&queue)?;
+///     drop(reservation.fill(make()));
+///     queue.drain();
+///     Ok(())
+/// }
+/// ```
 pub struct DeferredDrop<T: HasWorkqueue>(ManuallyDrop<ListArc<Item<T>>>);
 
 impl<T: HasWorkqueue> Deref for DeferredDrop<T> {

@@ -95,6 +95,24 @@ impl IdSpace {
 /// Destroying an id waits for its handler, so a worker does that. Dropping one is then safe in a
 /// handler, and under a lock that a handler takes. The CM sends whatever REJ, DREQ or DREP the
 /// id's state calls for, once.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::cm::{Id, IdOwner, Req};
+///
+/// // The answer comes to `Handler::event`, with `context` in its source.
+/// fn connect(owner: &IdOwner, req: &Req<'_>, context: usize) -> Result<Id> {
+///     let mut id = Id::new(owner, req.source.port().device(), context)?;
+///     id.send_req(req)?;
+///     Ok(id)
+/// }
+///
+/// fn abort(owner: &IdOwner, id: Id) {
+///     drop(id);
+///     owner.wait_for_dropped();
+/// }
+/// ```
 pub struct Id(DeferredDrop<Owned>);
 
 fn length(data: &[u8]) -> Result<u8> {

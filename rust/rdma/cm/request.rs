@@ -60,6 +60,19 @@ impl Drop for Listener {
 /// # Invariants
 ///
 /// `id` is valid and of `port`'s device. The CM destroys it after the handler, unless `kept`.
+///
+/// # Examples
+///
+/// ```
+/// use rdma::cm::{Id, IdOwner, IdSpace, Rep, Request};
+///
+/// fn accept(request: Request<'_>, owner: &IdOwner, rep: &Rep<'_>, context: usize) -> Result<Id> {
+///     // Without memory the request goes unanswered, and comes again.
+///     let mut id = request.keep(IdSpace::new(owner)?, context);
+///     id.send_rep(rep)?;
+///     Ok(id)
+/// }
+/// ```
 pub struct Request<'a> {
     id: *mut bindings::ib_cm_id,
     kept: &'a Cell<bool>,
