@@ -40,11 +40,6 @@ void accord_queue_delayed_work(struct delayed_work *work, unsigned long delay)
 	queue_delayed_work(system_dfl_wq, work, delay);
 }
 
-void accord_init_completion(struct completion *completion)
-{
-	init_completion(completion);
-}
-
 struct pid *accord_get_current_tgid(void)
 {
 	return get_task_pid(current, PIDTYPE_TGID);

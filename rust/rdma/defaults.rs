@@ -44,7 +44,7 @@ impl RoceDefaults {
         // SAFETY: The completion stays where it is until the id has been destroyed. The namespace
         // is valid, and the name is static. This port space is the one that programs use least.
         let id = from_err_ptr(unsafe {
-            bindings::accord_init_completion(resolved.get());
+            bindings::init_completion(resolved.get());
             bindings::__rdma_create_kernel_id(
                 namespace.as_raw(),
                 Some(wake),

@@ -95,7 +95,7 @@ pub struct Join<'a> {
 }
 
 /// What the callback leaves.
-struct News {
+struct JoinResult {
     query: u32,
     record: SetOnce<GroupRecord>,
     error: SetOnce<Error>,
@@ -106,7 +106,7 @@ struct News {
 ///
 /// # Invariants
 ///
-/// It owns `raw`, whose context is `news` and whose device is `_device`.
+/// It owns `raw`, whose context is `result` and whose device is `_device`.
 ///
 /// # Examples
 ///
@@ -133,7 +133,7 @@ struct News {
 /// ```
 pub struct Membership {
     raw: *mut bindings::ib_sa_multicast,
-    news: Arc<News>,
+    result: Arc<JoinResult>,
     /// What was asked for. The core's copy changes under its own lock.
     request: bindings::ib_sa_mcmember_rec,
     _device: ARef<Device>,
@@ -162,13 +162,13 @@ impl Membership {
             mlid: 0,
             ..like
         };
-        let news = News {
+        let result = JoinResult {
             query: next_query(),
             record: SetOnce::new(),
             error: SetOnce::new(),
             callback,
         };
-        let (news, device) = (Arc::new(news, GFP_KERNEL_ACCOUNT)?, port.device());
+        let (result, device) = (Arc::new(result, GFP_KERNEL_ACCOUNT)?, port.device());
         // SAFETY: The port exists and has an SA, and the record is copied. The context is kept
         // until the membership has been freed.
         let raw = from_err_ptr(unsafe {
@@ -179,7 +179,7 @@ impl Membership {
                 | join
                     .template
                     .map_or(0, |_| bindings::accord_mcmember_mask_create());
-            bindings::accord_trace_sa_join(news.query, &record);
+            bindings::accord_trace_sa_join(result.query, &record);
             bindings::ib_sa_join_multicast(
                 device.sa_client(),
                 device.as_raw(),
@@ -188,16 +188,16 @@ impl Membership {
                 mask,
                 bindings::GFP_KERNEL,
                 Some(Self::callback),
-                Arc::as_ptr(&news).cast_mut().cast(),
+                Arc::as_ptr(&result).cast_mut().cast(),
             )
         });
         // SAFETY: The record is valid.
         let raw = raw.inspect_err(|error| unsafe {
-            bindings::accord_trace_sa_join_done(news.query, &record, error.to_errno())
+            bindings::accord_trace_sa_join_done(result.query, &record, error.to_errno())
         })?;
         Ok(Self {
             raw,
-            news,
+            result,
             request: record,
             _device: device.into(),
         })
@@ -207,8 +207,8 @@ impl Membership {
     ///
     /// `EINVAL` is an answer with any error status, or a conflict with the port's other members.
     pub fn status(&self) -> Option<Result<GroupRecord>> {
-        let error = self.news.error.copy().map(Err);
-        error.or_else(|| self.news.record.copy().map(Ok))
+        let error = self.result.error.copy().map(Err);
+        error.or_else(|| self.result.record.copy().map(Ok))
     }
 
     /// # Safety
@@ -217,14 +217,14 @@ impl Membership {
     unsafe extern "C" fn callback(status: c_int, raw: *mut bindings::ib_sa_multicast) -> c_int {
         // SAFETY: Freeing the membership waits for this function. The core writes the record only
         // before it calls.
-        let (news, record) = unsafe { (&*(*raw).context.cast::<News>(), (*raw).rec) };
+        let (result, record) = unsafe { (&*(*raw).context.cast::<JoinResult>(), (*raw).rec) };
         // SAFETY: The record is valid.
-        unsafe { bindings::accord_trace_sa_join_done(news.query, &record, status) };
+        unsafe { bindings::accord_trace_sa_join_done(result.query, &record, status) };
         match to_result(status) {
-            Ok(()) => news.record.populate(GroupRecord(record)),
-            Err(error) => news.error.populate(error),
+            Ok(()) => result.record.populate(GroupRecord(record)),
+            Err(error) => result.error.populate(error),
         };
-        news.callback.answered();
+        result.callback.answered();
         // Anything else would have the core free it.
         0
     }
@@ -234,7 +234,7 @@ impl Drop for Membership {
     fn drop(&mut self) {
         // SAFETY: It is ours, and its device is still registered.
         unsafe {
-            bindings::accord_trace_sa_leave(self.news.query, &self.request);
+            bindings::accord_trace_sa_leave(self.result.query, &self.request);
             bindings::ib_sa_free_multicast(self.raw);
         }
     }

@@ -23,24 +23,24 @@ static LIVE: Atomic<usize> = Atomic::new(0);
 /// # Invariants
 ///
 /// It owns `raw`, which is an id of `device`.
-struct Owned {
+struct RawId {
     raw: *mut bindings::ib_cm_id,
     device: ARef<Device>,
 }
 
 // SAFETY: Any thread may use or destroy an id.
-unsafe impl Send for Owned {}
+unsafe impl Send for RawId {}
 // SAFETY: The CM does its own locking.
-unsafe impl Sync for Owned {}
+unsafe impl Sync for RawId {}
 
 // SAFETY: The device keeps its workqueue until its last reference, of which we hold one, has gone.
-unsafe impl HasWorkqueue for Owned {
+unsafe impl HasWorkqueue for RawId {
     fn workqueue(&self) -> &Workqueue {
         self.device.workqueue()
     }
 }
 
-impl Drop for Owned {
+impl Drop for RawId {
     fn drop(&mut self) {
         // SAFETY: The id is ours. This runs in a worker that holds no lock.
         unsafe {
@@ -55,7 +55,7 @@ impl Drop for Owned {
 ///
 /// Owners take turns at a device's workers, so none waits long for another's ids.
 #[derive(Clone)]
-pub struct IdOwner(Arc<DropQueue<Owned>>);
+pub struct IdOwner(Arc<DropQueue<RawId>>);
 
 impl IdOwner {
     /// Allocates.
@@ -72,7 +72,7 @@ impl IdOwner {
 }
 
 /// The memory for an [`Id`].
-pub struct IdSpace(DropReservation<Owned>);
+pub struct IdSpace(DropReservation<RawId>);
 
 impl IdSpace {
     /// Allocates.
@@ -86,7 +86,7 @@ impl IdSpace {
     pub(super) unsafe fn fill(self, device: &Device, raw: *mut bindings::ib_cm_id) -> Id {
         LIVE.add(1, Relaxed);
         let device = device.into();
-        Id(self.0.fill(Owned { raw, device }))
+        Id(self.0.fill(RawId { raw, device }))
     }
 }
 
@@ -113,7 +113,7 @@ impl IdSpace {
 ///     owner.wait_for_dropped();
 /// }
 /// ```
-pub struct Id(DeferredDrop<Owned>);
+pub struct Id(DeferredDrop<RawId>);
 
 fn length(data: &[u8]) -> Result<u8> {
     data.len().try_into().map_err(|_| EINVAL)
