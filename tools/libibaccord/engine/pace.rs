@@ -47,7 +47,11 @@ impl Window {
 
     /// The connect whose turn it is, if there is room.
     pub(crate) fn next(&mut self) -> Option<Conn> {
-        (self.in_flight() < self.size).then(|| self.queue.pop_front())?
+        self.can_admit().then(|| self.queue.pop_front())?
+    }
+
+    pub(crate) fn can_admit(&self) -> bool {
+        self.in_flight() < self.size && !self.queue.is_empty()
     }
 
     /// Keeps a period running for as long as requests are in flight.

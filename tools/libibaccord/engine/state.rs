@@ -132,6 +132,11 @@ impl<T: Types> Engine<T> {
         self.resting.iter().map(|(_, qps)| qps)
     }
 
+    /// Whether [`admit`](Self::admit) or [`flush`](Self::flush) has work.
+    pub fn has_replies(&self) -> bool {
+        !self.replies.is_empty() || self.window.can_admit()
+    }
+
     /// Sets how many new requests may be unanswered at once.
     pub fn set_window(&mut self, requests: usize) {
         self.window.size = requests.max(1);

@@ -47,6 +47,10 @@ impl Slot {
         self.exchange.current.unwrap_or(0)
     }
 
+    pub fn handle(&self) -> ibaccord_engine::Conn {
+        ibaccord_engine::Conn::from_id(self.seed.into())
+    }
+
     /// The QP that its application has last named, or 0.
     pub fn qpn(&self) -> Name {
         self.exchange.local_qpn.get() as Name
@@ -137,16 +141,16 @@ impl Driver<'_> {
         self.host.slots.len() - 1
     }
 
-    pub fn connect(&mut self) {
+    pub fn connect(&mut self) -> ibaccord_engine::Conn {
         let (rules, wait) = (self.setup.rules(), self.setup.wait);
         let call = Call {
             deadline: DEADLINE,
             wait,
         };
-        match self.host.holder() {
-            Some(slot) => _ = self.host.slots[slot].conn.call(call),
-            None => _ = self.add(|seed| Conn::connect(NOW, rules, call, seed)),
-        }
+        let holder = self.host.holder();
+        let holder = holder.inspect(|&slot| _ = self.host.slots[slot].conn.call(call));
+        let slot = holder.unwrap_or_else(|| self.add(|seed| Conn::connect(NOW, rules, call, seed)));
+        self.host.slots[slot].handle()
     }
 
     /// Runs the callback of `id` for its next event.

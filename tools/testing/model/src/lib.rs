@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! Two peers that run the real `accord_proto` over a model of ib_cm and a faulty network.
+//! Two peers that run the real `accord_proto` and `ibaccord_engine` over a model of ib_cm and a
+//! faulty network.
 //!
 //! `Documentation/proof.md` says what is modelled, what is checked, and what is not.
 
@@ -10,10 +11,12 @@ mod cm;
 mod host;
 mod names;
 mod packet;
+mod process;
 mod property;
 mod search;
 mod setup;
 mod step;
+mod system;
 mod transport;
 mod world;
 

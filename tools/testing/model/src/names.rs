@@ -8,6 +8,9 @@
 /// A number from 1 to 63 that belongs to one side. 0 stands for none.
 pub type Name = u8;
 
+/// Puts a QPN above all that lack it.
+pub const HIGH: Name = 64;
+
 #[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
 pub struct Names(u64);
 
@@ -15,6 +18,14 @@ impl Names {
     /// Only the low six bits count, so a QPN can carry its rank above them.
     pub fn add(&mut self, name: Name) {
         self.0 |= (1 << (name % 64)) & !1;
+    }
+
+    pub fn add_all(&mut self, others: Self) {
+        self.0 |= others.0;
+    }
+
+    pub fn remove(&mut self, name: Name) {
+        self.0 &= !(1 << (name % 64));
     }
 
     pub fn has(self, name: Name) -> bool {

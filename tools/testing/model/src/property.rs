@@ -8,7 +8,8 @@ use crate::{
     names::Name,
     setup::{Pace, Setup},
     step::{Act, Step},
-    world::World,
+    system::Process,
+    world::{Peer, World},
 };
 use accord_proto::conn::{End, Event, Refuser, Rules};
 
@@ -27,6 +28,8 @@ pub enum Property {
     NoLivelock,
     /// At rest there are only connections that are up, and nothing once they are closed.
     NothingLeft,
+    /// QPs can receive from the REP on, send once up, stop at a close, and rest before they go back.
+    QpLifeCycle,
 }
 use Property::*;
 
@@ -44,7 +47,7 @@ pub const CYCLE: Violation = (
 /// How many RFC 4755 rejects a connect takes for crossings.
 const DOUBTS: u8 = 3;
 
-fn require(holds: bool, property: Property, otherwise: &'static str) -> Checked {
+pub fn require(holds: bool, property: Property, otherwise: &'static str) -> Checked {
     holds.then_some(()).ok_or((property, otherwise))
 }
 
@@ -168,9 +171,13 @@ impl World {
             }
             self.settle(setup)?;
         }
-        let empty = |side: usize| self.peers[side].host == Default::default();
+        let is_empty = |Peer { host, process, .. }: &Peer| {
+            *host == Default::default()
+                && process.engine == Process::default().engine
+                && process.supplier.lent == Default::default()
+        };
         require(
-            empty(0) && empty(1),
+            self.peers.iter().all(is_empty),
             NothingLeft,
             "closing leaves something",
         )

@@ -232,7 +232,7 @@ fn walk(
     let is_in_mix = |step: &Step| {
         let bits = match step.act {
             act if act.is_network_fault() => 0,
-            Act::Hurry(_) | Act::ExitTimewait(_) => 0b1,
+            Act::Hurry(_) | Act::Wake | Act::ExitTimewait(_) => 0b1,
             Act::TimeOut(_) => 0b10,
             Act::Deadline(_) | Act::Close(_) => 0b1100,
             Act::Reject(_) => 0b11_0000,

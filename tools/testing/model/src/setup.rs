@@ -45,6 +45,10 @@ pub enum Bug {
     FreeEarly,
     /// A side accepts with as many lanes as it wanted, not as the request has.
     KeepOwnLanes,
+    /// The library is told that spent QPs need no rest.
+    SkipRest,
+    /// Its look at an accepted QP never finds data.
+    MissData,
 }
 
 /// Two peers, and what their applications do. Side 0 has the larger GUID, GID and port.
@@ -60,6 +64,8 @@ pub struct Setup {
     pub listens: [bool; 2],
     /// Whether calls keep asking a peer that is not there.
     pub wait: bool,
+    /// Whether the callers decide on each request and reply, or the library accepts by itself.
+    pub confirm: bool,
     /// How many lanes each side asks for, up to 3.
     pub lanes: [u8; 2],
     /// Whether both have one GUID. Each QP offered then has a low or a high number.
@@ -78,6 +84,7 @@ const PEERS: Setup = Setup {
     calls: [1, 1],
     listens: [false, false],
     wait: true,
+    confirm: true,
     lanes: [1, 1],
     same_guid: false,
     together: false,
@@ -100,7 +107,7 @@ const CLIENT: Setup = Setup {
 };
 
 /// The setups that are checked.
-pub const SETUPS: [Setup; 13] = [
+pub const SETUPS: [Setup; 14] = [
     PEERS,
     Setup {
         name: "same-guid",
@@ -110,6 +117,12 @@ pub const SETUPS: [Setup; 13] = [
     Setup {
         name: "on-demand",
         listens: [true, true],
+        ..PEERS
+    },
+    Setup {
+        name: "automatic",
+        listens: [true, true],
+        confirm: false,
         ..PEERS
     },
     Setup {

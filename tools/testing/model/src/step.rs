@@ -4,10 +4,10 @@
 
 use crate::{
     cm::CmState::{MraRepRcvd, RepSent, Timewait},
-    host::{DEADLINE, NOW},
+    host::{Slot, DEADLINE, NOW},
     names::Name,
     setup::{Pace, Setup},
-    world::World,
+    world::{Peer, World},
 };
 use accord_proto::conn::State;
 
@@ -20,11 +20,12 @@ pub enum Act {
     Expire(u8),
     Read(u8),
     Call,
-    /// Answers the open prompt with a yes. `high` picks the range of the QPN.
-    Answer {
-        slot: u8,
+    /// The library sends its answers. `high` picks the range of a new QPN.
+    Flush {
         high: bool,
     },
+    /// The caller accepts what it was shown.
+    Accept(u8),
     Deliver(u8),
     /// Nothing else is left to do, so every timer of both sides runs out once.
     Tick,
@@ -33,7 +34,7 @@ pub enum Act {
     /// A packet that was held back arrives after all.
     DeliverLate(u8),
     /// Data arrives before the RTU.
-    Notify(u8),
+    Data(u8),
 
     // Faults.
     /// Holds a packet back, for any time or for ever.
@@ -43,6 +44,8 @@ pub enum Act {
     DuplicateLate(u8),
     /// A pause or an MRA timer ends while other things are under way.
     Hurry(u8),
+    /// The library's timers run out, and find no data.
+    Wake,
     ExitTimewait(Name),
     TimeOut(Name),
     Deadline(u8),
@@ -64,7 +67,7 @@ pub struct Step {
 
 impl Act {
     pub fn is_optional(self) -> bool {
-        matches!(self, Self::DeliverLate(_) | Self::Notify(_))
+        matches!(self, Self::DeliverLate(_) | Self::Data(_))
     }
 
     pub fn is_network_fault(self) -> bool {
@@ -83,8 +86,16 @@ impl Act {
     }
 }
 
-fn has_prompt(state: State) -> bool {
-    matches!(state, State::AwaitingQp | State::Replied | State::Requested)
+impl Peer {
+    /// The library has read an event, and does nothing else until it has answered.
+    fn is_in_turn(&self) -> bool {
+        self.process.engine.has_replies()
+    }
+
+    fn can_decide(&self, slot: &Slot) -> bool {
+        let state = self.process.engine.conns().get(&slot.handle());
+        !self.is_in_turn() && !slot.past.given_up && state.is_some_and(|it| it.awaits_caller())
+    }
 }
 
 impl World {
@@ -99,17 +110,22 @@ impl World {
             for &id in &host.released {
                 give(Act::Destroy(id));
             }
-            for (slot, conn) in (0..).zip(host.slots.iter().map(|slot| &slot.conn)) {
-                if conn.timeout() == Some(NOW) {
-                    give(Act::Expire(slot));
+            for (index, slot) in (0..).zip(&host.slots) {
+                if slot.conn.timeout() == Some(NOW) {
+                    give(Act::Expire(index));
                 }
-                if conn.event().is_some() {
-                    give(Act::Read(slot));
-                } else if has_prompt(conn.state()) {
-                    give(Act::Answer { slot, high: false });
-                    if setup.same_guid && conn.state() == State::AwaitingQp {
-                        give(Act::Answer { slot, high: true });
-                    }
+                if slot.conn.event().is_some() && !peer.is_in_turn() {
+                    give(Act::Read(index));
+                }
+                if peer.can_decide(slot) {
+                    give(Act::Accept(index));
+                }
+            }
+            if peer.is_in_turn() {
+                give(Act::Flush { high: false });
+                let mut states = host.slots.iter().map(|slot| slot.conn.state());
+                if setup.same_guid && states.any(|state| state == State::AwaitingQp) {
+                    give(Act::Flush { high: true });
                 }
             }
             let holder = host.holder().map(|slot| &host.slots[slot].conn);
@@ -137,10 +153,11 @@ impl World {
             for (index, slot) in (0..).zip(&peer.host.slots) {
                 let awaits_rtu = |id| matches!(peer.host.cm.get(id).state, RepSent | MraRepRcvd);
                 if slot.conn.state() == State::Accepted
+                    && !peer.is_in_turn()
                     && awaits_rtu(slot.id())
                     && self.partner(side.into(), slot).is_some()
                 {
-                    give(Act::Notify(index));
+                    give(Act::Data(index));
                 }
             }
         }
@@ -188,9 +205,13 @@ impl World {
                 }
                 if matches!(conn.state(), State::Replied | State::Requested)
                     && conn.event().is_none()
+                    && peer.can_decide(&peer.host.slots[usize::from(slot)])
                 {
                     give(Act::Reject(slot));
                 }
+            }
+            if !peer.is_in_turn() && peer.process.engine.timeout().is_some() {
+                give(Act::Wake);
             }
             for reboot in [false, true] {
                 for same_qpn in [false, true] {

@@ -4,34 +4,27 @@
 
 use crate::{
     cm::GAVE_UP,
-    host::{Driver, Host, Slot, DEADLINE, NOW},
-    names::{InUse, Name, Names},
+    host::{Driver, Host, Slot, DEADLINE},
+    names::{InUse, Name, Names, HIGH},
     packet::{Kind, Packet},
     property::{self, Checked},
     setup::{Bug, Pace, Setup},
     step::{pause, Act, Step},
-    transport::qpns,
+    system::Process,
 };
-use accord_proto::{
-    cm,
-    conn::{Answer, State},
-};
+use accord_proto::conn::State;
 use std::mem::take;
-
-/// Puts a QPN above all that lack it.
-const HIGH: Name = 64;
 
 #[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
 pub struct Peer {
     pub host: Host,
+    pub process: Process,
     /// The packets on their way to it, sorted.
     pub inbox: Vec<Packet>,
     /// Those held back, which need never arrive.
     pub late: Vec<Packet>,
     /// How many more times its application will call.
     pub calls: u8,
-    /// The number that its next QP gets, because the last process had it.
-    inherited: Name,
     /// The numbers that two of its processes have had.
     shared_qpns: Names,
     /// Its ids that a fault has ended. Only their connections may go down.
@@ -108,11 +101,12 @@ impl World {
             .find(|other| other.id() == ours.remote && host.cm.get(ours.remote).remote == ours.name)
     }
 
-    fn in_use(&self) -> [InUse; 2] {
+    pub fn in_use(&self) -> [InUse; 2] {
         let [mut ours, mut theirs] = [InUse::default(); 2];
         for peer in &self.peers {
             peer.host.mark(&mut ours, &mut theirs);
-            ours.qpns.add(peer.inherited);
+            ours.qpns.add(peer.process.supplier.inherited);
+            ours.qpns.add_all(peer.process.supplier.lent);
             for packet in peer.inbox.iter().chain(&peer.late) {
                 packet.mark(&mut theirs, &mut ours);
             }
@@ -213,14 +207,13 @@ impl World {
             Act::Read(slot) => return self.read(setup, side, slot.into()),
             Act::Call => {
                 peer.calls -= 1;
-                self.driver(setup, side).connect();
+                return self.connect(setup, side);
             }
-            Act::Answer { slot, high } => self.agree(setup, side, slot.into(), high),
+            Act::Flush { high } => return self.flush(setup, side, high),
+            Act::Accept(slot) => return self.decide(setup, side, slot.into(), true),
+            Act::Wake => return self.wake(setup, side, 0),
             Act::Tick => return self.tick(setup),
-            Act::Notify(slot) => {
-                let mut driver = self.driver(setup, side);
-                driver.with(slot.into(), |conn, cm| conn.notify(cm));
-            }
+            Act::Data(slot) => return self.receive_data(setup, side, slot.into()),
             Act::Deliver(at) | Act::Duplicate(at) | Act::Lose(at) => {
                 let packet = peer.inbox.remove(at.into());
                 if act != Act::Deliver(at) {
@@ -256,12 +249,10 @@ impl World {
                 let conn = &peer.host.slots[usize::from(slot)].conn;
                 peer.has_rejected |= act == Act::Reject(slot) || conn.is_backlogged();
                 peer.give_up(slot.into());
-                if act == Act::Reject(slot) {
-                    self.answer(setup, side, slot.into(), Answer::Reject, 0);
-                } else {
-                    let mut driver = self.driver(setup, side);
-                    driver.with(slot.into(), |conn, cm| conn.close(cm));
-                }
+                return match act {
+                    Act::Reject(_) => self.decide(setup, side, slot.into(), false),
+                    _ => self.close(setup, side, slot.into()),
+                };
             }
             Act::Restart { reboot, same_qpn } => self.restart(setup, side, reboot, same_qpn),
         }
@@ -306,50 +297,6 @@ impl World {
         driver.with(slot, |conn, cm| conn.expire(DEADLINE, cm));
     }
 
-    fn read(&mut self, setup: &Setup, side: usize, slot: usize) -> Checked {
-        self.check_event(setup, side, slot)?;
-        self.peers[side].host.slots[slot].conn.consume_event();
-        Ok(())
-    }
-
-    fn answer(&mut self, setup: &Setup, side: usize, slot: usize, kind: Answer, qpn: Name) {
-        let lanes = self.peers[side].host.slots[slot].exchange.lanes;
-        self.driver(setup, side).with(slot, |conn, cm| {
-            let answer = cm::Answer {
-                kind,
-                exchange: conn.exchange(),
-                qpns: qpns(qpn, lanes),
-                data: None,
-                qkey: None,
-            };
-            let taken = cm.answer(conn, NOW, &answer, |_| ());
-            taken.expect("the open prompt refuses its answer");
-        });
-    }
-
-    /// Answers a prompt with a yes, as the library does: with a QP that no message names.
-    fn agree(&mut self, setup: &Setup, side: usize, slot: usize, high: bool) {
-        let fresh = self.in_use()[side].qpns.fresh() + if high { HIGH } else { 0 };
-        let peer = &mut self.peers[side];
-        let offered = peer.host.slots[slot].qpn();
-        let Slot { conn, exchange, .. } = &mut peer.host.slots[slot];
-        let answer = match conn.state() {
-            State::AwaitingQp => Answer::Offer,
-            State::Requested => Answer::Accept,
-            _ => return self.answer(setup, side, slot, Answer::Ready, 0),
-        };
-        let qpn = match take(&mut peer.inherited) {
-            _ if conn.has_crossed() && setup.has(Bug::ReuseLosingQp) => {
-                // The module would refuse it, if it still knew.
-                exchange.handshake.as_mut().unwrap().local = Default::default();
-                offered
-            }
-            0 => fresh,
-            inherited => inherited,
-        };
-        self.answer(setup, side, slot, answer, qpn);
-    }
-
     /// Lets time pass, fairly. Only what could never succeed runs out of it.
     fn tick(&mut self, setup: &Setup) -> Checked {
         let repeats = self.peers.each_ref().map(|peer| {
@@ -388,8 +335,10 @@ impl World {
         self.rough = true;
         let ids = self.in_use()[side].ids;
         let peer = &mut self.peers[side];
-        peer.inherited = if same_qpn { peer.last_qpn() } else { 0 };
-        peer.shared_qpns.add(peer.inherited);
+        let inherited = if same_qpn { peer.last_qpn() } else { 0 };
+        peer.process = Process::default();
+        peer.process.supplier.inherited = inherited;
+        peer.shared_qpns.add(inherited);
         peer.struck = ids;
         peer.calls = setup.calls[side].min(1);
         if reboot {

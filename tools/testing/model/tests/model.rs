@@ -180,3 +180,10 @@ fn catches_a_reply_with_other_lanes_than_its_request() {
         Property::OneOutcome,
     );
 }
+
+#[test]
+fn catches_faults_around_the_library() {
+    for bug in [Bug::SkipRest, Bug::MissData] {
+        catches("automatic", bug, Faults::Network(0), Property::QpLifeCycle);
+    }
+}
