@@ -66,10 +66,10 @@ impl cm::Handler for Callbacks {
         ops::deliver(&self.core, request);
     }
 
-    fn event(&self, source: cm::Source, event: cm::Event<'_>) {
-        let (token, slot) = conn::split_id_context(source.context);
+    fn event(&self, tag: cm::IdTag, event: cm::Event<'_>) {
+        let (token, slot) = conn::split_id_context(tag.context);
         if let Some(context) = self.core.contexts.get(token) {
-            context.with(|state| state.receive(slot, source, event));
+            context.with(|state| state.receive(slot, tag, event));
         }
     }
 }

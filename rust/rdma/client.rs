@@ -70,7 +70,7 @@ pub(crate) fn with_client(f: impl FnOnce(&dyn Client)) {
 /// impl cm::Handler for Log {
 ///     fn request(&self, _: cm::Request<'_>) {}
 ///
-///     fn event(&self, _: cm::Source, _: cm::Event<'_>) {}
+///     fn event(&self, _: cm::IdTag, _: cm::Event<'_>) {}
 /// }
 ///
 /// fn register() -> Result<Registration> {

@@ -11,9 +11,9 @@ mod message;
 mod params;
 mod request;
 
-pub use event::{Event, Source};
-pub use id::{Id, IdOwner, IdSpace};
-pub use params::{Ece, QpAttr, Remote, Rep, Req, SidrRep, SidrReq, Terms};
+pub use event::{Event, IdTag};
+pub use id::{Id, IdOwner, IdReservation};
+pub use params::{Ece, QpAttr, QpParam, Remote, Rep, Req, SidrRep, SidrReq};
 pub use request::{ConnectionRequest, Listener, Request};
 
 use crate::{bindings, client::with_client};
@@ -27,7 +27,7 @@ pub trait Handler {
     fn request(&self, request: Request<'_>);
 
     /// Something has happened on an [`Id`], which may since have been dropped.
-    fn event(&self, source: Source, event: Event<'_>);
+    fn event(&self, tag: IdTag, event: Event<'_>);
 }
 
 /// # Safety
@@ -40,7 +40,7 @@ unsafe extern "C" fn handler(
     // SAFETY: The event is valid until we return, and so is the id, except for a send error. The
     // CM then holds no reference and no RCU lock, and reads the id to find us. We read it at once,
     // as it just has: no client can close that window.
-    let (source, event) = unsafe { (Source::of(id), &*event) };
+    let (tag, event) = unsafe { (IdTag::of(id), &*event) };
     match event.event {
         bindings::ib_cm_event_type_IB_CM_REQ_RECEIVED
         | bindings::ib_cm_event_type_IB_CM_SIDR_REQ_RECEIVED => {
@@ -57,13 +57,13 @@ unsafe extern "C" fn handler(
             unsafe {
                 match decoded {
                     Some(Event::Timeout) => {
-                        bindings::accord_trace_cm_timeout(source.context, source.comm_id, event)
+                        bindings::accord_trace_cm_timeout(tag.context, tag.comm_id, event)
                     }
                     _ => bindings::accord_trace_cm_recv(id, event),
                 }
             }
             if let Some(event) = decoded {
-                with_client(|client| client.event(source, event));
+                with_client(|client| client.event(tag, event));
             }
         }
     }

@@ -39,10 +39,10 @@ pub(crate) struct PortEvents {
 /// # Examples
 ///
 /// ```
-/// use rdma::{Device, GidEntry};
+/// use rdma::{Device, GidAttr};
 ///
 /// // The entry holds a reference to the device, so drop it when the client is told to remove that.
-/// fn first_gid(device: &Device) -> Option<GidEntry> {
+/// fn first_gid(device: &Device) -> Option<GidAttr> {
 ///     device.ports().find(|port| port.is_active())?.default_gid()
 /// }
 /// ```

@@ -72,17 +72,17 @@ impl RoceVersion {
 /// # Invariants
 ///
 /// It owns a reference count of `raw`, which is an entry of `device`.
-pub struct GidEntry {
+pub struct GidAttr {
     raw: NonNull<bindings::ib_gid_attr>,
     device: ARef<Device>,
 }
 
 // SAFETY: Any thread may drop a reference.
-unsafe impl Send for GidEntry {}
+unsafe impl Send for GidAttr {}
 // SAFETY: The fields that are read here never change.
-unsafe impl Sync for GidEntry {}
+unsafe impl Sync for GidAttr {}
 
-impl GidEntry {
+impl GidAttr {
     /// # Safety
     ///
     /// `raw` must be null, an error, or an entry of `device` that comes with a reference count.
@@ -158,7 +158,7 @@ impl GidEntry {
     }
 }
 
-impl Clone for GidEntry {
+impl Clone for GidAttr {
     fn clone(&self) -> Self {
         // SAFETY: We hold the entry.
         unsafe { bindings::rdma_hold_gid_attr(self.as_raw()) };
@@ -170,7 +170,7 @@ impl Clone for GidEntry {
     }
 }
 
-impl Drop for GidEntry {
+impl Drop for GidAttr {
     fn drop(&mut self) {
         // SAFETY: We own a reference.
         unsafe { bindings::rdma_put_gid_attr(self.as_raw()) }

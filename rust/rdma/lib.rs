@@ -18,10 +18,10 @@ mod sa;
 pub use client::{Client, Registration};
 pub use defaults::RoceDefaults;
 pub use device::Device;
-pub use gid::{Gid, GidEntry, RoceVersion};
+pub use gid::{Gid, GidAttr, RoceVersion};
 pub use ip_port::{IpPort, PortSpace};
 pub use multicast::{GroupRecord, Join, JoinState, Membership};
-pub use path::{Address, Mtu, Path, RoceHop};
+pub use path::{AhAttr, Mtu, Path, RoceHop};
 pub use port::{Port, PortStatus};
 pub use sa::{PathClass, PathQuery, SaCallback, SaCheck};
 

@@ -4,7 +4,7 @@
 //!
 //! The core counts a port's members of a group, IPoIB among them, and leaves when the last has gone.
 
-use crate::{bindings, sa::next_query, Address, Device, Gid, GidEntry, Port, SaCallback};
+use crate::{bindings, sa::next_query, AhAttr, Device, Gid, GidAttr, Port, SaCallback};
 use kernel::{
     error::{from_err_ptr, to_result},
     prelude::*,
@@ -67,8 +67,8 @@ impl GroupRecord {
     }
 
     /// The address attributes for sending to it. The DLID is the MLID.
-    pub fn address(&self) -> Address {
-        Address {
+    pub fn address(&self) -> AhAttr {
+        AhAttr {
             is_global: true,
             flow_label: u32::from_be(self.0.flow_label),
             hop_limit: self.0.hop_limit,
@@ -76,7 +76,7 @@ impl GroupRecord {
             sl: self.0.sl,
             static_rate: self.0.rate,
             dlid: u16::from_be(self.0.mlid),
-            ..Address::default()
+            ..AhAttr::default()
         }
     }
 }
@@ -84,7 +84,7 @@ impl GroupRecord {
 /// A request to join.
 #[allow(missing_docs)]
 pub struct Join<'a> {
-    pub source: &'a GidEntry,
+    pub source: &'a GidAttr,
     pub mgid: Gid,
     pub pkey: u16,
     pub state: JoinState,
@@ -112,10 +112,10 @@ struct JoinResult {
 ///
 /// ```
 /// use kernel::sync::Arc;
-/// use rdma::{Gid, GidEntry, Join, JoinState, Membership, SaCallback};
+/// use rdma::{Gid, GidAttr, Join, JoinState, Membership, SaCallback};
 ///
 /// // The group must exist, since there is no template to create it from.
-/// fn join(source: &GidEntry, mgid: Gid, callback: Arc<dyn SaCallback>) -> Result<Membership> {
+/// fn join(source: &GidAttr, mgid: Gid, callback: Arc<dyn SaCallback>) -> Result<Membership> {
 ///     let join = Join {
 ///         source,
 ///         mgid,

@@ -2,7 +2,7 @@
 
 //! Path records, and the address attributes that come from them.
 
-use crate::{bindings, Gid, GidEntry, RoceVersion};
+use crate::{bindings, Gid, GidAttr, RoceVersion};
 use kernel::{error::to_result, prelude::*};
 use kext::net::{HardwareAddress, NetDevice};
 
@@ -69,7 +69,7 @@ pub struct Path(pub(crate) bindings::sa_path_rec);
 
 impl Path {
     /// A RoCE path.
-    pub fn roce(from: &GidEntry, to: Gid, hop: &RoceHop) -> Self {
+    pub fn roce(from: &GidAttr, to: Gid, hop: &RoceHop) -> Self {
         let exactly = bindings::ib_sa_selector_IB_SA_EQ as u8;
         let mut path = bindings::sa_path_rec {
             rec_type: match from.roce_version() {
@@ -133,7 +133,7 @@ impl Path {
     }
 
     /// The address attributes for sending along it from `source`.
-    pub fn address(&self, source: &GidEntry) -> Result<Address> {
+    pub fn address(&self, source: &GidAttr) -> Result<AhAttr> {
         let port = source.port();
         if port.is_roce() == (self.0.rec_type == bindings::sa_path_rec_type_SA_PATH_REC_TYPE_IB) {
             return Err(EINVAL);
@@ -150,17 +150,17 @@ impl Path {
                 source.as_raw(),
             )
         })?;
-        let address = Address::from_raw(&raw);
+        let address = AhAttr::from_raw(&raw);
         // SAFETY: It has been initialised, and holds a reference to the entry.
         unsafe { bindings::rdma_destroy_ah_attr(&mut raw) };
         Ok(address)
     }
 }
 
-/// The part of `struct ibv_ah_attr` that is not in the source's [`GidEntry`] or the peer's GID.
+/// The part of `struct ibv_ah_attr` that is not in the source's [`GidAttr`] or the peer's GID.
 #[derive(Clone, Copy, Default)]
 #[allow(missing_docs)]
-pub struct Address {
+pub struct AhAttr {
     pub is_global: bool,
     pub flow_label: u32,
     pub hop_limit: u8,
@@ -173,7 +173,7 @@ pub struct Address {
     pub dmac: [u8; 6],
 }
 
-impl Address {
+impl AhAttr {
     pub(crate) fn from_raw(raw: &bindings::rdma_ah_attr) -> Self {
         let (dlid, src_path_bits) = match raw.type_ {
             bindings::rdma_ah_attr_type_RDMA_AH_ATTR_TYPE_IB => {

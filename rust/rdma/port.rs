@@ -2,7 +2,7 @@
 
 //! A device's ports.
 
-use crate::{bindings, Device, Gid, GidEntry, Mtu, RoceVersion};
+use crate::{bindings, Device, Gid, GidAttr, Mtu, RoceVersion};
 use core::{net::IpAddr, ptr};
 use kernel::{
     error::to_result,
@@ -167,7 +167,7 @@ impl<'a> Port<'a> {
     }
 
     /// The first entry of its GID table.
-    pub fn default_gid(self) -> Option<GidEntry> {
+    pub fn default_gid(self) -> Option<GidAttr> {
         self.gid_at(0)
     }
 
@@ -175,7 +175,7 @@ impl<'a> Port<'a> {
     ///
     /// Whenever a subnet manager starts, the core deletes each InfiniBand GID and adds it again,
     /// under a lock that readers cannot take. A port never loses its first GID otherwise.
-    fn search(self, look: impl Fn() -> Option<GidEntry>) -> Option<GidEntry> {
+    fn search(self, look: impl Fn() -> Option<GidAttr>) -> Option<GidAttr> {
         let found = look();
         if found.is_some() || self.is_roce() {
             return found;
@@ -198,14 +198,14 @@ impl<'a> Port<'a> {
     }
 
     /// The entry of its GID table that has this index now.
-    pub fn gid_at(self, index: u16) -> Option<GidEntry> {
+    pub fn gid_at(self, index: u16) -> Option<GidAttr> {
         self.search(|| self.entry_at(index))
     }
 
-    fn entry_at(self, index: u16) -> Option<GidEntry> {
+    fn entry_at(self, index: u16) -> Option<GidAttr> {
         // SAFETY: The device is valid. The result is an error, or an entry of it with a reference.
         unsafe {
-            GidEntry::adopt(
+            GidAttr::adopt(
                 self.device,
                 bindings::rdma_get_gid_attr(self.device.as_raw(), self.number, index.into()),
             )
@@ -213,7 +213,7 @@ impl<'a> Port<'a> {
     }
 
     /// The entry for `gid` on an InfiniBand port.
-    pub fn infiniband_gid(self, gid: Gid) -> Option<GidEntry> {
+    pub fn infiniband_gid(self, gid: Gid) -> Option<GidAttr> {
         self.search(|| self.find_gid(gid, bindings::ib_gid_type_IB_GID_TYPE_IB, ptr::null_mut()))
     }
 
@@ -223,7 +223,7 @@ impl<'a> Port<'a> {
         address: IpAddr,
         interface: &NetDevice,
         version: RoceVersion,
-    ) -> Option<GidEntry> {
+    ) -> Option<GidAttr> {
         let kind = match version {
             RoceVersion::V1 => bindings::ib_gid_type_IB_GID_TYPE_ROCE,
             RoceVersion::V2 => bindings::ib_gid_type_IB_GID_TYPE_ROCE_UDP_ENCAP,
@@ -236,7 +236,7 @@ impl<'a> Port<'a> {
         gid: Gid,
         kind: bindings::ib_gid_type,
         interface: *mut bindings::net_device,
-    ) -> Option<GidEntry> {
+    ) -> Option<GidAttr> {
         let device = self.device.as_raw();
         // SAFETY: The device and GID are valid, and the interface is only compared. The result
         // is an error, or an entry of the device with a reference.
@@ -248,7 +248,7 @@ impl<'a> Port<'a> {
                 self.number,
                 interface,
             );
-            GidEntry::adopt(self.device, entry)
+            GidAttr::adopt(self.device, entry)
         }
     }
 }

@@ -2,7 +2,7 @@
 
 //! Questions to the subnet administrator.
 
-use crate::{bindings, Gid, GidEntry, Path};
+use crate::{bindings, Gid, GidAttr, Path};
 use core::ptr;
 use kernel::{
     error::to_result,
@@ -50,9 +50,9 @@ pub struct PathClass {
 /// # Examples
 ///
 /// ```
-/// use rdma::{Gid, GidEntry, PathClass, PathQuery};
+/// use rdma::{Gid, GidAttr, PathClass, PathQuery};
 ///
-/// fn ask(from: &GidEntry, to: Gid) -> Result<PathQuery> {
+/// fn ask(from: &GidAttr, to: Gid) -> Result<PathQuery> {
 ///     let pkey = from.port().default_pkey().ok_or(ENODEV)?;
 ///     let class = PathClass {
 ///         tos: None,
@@ -72,7 +72,7 @@ pub struct PathQuery {
 impl PathQuery {
     /// Asks for one reversible path. The core repeats the question until `timeout_ms`.
     pub fn send(
-        from: &GidEntry,
+        from: &GidAttr,
         to: Gid,
         pkey: u16,
         class: PathClass,
@@ -97,7 +97,7 @@ impl PathQuery {
     }
 
     fn start(
-        from: &GidEntry,
+        from: &GidAttr,
         mut question: bindings::sa_path_rec,
         mask: bindings::ib_sa_comp_mask,
         timeout_ms: u32,
@@ -181,7 +181,7 @@ pub struct SaCheck(PathQuery);
 
 impl SaCheck {
     /// Asks. `callback` is called once [`Self::has_passed`] has its value.
-    pub fn send(from: &GidEntry, callback: Arc<dyn SaCallback>) -> Result<Self> {
+    pub fn send(from: &GidAttr, callback: Arc<dyn SaCallback>) -> Result<Self> {
         // This comes first, since asking a RoCE port's driver may take the RTNL.
         if from.port().is_roce() {
             return Err(EOPNOTSUPP);

@@ -15,7 +15,7 @@ use crate::{
 use core::net::IpAddr;
 use kernel::sync::Arc;
 use kext::net::{Namespace, NetDevice};
-use rdma::{Address, Gid, GidEntry, Port, RoceVersion};
+use rdma::{AhAttr, Gid, GidAttr, Port, RoceVersion};
 
 /// The bit of a P_Key that marks a full member.
 const FULL_MEMBER: u16 = 0x8000;
@@ -46,7 +46,7 @@ pub(crate) struct SgidAttr {
 
 impl SgidAttr {
     /// Fails if the port is not in the partition, or if a RoCE GID has been removed.
-    pub(crate) fn new(entry: &GidEntry, pkey: u16) -> Option<Self> {
+    pub(crate) fn new(entry: &GidAttr, pkey: u16) -> Option<Self> {
         let (port, gid) = (entry.port(), entry.gid());
         let scope = match (port.is_roce(), is_link_local(gid.to_ip())) {
             (true, true) => entry.interface()?.index(),
@@ -77,7 +77,7 @@ impl SgidAttr {
     }
 
     /// The attributes for sending from here to `to`.
-    pub(crate) fn address_attr(&self, to: Gid, address: &Address) -> QpAttr {
+    pub(crate) fn address_attr(&self, to: Gid, address: &AhAttr) -> QpAttr {
         QpAttr {
             sgid: self.gid().0,
             dgid: to.0,
@@ -143,7 +143,7 @@ pub(crate) fn wild(host: Host) -> Host {
 /// A local address that can be sent from. Its device's removal waits until this is dropped.
 #[derive(Clone)]
 pub(crate) struct SrcAddr {
-    pub(crate) entry: GidEntry,
+    pub(crate) entry: GidAttr,
     pub(crate) device: Arc<Device>,
     pub(crate) sgid: SgidAttr,
     pub(crate) pkey: u16,
@@ -279,7 +279,7 @@ impl SrcAddr {
         devices: &'a Devices,
         namespace: &'a Namespace,
         pkey: u16,
-        pick: impl Fn(Port<'_>) -> Option<GidEntry> + Copy + 'a,
+        pick: impl Fn(Port<'_>) -> Option<GidAttr> + Copy + 'a,
     ) -> impl Iterator<Item = Result<Self, Cause>> + 'a {
         devices.visible_in(namespace).flat_map(move |device| {
             let ports = device.ib.ports().count();
@@ -301,7 +301,7 @@ impl SrcAddr {
         })
     }
 
-    fn new(device: &Arc<Device>, entry: GidEntry, pkey: u16, host: Host) -> Result<Self, Cause> {
+    fn new(device: &Arc<Device>, entry: GidAttr, pkey: u16, host: Host) -> Result<Self, Cause> {
         Ok(Self {
             sgid: SgidAttr::new(&entry, pkey).ok_or(Cause::NoGid)?,
             entry,

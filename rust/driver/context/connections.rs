@@ -140,9 +140,9 @@ impl State {
     }
 
     /// Takes an event of a CM id that belongs, or once belonged, to the connection in `slot`.
-    pub(crate) fn receive(&mut self, slot: u32, source: cm::Source, event: cm::Event<'_>) {
+    pub(crate) fn receive(&mut self, slot: u32, tag: cm::IdTag, event: cm::Event<'_>) {
         if let Some(handle) = self.objects.conns.handle_at(slot) {
-            self.input(handle, |conn, env| conn.receive(env, source, event));
+            self.input(handle, |conn, env| conn.receive(env, tag, event));
         }
     }
 

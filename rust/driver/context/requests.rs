@@ -28,7 +28,7 @@ impl State {
         let Some(sender) = called.filter(|_| !self.is_closing).map(|it| it.sender) else {
             return refuse(request, format, port, Reason::INVALID_SERVICE_ID);
         };
-        let Ok(space) = cm::IdSpace::new(&self.ids) else {
+        let Ok(space) = cm::IdReservation::new(&self.ids) else {
             return refuse(request, format, port, Reason::NO_RESOURCES);
         };
         let incoming = Incoming {

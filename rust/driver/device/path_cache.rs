@@ -8,7 +8,7 @@ use crate::{
     proto::{Instant, Millis},
 };
 use kernel::{new_mutex, prelude::*, rbtree::RBTree, sync::Mutex};
-use rdma::{Gid, GidEntry, Path, PathClass, PathQuery};
+use rdma::{Gid, GidAttr, Path, PathClass, PathQuery};
 
 /// The table is emptied when it would grow past this.
 const MAX_PATHS: usize = 65536;
@@ -58,7 +58,7 @@ impl Entry {
         self.refusals = MAX_DOUBLINGS.min(self.refusals + 1);
     }
 
-    fn look(&mut self, now: Instant, source: &GidEntry, key: &Key) -> Lookup {
+    fn look(&mut self, now: Instant, source: &GidAttr, key: &Key) -> Lookup {
         if now >= self.until {
             match PathQuery::send(source, key.to, key.pkey, key.class, QUERY_TIMEOUT_MS) {
                 Ok(query) => {
@@ -105,7 +105,7 @@ impl PathCache {
     }
 
     /// Returns what is known, and asks the SA if it is time to. `source` has the key's GID.
-    pub(crate) fn look(&self, now: Instant, source: &GidEntry, key: &Key) -> Lookup {
+    pub(crate) fn look(&self, now: Instant, source: &GidAttr, key: &Key) -> Lookup {
         let changes = source.port().device().fabric_changes();
         let mut table = self.table.lock();
         if table.changes != changes || (table.len >= MAX_PATHS && table.entries.get(key).is_none())

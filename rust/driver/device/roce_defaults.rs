@@ -9,7 +9,7 @@ use crate::{
 };
 use kernel::{new_mutex, prelude::*, rbtree::RBTree, sync::Mutex};
 use kext::net::Namespace;
-use rdma::{GidEntry, RoceDefaults};
+use rdma::{GidAttr, RoceDefaults};
 
 /// Nothing tells of a change in configfs.
 const LIFETIME: Millis = Millis(100);
@@ -32,7 +32,7 @@ impl RoceDefaultsCache {
     pub(crate) fn of(
         &self,
         namespace: &Namespace,
-        entry: &GidEntry,
+        entry: &GidAttr,
         since: Instant,
     ) -> Result<RoceDefaults, Cause> {
         let (port, mut readings) = (entry.port().number(), self.readings.lock());

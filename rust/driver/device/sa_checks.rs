@@ -13,7 +13,7 @@ use kernel::{
     rbtree::RBTree,
     sync::{Arc, Mutex},
 };
-use rdma::{GidEntry, SaCallback, SaCheck};
+use rdma::{GidAttr, SaCallback, SaCheck};
 
 /// The number of a port's check.
 #[derive(Clone, Copy)]
@@ -47,7 +47,7 @@ impl SaChecks {
     /// After `None`, a poll follows.
     pub(crate) fn verdict(
         &self,
-        from: &GidEntry,
+        from: &GidAttr,
         ticket: &mut Option<Ticket>,
         callback: &Arc<dyn SaCallback>,
     ) -> Option<bool> {

@@ -19,7 +19,7 @@ use crate::{
 };
 use kernel::sync::aref::ARef;
 use kext::net::{Namespace, Neighbour};
-use rdma::{Address, Gid, PathClass, RoceVersion};
+use rdma::{AhAttr, Gid, PathClass, RoceVersion};
 
 /// The longest pause between looks at a question that is out. It doubles from 1 ms.
 const LONGEST_PAUSE: Millis = Millis(128);
@@ -40,7 +40,7 @@ enum State {
 /// What the last stages found.
 #[derive(Clone, Copy, Default)]
 struct Found {
-    address: Address,
+    address: AhAttr,
     path_mtu: u8,
     ack_timeout: u8,
     slid: u16,

@@ -7,14 +7,14 @@ use crate::bindings::{self, *};
 
 /// Which id an event is of.
 #[derive(Clone, Copy, Eq, PartialEq)]
-pub struct Source {
+pub struct IdTag {
     /// The number that its owner gave it.
     pub context: usize,
     /// Its communication ID. The CM goes through all 2³² before it reuses one.
     pub(super) comm_id: u32,
 }
 
-impl Source {
+impl IdTag {
     /// # Safety
     ///
     /// `id` must be valid.

@@ -2,8 +2,8 @@
 
 //! CM ids, and the messages sent on them.
 
-use super::{handler, message::Message, QpAttr, Rep, Req, SidrRep, SidrReq, Source};
-use crate::{bindings, Device, GidEntry};
+use super::{handler, message::Message, IdTag, QpAttr, Rep, Req, SidrRep, SidrReq};
+use crate::{bindings, Device, GidAttr};
 use core::ptr;
 use kernel::{
     error::{from_err_ptr, to_result},
@@ -72,9 +72,9 @@ impl IdOwner {
 }
 
 /// The memory for an [`Id`].
-pub struct IdSpace(DropReservation<RawId>);
+pub struct IdReservation(DropReservation<RawId>);
 
-impl IdSpace {
+impl IdReservation {
     /// Allocates.
     pub fn new(owner: &IdOwner) -> Result<Self> {
         DropReservation::new(&owner.0).map(Self)
@@ -122,7 +122,7 @@ fn length(data: &[u8]) -> Result<u8> {
 impl Id {
     /// Makes an id, whose events go to the [`Handler`](super::Handler) with `context`.
     pub fn new(owner: &IdOwner, device: &Device, context: usize) -> Result<Self> {
-        let space = IdSpace::new(owner)?;
+        let space = IdReservation::new(owner)?;
         let context = ptr::without_provenance_mut(context);
         // SAFETY: The device is valid, and outlives the id.
         let raw = unsafe { bindings::ib_create_cm_id(device.as_raw(), Some(handler), context) };
@@ -136,9 +136,9 @@ impl Id {
     }
 
     /// What its events are marked with.
-    pub fn source(&self) -> Source {
+    pub fn tag(&self) -> IdTag {
         // SAFETY: The id is valid.
-        unsafe { Source::of(self.0.raw) }
+        unsafe { IdTag::of(self.0.raw) }
     }
 
     /// The attributes for our QP, once a REP has come.
@@ -148,7 +148,7 @@ impl Id {
     }
 
     /// The CM would take another device's entry, and hold it past that device's removal.
-    fn own(&self, entry: &GidEntry) -> Result<*const bindings::ib_gid_attr> {
+    fn own(&self, entry: &GidAttr) -> Result<*const bindings::ib_gid_attr> {
         let is_ours = entry.port().device().as_raw() == self.0.device.as_raw();
         is_ours.then(|| entry.as_raw()).ok_or(EXDEV)
     }
@@ -160,21 +160,21 @@ impl Id {
             primary_path: &mut path,
             ppath_sgid_attr: self.own(req.source)?,
             service_id: req.service_id.to_be(),
-            qp_num: req.terms.qpn & MASK_24,
+            qp_num: req.qp.qpn & MASK_24,
             qp_type: bindings::ib_qp_type_IB_QPT_RC,
-            starting_psn: req.terms.psn & MASK_24,
+            starting_psn: req.qp.psn & MASK_24,
             private_data: req.data.as_ptr().cast(),
             private_data_len: length(req.data)?,
-            responder_resources: req.terms.responder_resources,
-            initiator_depth: req.terms.initiator_depth,
+            responder_resources: req.qp.responder_resources,
+            initiator_depth: req.qp.initiator_depth,
             remote_cm_response_timeout: req.cm_timeout.min(31),
             local_cm_response_timeout: req.cm_timeout.min(31),
             max_cm_retries: req.cm_retries.min(15),
             flow_control: 1,
             retry_count: req.retry_count.min(7),
-            rnr_retry_count: req.terms.rnr_retry_count.min(7),
-            srq: req.terms.srq.into(),
-            ece: req.terms.ece.into_raw(),
+            rnr_retry_count: req.qp.rnr_retry_count.min(7),
+            srq: req.qp.srq.into(),
+            ece: req.qp.ece.into_raw(),
             ..Default::default()
         };
         let message = Message {
@@ -189,18 +189,18 @@ impl Id {
     /// Sends a REP.
     pub fn send_rep(&mut self, rep: &Rep<'_>) -> Result {
         let mut param = bindings::ib_cm_rep_param {
-            qp_num: rep.terms.qpn & MASK_24,
-            starting_psn: rep.terms.psn & MASK_24,
+            qp_num: rep.qp.qpn & MASK_24,
+            starting_psn: rep.qp.psn & MASK_24,
             private_data: rep.data.as_ptr().cast(),
             private_data_len: length(rep.data)?,
-            responder_resources: rep.terms.responder_resources,
-            initiator_depth: rep.terms.initiator_depth,
+            responder_resources: rep.qp.responder_resources,
+            initiator_depth: rep.qp.initiator_depth,
             // "Failover not supported": we never load an alternate path.
             failover_accepted: 1,
             flow_control: 1,
-            rnr_retry_count: rep.terms.rnr_retry_count.min(7),
-            srq: rep.terms.srq.into(),
-            ece: rep.terms.ece.into_raw(),
+            rnr_retry_count: rep.qp.rnr_retry_count.min(7),
+            srq: rep.qp.srq.into(),
+            ece: rep.qp.ece.into_raw(),
         };
         let message = Message {
             qpn: param.qp_num,

@@ -2,7 +2,7 @@
 
 //! What CM messages say, besides their private data.
 
-use crate::{bindings, Address, GidEntry, Path};
+use crate::{bindings, AhAttr, GidAttr, Path};
 use kernel::{error::to_result, prelude::*};
 
 /// Enhanced connection establishment: a vendor's options for a QP.
@@ -32,7 +32,7 @@ impl Ece {
 
 /// What both a REQ and a REP say of their sender's QP.
 #[derive(Clone, Copy, Default)]
-pub struct Terms {
+pub struct QpParam {
     /// The QP.
     pub qpn: u32,
     /// The first PSN that it is to receive.
@@ -52,10 +52,10 @@ pub struct Terms {
 /// A REQ for an RC connection.
 #[allow(missing_docs)]
 pub struct Req<'a> {
-    pub source: &'a GidEntry,
+    pub source: &'a GidAttr,
     pub path: &'a Path,
     pub service_id: u64,
-    pub terms: Terms,
+    pub qp: QpParam,
     pub retry_count: u8,
     /// For both sides, as 4.096 µs × 2ⁿ.
     pub cm_timeout: u8,
@@ -66,14 +66,14 @@ pub struct Req<'a> {
 /// A REP.
 #[allow(missing_docs)]
 pub struct Rep<'a> {
-    pub terms: Terms,
+    pub qp: QpParam,
     pub data: &'a [u8],
 }
 
 /// A SIDR_REQ.
 #[allow(missing_docs)]
 pub struct SidrReq<'a> {
-    pub source: &'a GidEntry,
+    pub source: &'a GidAttr,
     pub path: &'a Path,
     pub service_id: u64,
     pub timeout_ms: u32,
@@ -105,7 +105,7 @@ pub struct Remote {
 #[derive(Clone, Copy, Default)]
 #[allow(missing_docs)]
 pub struct QpAttr {
-    pub address: Address,
+    pub address: AhAttr,
     pub path_mtu: u8,
     pub sq_psn: u32,
     pub timeout: u8,
@@ -133,7 +133,7 @@ impl QpAttr {
             to_result(unsafe { bindings::ib_cm_init_qp_attr(id, &mut raw, &mut mask) })?;
         }
         Ok(Self {
-            address: Address::from_raw(&raw.ah_attr),
+            address: AhAttr::from_raw(&raw.ah_attr),
             path_mtu: raw.path_mtu as u8,
             sq_psn: raw.sq_psn,
             timeout: raw.timeout,

@@ -5,9 +5,9 @@
 use super::{
     handler,
     id::{send_rej, send_sidr_rep},
-    private_data, Ece, Id, IdSpace, QpAttr, Remote, SidrRep,
+    private_data, Ece, Id, IdReservation, QpAttr, Remote, SidrRep,
 };
-use crate::{bindings, client::with_client, Device, Gid, GidEntry, Mtu, Port};
+use crate::{bindings, client::with_client, Device, Gid, GidAttr, Mtu, Port};
 use core::{cell::Cell, ptr};
 use kernel::{
     error::{from_err_ptr, to_result},
@@ -64,11 +64,11 @@ impl Drop for Listener {
 /// # Examples
 ///
 /// ```
-/// use rdma::cm::{Id, IdOwner, IdSpace, Rep, Request};
+/// use rdma::cm::{Id, IdOwner, IdReservation, Rep, Request};
 ///
 /// fn accept(request: Request<'_>, owner: &IdOwner, rep: &Rep<'_>, context: usize) -> Result<Id> {
 ///     // Without memory the request goes unanswered, and comes again.
-///     let mut id = request.keep(IdSpace::new(owner)?, context);
+///     let mut id = request.keep(IdReservation::new(owner)?, context);
 ///     id.send_rep(rep)?;
 ///     Ok(id)
 /// }
@@ -78,7 +78,7 @@ pub struct Request<'a> {
     kept: &'a Cell<bool>,
     port: Port<'a>,
     /// The entry that it was sent to, if it came with a GRH.
-    pub entry: Option<GidEntry>,
+    pub entry: Option<GidAttr>,
     /// The service that it asks for.
     pub service_id: u64,
     /// The partition that it names.
@@ -121,7 +121,7 @@ impl<'a> Request<'a> {
     }
 
     /// Takes the id, to answer later.
-    pub fn keep(self, space: IdSpace, context: usize) -> Id {
+    pub fn keep(self, space: IdReservation, context: usize) -> Id {
         self.kept.set(true);
         // SAFETY: The id is ours now. Its next event waits for this handler to return.
         unsafe {
@@ -197,7 +197,7 @@ pub(super) unsafe fn deliver(id: *mut bindings::ib_cm_id, event: &bindings::ib_c
             kept: &kept,
             port,
             // SAFETY: The id holds the entry, which is of the device that the request came to.
-            entry: unsafe { GidEntry::hold(device, entry) },
+            entry: unsafe { GidAttr::hold(device, entry) },
             service_id: u64::from_be(service_id),
             pkey,
             // SAFETY: `size` is that of this kind of message.

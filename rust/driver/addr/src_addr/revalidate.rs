@@ -11,7 +11,7 @@ use crate::{
 };
 use kernel::sync::aref::ARef;
 use kext::net::{Namespace, NetDevice};
-use rdma::{Gid, GidEntry};
+use rdma::{Gid, GidAttr};
 
 impl SrcAddr {
     /// Goes with its address on `interface` to another port or GID index, and says if it has.
@@ -67,7 +67,7 @@ impl SgidAttr {
         devices: &Devices,
         namespace: &Namespace,
         host: Host,
-    ) -> Result<GidEntry, Cause> {
+    ) -> Result<GidAttr, Cause> {
         let device = devices.get(self.device).ok_or(Cause::DeviceRemoved)?;
         let port = device.ib.port(self.port).ok_or(Cause::DeviceRemoved)?;
         let has_address = match host {

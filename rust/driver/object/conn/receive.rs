@@ -12,7 +12,7 @@ use rdma::cm;
 
 impl Connection {
     /// Takes an event. Those of ids that have been released are ignored.
-    pub(crate) fn receive(&mut self, env: Env<'_>, source: cm::Source, event: cm::Event<'_>) {
+    pub(crate) fn receive(&mut self, env: Env<'_>, tag: cm::IdTag, event: cm::Event<'_>) {
         let event = match event {
             cm::Event::Rep(rest, data) => Inbound::Rep {
                 guid: rest.guid,
@@ -42,7 +42,7 @@ impl Connection {
             cm::Event::Timeout => Inbound::Timeout,
         };
         let (conn, mut cm) = self.parts(env);
-        cm.receive(conn, env.now, |id| id.source() == source, event);
+        cm.receive(conn, env.now, |id| id.tag() == tag, event);
     }
 
     /// Adopts or refuses a request for the pair that we hold, or else gives it back.

@@ -45,7 +45,7 @@ impl ReqInfo<'_> {
 pub(crate) struct Incoming<'a> {
     pub(crate) info: &'a ReqInfo<'a>,
     pub(crate) request: cm::Request<'a>,
-    pub(crate) space: cm::IdSpace,
+    pub(crate) space: cm::IdReservation,
 }
 
 /// Refuses in the stack's name, on behalf of `port` whether or not it has an endpoint.

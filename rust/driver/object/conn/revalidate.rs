@@ -13,7 +13,7 @@ use crate::{
     proto::conn::State,
 };
 use kext::net::{NamespaceId, Neighbour};
-use rdma::{Gid, GidEntry};
+use rdma::{Gid, GidAttr};
 
 /// All that a revalidation depends on. Connections to one peer have the same.
 #[derive(Eq, PartialEq)]
@@ -103,7 +103,7 @@ impl Connection {
     }
 
     /// A RoCE QP goes on sending to the MAC that it was given.
-    fn check_next_hop(&self, entry: &GidEntry) -> Result<(), Cause> {
+    fn check_next_hop(&self, entry: &GidAttr) -> Result<(), Cause> {
         let (body, namespace) = (&self.body, &self.body.identity.namespace);
         let given = body.remote_qp.qp.address.dmac;
         let (Host::Ip { addr: to, zone }, Some(interface)) = (body.peer.host, entry.interface())

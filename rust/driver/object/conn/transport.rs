@@ -33,12 +33,12 @@ pub(crate) struct CmTransport<'a> {
 }
 
 impl CmTransport<'_> {
-    fn terms(&self, qpn: Qpn, responder_resources: u8, initiator_depth: u8) -> cm::Terms {
+    fn qp_param(&self, qpn: Qpn, responder_resources: u8, initiator_depth: u8) -> cm::QpParam {
         let (local_qp, param) = (&self.body.local_qp, self.body.param.as_ref());
         let rnr_retry_count = self
             .rnr_retry_count
             .or_else(|| param?.resources.rnr_retry_count);
-        cm::Terms {
+        cm::QpParam {
             qpn: qpn.get(),
             psn: local_qp.psn,
             responder_resources,
@@ -87,7 +87,7 @@ impl CmTransport<'_> {
     fn request(&mut self, id: &mut cm::Id, qpn: Qpn, data: &[u8]) -> Result {
         let (serves, issues) = self.body.sgid.read_depths;
         let asked = self.body.param.as_ref().ok_or(EINVAL)?.resources;
-        let terms = self.terms(
+        let qp = self.qp_param(
             qpn,
             lowest(serves, asked.responder_resources),
             lowest(issues, asked.initiator_depth),
@@ -97,7 +97,7 @@ impl CmTransport<'_> {
         if core::mem::replace(&mut param.has_requested, true) {
             counters::count(Counter::Retries);
         }
-        let label = flow_label(param, self.format.rules(), terms.qpn);
+        let label = flow_label(param, self.format.rules(), qp.qpn);
         let path = param.path.as_mut().ok_or(EINVAL)?;
         if let Some(label) = label {
             path.set_flow_label(label);
@@ -118,7 +118,7 @@ impl CmTransport<'_> {
             source,
             path,
             service_id,
-            terms,
+            qp,
             retry_count: options.retry_count,
             cm_timeout: options.cm_timeout,
             cm_retries: options.cm_retries,
@@ -246,8 +246,8 @@ impl Transport for CmTransport<'_> {
             Outbound::Req { qpn, data } => self.request(id, qpn, data),
             Outbound::Rep { qpn, data } => {
                 let qp = &self.body.remote_qp.qp;
-                let terms = self.terms(qpn, qp.max_dest_rd_atomic, qp.max_rd_atomic);
-                id.send_rep(&cm::Rep { terms, data })
+                let qp = self.qp_param(qpn, qp.max_dest_rd_atomic, qp.max_rd_atomic);
+                id.send_rep(&cm::Rep { qp, data })
             }
             Outbound::SidrRep {
                 status,

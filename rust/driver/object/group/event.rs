@@ -16,13 +16,13 @@ use crate::{
     },
 };
 use kext::net::Namespace;
-use rdma::Address;
+use rdma::AhAttr;
 
 impl Group {
     /// Those of the last membership, or else as much as is known.
     fn attributes(&self) -> (McastAddr, QpAttr) {
         let mcast = self.body.mcast;
-        let unjoined = || (mcast, mcast.address_attr(&Address::default()));
+        let unjoined = || (mcast, mcast.address_attr(&AhAttr::default()));
         self.body.joined.unwrap_or_else(unjoined)
     }
 

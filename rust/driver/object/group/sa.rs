@@ -15,7 +15,7 @@ use crate::{
 };
 use kernel::{prelude::*, sync::aref::ARef};
 use kext::net::NetDevice;
-use rdma::{Address, Gid, GroupRecord, JoinState, Membership, Mtu};
+use rdma::{AhAttr, Gid, GroupRecord, JoinState, Membership, Mtu};
 
 /// rdma_cm's Q_Key in `RDMA_PS_UDP`. RoCE has no SA to say otherwise.
 const RDMA_UDP_QKEY: u32 = 0x0123_4567;
@@ -45,7 +45,7 @@ impl<'a> Sa<'a> {
         Ok((interface, source, mcast))
     }
 
-    fn succeed(&mut self, address: &Address, path_mtu: u8, qkey: u32) {
+    fn succeed(&mut self, address: &AhAttr, path_mtu: u8, qkey: u32) {
         let mcast = self.body.mcast;
         let attr = QpAttr {
             qkey,
@@ -72,7 +72,7 @@ impl<'a> Sa<'a> {
                 return Ok(false);
             };
             let tos = body.target.join.tos.unwrap_or(class.tos);
-            let address = Address {
+            let address = AhAttr {
                 is_global: true,
                 hop_limit: match body.target.is_roce_v1() {
                     true => ROCE_V1_HOP_LIMIT,
@@ -80,7 +80,7 @@ impl<'a> Sa<'a> {
                 },
                 traffic_class: tos,
                 sl: interface.priority_of(tos),
-                ..Address::default()
+                ..AhAttr::default()
             };
             let mtu = Mtu::of_ethernet(&interface).ok_or(Cause::NoPath)?;
             self.succeed(&address, mtu.code(), qkey.unwrap_or(RDMA_UDP_QKEY));

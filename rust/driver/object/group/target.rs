@@ -14,7 +14,7 @@ use crate::{
 use core::net::{IpAddr, Ipv4Addr};
 use kernel::sync::aref::ARef;
 use kext::net::{Namespace, NetDevice};
-use rdma::{Address, Gid, RoceVersion};
+use rdma::{AhAttr, Gid, RoceVersion};
 
 /// A group on an interface.
 pub(crate) struct Target {
@@ -52,7 +52,7 @@ impl McastAddr {
     }
 
     /// The attributes for sending to the group.
-    pub(crate) fn address_attr(&self, address: &Address) -> QpAttr {
+    pub(crate) fn address_attr(&self, address: &AhAttr) -> QpAttr {
         match self.sgid {
             Some(sgid) => sgid.address_attr(self.mgid, address),
             None => QpAttr {

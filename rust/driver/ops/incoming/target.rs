@@ -13,7 +13,7 @@ use crate::{
 };
 use core::net::IpAddr;
 use kext::net::{Namespace, NamespaceId};
-use rdma::{cm::Request, Gid, GidEntry, Mtu};
+use rdma::{cm::Request, Gid, GidAttr, Mtu};
 
 pub(super) struct Target {
     pub(super) sgid: SgidAttr,
@@ -76,7 +76,7 @@ impl Target {
     ) -> Option<Self> {
         let (port, pkey, req) = (request.port(), request.pkey, request.connection);
         let named = req.map(|req| req.local_gid);
-        let entry = match named.or(request.entry.as_ref().map(GidEntry::gid)) {
+        let entry = match named.or(request.entry.as_ref().map(GidAttr::gid)) {
             Some(gid) => port.infiniband_gid(gid)?,
             None => port.default_gid()?,
         };
