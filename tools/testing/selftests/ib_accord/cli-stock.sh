@@ -8,10 +8,11 @@ here=$(dirname "$0")
 # shellcheck source=cli-lib.sh
 . "$here/cli-lib.sh"
 
-# rdma_server takes one message of 16 bytes, and sends one of its own.
+# rdma_server takes one message of 16 bytes, and sends one of its own. It must be the one to hang up:
+# rxe sends no ACK from a QP that has gone to ERR since the completion, and then retries for ever.
 we_call_rdma_server() {
 	start stock 2 rdma_server -s 192.0.2.2
-	connect ours 1 192.0.2.2 --wire rdma-cm --ping 1 --any-reply
+	connect ours 1 192.0.2.2 --wire rdma-cm --ping 1 --any-reply --hold 600
 	ends ours 0
 	ends stock 0
 	has_printed stock 'end 0'

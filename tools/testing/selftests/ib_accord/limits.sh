@@ -86,7 +86,7 @@ a_deaf_listener_pays_for_its_backlog_and_stalls_nobody() {
 	wait_until 60 is_charged $((before + 64 * 512))
 
 	start stock 2 rdma_server -s 192.0.2.2
-	connect caller 1 192.0.2.2 --wire rdma-cm --ping 1 --any-reply
+	connect caller 1 192.0.2.2 --wire rdma-cm --ping 1 --any-reply --hold 600
 	ends caller 0
 	ends stock 0
 	connect one 1 192.0.2.2 --ping 1
