@@ -21,11 +21,15 @@ pub enum Protocol {
 }
 
 /// Has node 3 join and leave. Under the older protocols, only a host that has reported says so.
-fn come_and_go(router: &mut Router, group: IpAddr, sources: &[IpAddr]) {
+///
+/// They also have a host keep quiet once another has reported. So if `rival` may be about to
+/// answer an earlier leave, its report ends the wait too.
+fn come_and_go(router: &mut Router, record: &Record, rival: Option<IpAddr>) {
+    let group = record.group;
     let mut other = Member::new(&Link::main(3));
     let (from, before) = (reporter(&other.link, Family::of(group)), router.heard.len());
     let options = Join {
-        sources: sources.into(),
+        sources: record.sources.clone(),
         terms: Terms::Share,
         ..Join::default()
     };
@@ -33,7 +37,8 @@ fn come_and_go(router: &mut Router, group: IpAddr, sources: &[IpAddr]) {
     wait(|| {
         router.listen();
         let mut heard = router.heard[before..].iter();
-        let has_reported = heard.any(|it| (it.from, it.group) == (from, group));
+        let has_reported =
+            heard.any(|it| it.group == group && (it.from == from || Some(it.from) == rival));
         ensure(has_reported, || format!("node 3 does not report {group}"))
     });
     other.leave(handle);
@@ -79,11 +84,11 @@ pub fn only_a_leave_is_answered(protocol: Protocol) {
         sources,
     });
     for (turn, record) in wanted.iter().enumerate() {
-        come_and_go(&mut router, record.group, &record.sources);
+        come_and_go(&mut router, record, None);
         wait(|| {
             // Node 3's first leaves are lost, until the switch knows that it sends to the routers.
             if turn == 0 {
-                come_and_go(&mut router, record.group, &record.sources);
+                come_and_go(&mut router, record, Some(us));
             }
             router.listen();
             ensure(router.heard.contains(record), || format!("no {record:?}"))
