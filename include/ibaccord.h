@@ -301,7 +301,8 @@ enum ibaccord_conn_mask {
 	IBACCORD_CONN_RETRY_COUNT		= 1 << 3,
 	IBACCORD_CONN_TOS			= 1 << 4,
 	IBACCORD_CONN_FLOW_LABEL		= 1 << 5,
-	IBACCORD_CONN_MIN_RNR_TIMER		= 1 << 6
+	IBACCORD_CONN_MIN_RNR_TIMER		= 1 << 6,
+	IBACCORD_CONN_KEEPALIVE			= 1 << 7
 };
 
 struct ibaccord_accept_attr {
@@ -312,6 +313,7 @@ struct ibaccord_accept_attr {
 	uint8_t initiator_depth;
 	uint8_t rnr_retry_count;
 	uint8_t min_rnr_timer;		/* that of the connect which this serves, or 18 */
+	uint32_t keepalive_ms;		/* that of the connect which this serves, or 60,000 */
 };
 
 struct ibaccord_listen_attr {
@@ -347,6 +349,7 @@ struct ibaccord_connect_attr {
 	uint8_t retry_count;
 	uint8_t tos;
 	uint8_t min_rnr_timer;		/* 18 (5.12 ms), as for ibv_modify_qp() */
+	uint32_t keepalive_ms;		/* 60,000: how long the peer may be silent; 0 for ever */
 };
 
 /* One of a batch. */
@@ -378,7 +381,7 @@ int ibaccord_connect(struct ibaccord *accord, uint64_t endpoint, const struct ib
 /* Many in one system call. If some are refused, it fails as the first did, and the rest go on. */
 int ibaccord_connect_all(struct ibaccord *accord, uint64_t endpoint, struct ibaccord_item *items,
 			 size_t count);
-/* How many new requests may be unanswered at once: 64. */
+/* How many new requests may be unanswered at once, besides one to each idle peer: 64. */
 int ibaccord_set_window(struct ibaccord *accord, size_t requests);
 
 int ibaccord_accept(struct ibaccord *accord, uint64_t conn,

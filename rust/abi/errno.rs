@@ -38,7 +38,7 @@ macro_rules! errno {
             PortDown => ENETDOWN,
             // No ioctl ends with these, but a library call that waits for events can.
             NoNeighbour | NoPath => EHOSTUNREACH,
-            NoAnswer | NoListener | PeerBusy | Unanswered => ETIMEDOUT,
+            NoAnswer | NoListener | PeerBusy | Unanswered | PeerSilent | PeerLost => ETIMEDOUT,
             PeerApplication | PeerStack => ECONNREFUSED,
             PeerClosed | PeerRestarted | PeerGaveUp | Closed | SendFailed | GidChanged
             | NeighbourChanged | RouteChanged | FabricChanged | NoSa | SaRefused | SameGuid => EIO,

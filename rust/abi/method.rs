@@ -152,6 +152,7 @@ fn connect(call: &mut Call<'_, impl Memory>) -> Result<Request, Error> {
         ATTR_DATA: PrivateData => it.data,
         ATTR_LANES: 1..=MAX_LANES as u8 => it.lanes,
         ATTR_FLAGS: Flags([CONNECT_NO_WAIT]) => [it.no_wait],
+        ATTR_KEEPALIVE_MS: U32 => it.keepalive_ms,
         ATTR_DEADLINE_MS: DEADLINE => it.deadline_ms,
         ATTR_RESPONDER_RESOURCES: U8 => it.resources.responder_resources,
         ATTR_INITIATOR_DEPTH: U8 => it.resources.initiator_depth,
@@ -196,6 +197,7 @@ fn answer(call: &mut Call<'_, impl Memory>, method: u16) -> Result<Request, Erro
                 ATTR_INITIATOR_DEPTH: U8 => it.resources.initiator_depth,
                 ATTR_RNR_RETRY_COUNT: RETRIES => it.resources.rnr_retry_count,
                 ATTR_QKEY: U32 => it.qkey,
+                ATTR_KEEPALIVE_MS: U32 => it.keepalive_ms,
                 ATTR_EXCHANGE: Required(U32) => exchange,
             }
             Answer::Accept(it)

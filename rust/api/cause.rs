@@ -37,7 +37,7 @@ numbered! {
     Superseded = 14,
     /// The endpoint's profile cannot carry an attribute.
     NotInProfile = 15,
-    /// The connection's last exchange used that QPN.
+    /// The connection's last exchange used that QPN, or a request of another process did.
     QpnSpent = 16,
     /// The kernel is out of memory.
     NoMemory = 17,
@@ -113,6 +113,10 @@ numbered! {
     SaRefused = 81,
     /// The peer has our node GUID, so the CM cannot tell its QPs from ours.
     SameGuid = 82,
+    /// The peer's port has stopped answering probes.
+    PeerSilent = 83,
+    /// The peer's port has been silent for the keepalive time.
+    PeerLost = 84,
 }
 
 impl Cause {

@@ -81,6 +81,10 @@ numbered! {
     Groups = 10,
     Routes = 11,
     Rejoins = 12,
+    Peers = 13,
+    Endings = 14,
+    Probes = 15,
+    Losses = 16,
 }
 
 numbered! {

@@ -9,6 +9,8 @@ use crate::{
 use accord_proto::{cm::MAX_DATA, wire::Format, Qpns, Terms};
 
 const DEADLINE_MS: u32 = 60_000;
+/// How long a peer may be silent, unless a connect or an accept says otherwise.
+pub const KEEPALIVE_MS: u32 = 60_000;
 
 /// An application's private data.
 #[derive(Clone, Copy, Debug)]
@@ -109,6 +111,8 @@ with_defaults! {
         lanes: u8 = 1,
         no_wait: bool,
         deadline_ms: u32 = DEADLINE_MS,
+        /// How long its peer may be silent. 0 is for ever.
+        keepalive_ms: u32 = KEEPALIVE_MS,
         resources: Resources,
         options: Options,
     }
@@ -132,6 +136,8 @@ with_defaults! {
         data: Option<Data>,
         resources: Resources,
         qkey: Option<u32>,
+        /// In place of the connect's, or of the default.
+        keepalive_ms: Option<u32>,
     }
 }
 

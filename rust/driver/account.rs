@@ -35,6 +35,15 @@ impl Account {
         Ok(())
     }
 
+    /// Counts what is left of an object, whatever the limit.
+    pub(crate) fn overdraw(&self) {
+        self.objects.add(1, Relaxed);
+    }
+
+    pub(crate) fn user(&self) -> u32 {
+        self.user
+    }
+
     pub(crate) fn give_back(&self) {
         self.objects.fetch_sub(1, Relaxed);
     }
@@ -79,9 +88,16 @@ impl Accounts {
 
     pub(crate) fn close(&self, account: &Account) {
         let mut by_id = self.by_id.lock();
-        match by_id.get_mut(&account.user) {
-            Some((_, files @ 2..)) => *files -= 1,
-            _ => drop(by_id.remove(&account.user)),
+        if let Some((_, files)) = by_id.get_mut(&account.user) {
+            *files -= 1;
+        }
+        // Endings outlive their file, and their account goes at some later close.
+        let mut next = by_id.cursor_front_mut();
+        while let Some(at) = next {
+            next = match at.current() {
+                (_, (account, 0)) if account.objects.load(Relaxed) == 0 => at.remove_current().0,
+                _ => at.move_next(),
+            };
         }
     }
 }

@@ -7,8 +7,11 @@ mod watch;
 pub(crate) use watch::Watch;
 
 use crate::{
+    context::Contexts,
     object::conn,
     ops::{self, Core},
+    peer::{Courier, News},
+    proto::wire::probe,
     wake::Wake,
 };
 use kernel::{prelude::*, sync::Arc};
@@ -30,6 +33,7 @@ impl Drop for Callbacks {
     /// A job may hold a closed context. It must end first, or it might drop its own timer.
     fn drop(&mut self) {
         self.watch.stop();
+        self.core.shared.peers.stop();
     }
 }
 
@@ -63,13 +67,28 @@ impl net::Observer for Callbacks {
 
 impl cm::Handler for Callbacks {
     fn request(&self, request: cm::Request<'_>) {
-        ops::deliver(&self.core, request);
+        match request.service_id {
+            probe::SERVICE_ID => self.core.shared.peers.answer(request),
+            _ => ops::deliver(&self.core, request),
+        }
     }
 
     fn event(&self, tag: cm::IdTag, event: cm::Event<'_>) {
+        if !self.core.shared.peers.observe(tag, &event) {
+            return;
+        }
         let (token, slot) = conn::split_id_context(tag.context);
         if let Some(context) = self.core.contexts.get(token) {
             context.with(|state| state.receive(slot, tag, event));
+        }
+    }
+}
+
+impl Courier for Contexts {
+    fn bring(&self, tag: cm::IdTag, news: News) {
+        let (token, slot) = conn::split_id_context(tag.context);
+        if let Some(context) = self.get(token) {
+            context.serve(|state| state.take_news(slot, tag, news));
         }
     }
 }

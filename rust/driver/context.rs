@@ -16,6 +16,7 @@ pub(crate) use state::{CachedRoute, State};
 use crate::{
     account::Account,
     api::{Handle, Kind},
+    peer::Caller,
     proto::Instant,
     service_ids::Key,
     shared::Shared,
@@ -59,6 +60,7 @@ pub(crate) struct Context {
     opened: Instant,
     shared: Arc<Shared>,
     account: Arc<Account>,
+    caller: Arc<Caller>,
     #[pin]
     state: Mutex<State>,
     readable: PollCondVarBox,
@@ -85,6 +87,10 @@ impl Context {
 
     pub(crate) fn account(&self) -> &Account {
         &self.account
+    }
+
+    pub(crate) fn caller(&self) -> &Caller {
+        &self.caller
     }
 
     pub(crate) fn readable(&self) -> &PollCondVar {
@@ -202,7 +208,14 @@ impl Contexts {
         // A token is taken only if its file has outlived 2³² others.
         loop {
             let token = self.next_token.fetch_add(1, Relaxed);
-            let state = State::new(shared, token, owner.clone(), account, ids.clone());
+            let caller = Caller::new(token, account)?;
+            let state = State::new(
+                shared,
+                token,
+                owner.clone(),
+                account,
+                (ids.clone(), caller.clone()),
+            );
             let context = try_pin_init!(Context {
                 state <- new_mutex!(state, "Context::state"),
                 readable: PollCondVarBox::new(c"Context::readable", static_lock_class!())?,
@@ -212,6 +225,7 @@ impl Contexts {
                 account: account.clone(),
                 opened: Instant(kext::now_ms()),
                 token,
+                caller,
             });
             let context = Arc::pin_init(context, GFP_KERNEL_ACCOUNT)?;
             let node = RBTreeNodeReservation::new(GFP_KERNEL_ACCOUNT)?;

@@ -13,6 +13,10 @@ pub(crate) fn count(counter: Counter) {
     COUNTERS[counter as usize].add(1, Relaxed);
 }
 
+pub(crate) fn set(counter: Counter, value: u64) {
+    COUNTERS[counter as usize].store(value, Relaxed);
+}
+
 pub(crate) fn read() -> [u64; COUNT] {
     let mut values = COUNTERS.each_ref().map(|counter| counter.load(Relaxed));
     values[Counter::CmIds as usize] = rdma::cm::Id::live() as u64;

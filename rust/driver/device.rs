@@ -2,11 +2,13 @@
 
 //! The RDMA devices that exist now.
 
+pub(crate) mod join_quota;
 pub(crate) mod path_cache;
 pub(crate) mod roce_defaults;
 pub(crate) mod sa_checks;
 
 use crate::util::index;
+use join_quota::JoinQuota;
 use kernel::{
     new_mutex,
     prelude::*,
@@ -32,6 +34,7 @@ pub(crate) struct Device {
     pub(crate) defaults: RoceDefaultsCache,
     #[pin]
     pub(crate) sa_checks: SaChecks,
+    pub(crate) joins: Arc<JoinQuota>,
     pub(crate) sa_callback: Arc<dyn SaCallback>,
     pub(crate) ib: ARef<rdma::Device>,
     gone: AtomicFlag,
@@ -58,10 +61,12 @@ impl Devices {
     }
 
     pub(crate) fn add(&self, ib: &rdma::Device, sa_callback: Arc<dyn SaCallback>) -> Result {
+        let joins = JoinQuota::new(sa_callback.clone())?;
         let device = pin_init!(Device {
-            paths <- PathCache::new(),
+            paths <- PathCache::new(sa_callback.clone()),
             defaults <- RoceDefaultsCache::new(),
             sa_checks <- SaChecks::new(),
+            joins,
             sa_callback,
             ib: ib.into(),
             gone: AtomicFlag::new(false),

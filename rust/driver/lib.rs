@@ -16,6 +16,7 @@ mod ipoib;
 mod monitor;
 mod object;
 mod ops;
+mod peer;
 mod senders;
 mod service_ids;
 mod shared;
@@ -36,6 +37,7 @@ use kernel::{prelude::*, sync::Arc};
 use kext::{chardev, net};
 use monitor::Monitors;
 use ops::Core;
+use peer::Peers;
 use senders::Senders;
 use service_ids::ServiceIds;
 use shared::Shared;
@@ -57,8 +59,18 @@ module! {
 /// Field order is teardown order. No file is open by then, since each holds the module.
 struct Accord {
     _node: Pin<KBox<chardev::Registration<uapi::File>>>,
+    _drain: Drain,
     _notifiers: net::Notifiers,
     _client: rdma::Registration,
+}
+
+/// Lets the peers hear of the last endings, while there are devices.
+struct Drain(Arc<Shared>);
+
+impl Drop for Drain {
+    fn drop(&mut self) {
+        self.0.peers.drain();
+    }
 }
 
 impl kernel::Module for Accord {
@@ -66,11 +78,13 @@ impl kernel::Module for Accord {
         let devices = Arc::pin_init(Devices::new(), GFP_KERNEL)?;
         let service_ids = Arc::pin_init(ServiceIds::new(devices.clone()), GFP_KERNEL)?;
         let contexts = Arc::pin_init(Contexts::new(), GFP_KERNEL)?;
-        let watch = Arc::pin_init(Watch::new(&contexts, &service_ids), GFP_KERNEL)?;
+        let watch = Arc::pin_init(Watch::new(&contexts, &service_ids, &devices), GFP_KERNEL)?;
         let wake: Arc<dyn Wake> = watch.clone();
         let claims = Arc::pin_init(Claims::new(wake.clone()), GFP_KERNEL)?;
         let max_objects = module_parameters::max_objects_per_user.value();
+        let courier = contexts.clone();
         let shared = pin_init!(Shared {
+            peers <- Peers::new(courier),
             accounts <- Accounts::new(max_objects),
             defaults_reader <- DefaultsReader::new(wake.clone()),
             senders <- Senders::new(devices.clone()),
@@ -94,6 +108,7 @@ impl kernel::Module for Accord {
         Ok(Self {
             _client: rdma::Registration::new(c"accord", callbacks.clone())?,
             _notifiers: net::Notifiers::new(callbacks)?,
+            _drain: Drain(core.shared.clone()),
             _node: KBox::pin_init(
                 chardev::Registration::new::<LocalModule>(options, core),
                 GFP_KERNEL,

@@ -73,6 +73,11 @@ impl Notice {
         self.fault = outcome.err().map(|cause| self.fault.unwrap_or(cause));
     }
 
+    /// Has a fault told in place of any other, or takes it back.
+    pub(crate) fn overrule(&mut self, fault: Option<Cause>) {
+        (self.fault, self.change) = (fault, fault.filter(|_| self.is_fault_told));
+    }
+
     /// Notes a harmless change. If a fault has been told, the news of its end covers that.
     pub(crate) fn change(&mut self, cause: Cause) {
         self.change = Some(cause).filter(|_| !self.is_fault_told);

@@ -43,12 +43,13 @@ impl Core {
         context.inspect_err(|_| self.shared.accounts.close(&account))
     }
 
-    /// When this returns, the peers have been told and the CM has forgotten the context's QPNs.
+    /// Drops a context's objects. Peers that do not answer at once are told later.
     pub(crate) fn close(&self, context: &Context) {
         self.shared.monitors.remove(context.token());
         context.clear(|key| self.shared.service_ids.configure().unbind(&key));
         self.contexts.close(context);
         self.shared.accounts.close(context.account());
+        self.shared.peers.flush(context.caller());
         context.wait_for_dropped_ids();
     }
 
@@ -72,7 +73,9 @@ impl Core {
             return Err(EOPNOTSUPP);
         }
         let mut config = self.shared.service_ids.configure();
-        self.shared.devices.add(device, sa_callback)?;
+        self.shared.peers.add_device(device)?;
+        let added = self.shared.devices.add(device, sa_callback);
+        added.inspect_err(|_| self.shared.peers.remove_device(device.index()))?;
         config.add_device(device);
         self.shared.wake.revalidate_soon();
         Ok(())
@@ -91,6 +94,7 @@ impl Core {
                 state.remove_device(it, device.index())
             });
         }
+        self.shared.peers.remove_device(device.index());
     }
 }
 

@@ -4,7 +4,8 @@
 
 use crate::{
     account::Accounts, addr::port_defaults::DefaultsReader, api::Info, device::Devices,
-    ipoib::Claims, monitor::Monitors, senders::Senders, service_ids::ServiceIds, wake::Wake,
+    ipoib::Claims, monitor::Monitors, peer::Peers, senders::Senders, service_ids::ServiceIds,
+    wake::Wake,
 };
 use kernel::{prelude::*, sync::Arc};
 use kext::work::Timer;
@@ -14,6 +15,8 @@ pub(crate) struct Shared {
     pub(crate) devices: Arc<Devices>,
     pub(crate) service_ids: Arc<ServiceIds>,
     pub(crate) claims: Arc<Timer<Claims>>,
+    #[pin]
+    pub(crate) peers: Timer<Peers>,
     #[pin]
     pub(crate) accounts: Accounts,
     #[pin]

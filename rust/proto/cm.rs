@@ -165,11 +165,6 @@ impl<'a, T: Transport, H> Cm<'a, T, H> {
         }
     }
 
-    /// The transport.
-    pub fn transport(&mut self) -> &mut T {
-        &mut self.transport
-    }
-
     /// Whether the peer, asking with this GUID and QP, would win a crossing.
     fn is_outranked(&self, guid: u64, qpn: Qpn, gid: [u8; 16]) -> bool {
         let (exchange, ends) = (&*self.exchange, self.transport.ends());

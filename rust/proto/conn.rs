@@ -14,7 +14,7 @@ mod outcome;
 mod peer;
 mod user;
 
-pub use ops::{CmOps, Resolution, SendFailed};
+pub use ops::{CmOps, Resolution, SendFailed, Turn};
 pub use outcome::{End, Event, Refuser, Why};
 pub use peer::{Message, Refusal, Rej, Request, Verdict};
 pub use user::{Answer, BadAnswer};
@@ -25,6 +25,8 @@ use crate::{Instant, Millis};
 const FIRST_PAUSE: Millis = Millis(8);
 /// The longest pause between requests, and between looks at an address that does not resolve.
 const LONGEST_PAUSE: Millis = Millis(1024);
+/// How long an RTU may take before the peer is asked whether it still holds the exchange.
+const RTU_PATIENCE: Millis = Millis(1000);
 
 /// What happens when both sides call.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
@@ -49,6 +51,11 @@ pub enum State {
     },
     /// The application is to offer QPs.
     AwaitingQp,
+    /// Our REQ waits for its turn at the port.
+    Queued {
+        /// As in [`Self::Refused`], which may have come before.
+        crossed: bool,
+    },
     /// Our REQ is out.
     Requesting,
     /// Our REQ was refused for now. It will go again on the same id, with the same QPs.
@@ -64,7 +71,7 @@ pub enum State {
     Accepted,
     /// Both sides may send.
     Up,
-    /// Our DREQ is out.
+    /// The peer is being told. There is no CM id.
     Closing,
     /// There is no CM id, and never will be.
     Ended(End),
@@ -99,8 +106,8 @@ pub struct Conn {
     active: bool,
     crossed: bool,
     deadline: Instant,
-    /// When to look, ask again or prepare an MRA, according to the state.
-    timer: Option<Instant>,
+    /// When to look, ask again, prepare an MRA or verify, according to the state.
+    timer: Instant,
     /// How many pauses there have been, up to the number at which they stop growing.
     pauses: u8,
     /// How many RFC 4755 rejects have been taken for crossings.
@@ -109,6 +116,8 @@ pub struct Conn {
     clashes: u8,
     /// Whether the next QPs that are offered are to be passed over, because of that.
     skips_offer: bool,
+    /// How many QPs have been passed over because they were resting.
+    passes: u8,
     /// What is in the way, should the deadline pass now.
     obstacle: Why,
     /// Random. The nonces in our challenges come from it.
@@ -130,11 +139,12 @@ impl Conn {
             active: matches!(origin, Origin::Call { .. }),
             crossed: false,
             deadline,
-            timer: None,
+            timer: Instant::NEVER,
             pauses: 0,
             doubts: 0,
             clashes: 0,
             skips_offer: false,
+            passes: 0,
             obstacle: Why::Unresolved,
             seed,
             echo: 0,
@@ -147,7 +157,7 @@ impl Conn {
     pub fn connect(now: Instant, rules: Rules, call: Call, seed: u64) -> Self {
         let origin = Origin::Call { wait: call.wait };
         Self {
-            timer: Some(now),
+            timer: now,
             ..Self::new(rules, origin, call.deadline, seed)
         }
     }
@@ -194,7 +204,11 @@ impl Conn {
     pub fn is_calling(&self) -> bool {
         matches!(
             self.state,
-            State::Resolving { .. } | State::AwaitingQp | State::Requesting | State::Refused { .. }
+            State::Resolving { .. }
+                | State::AwaitingQp
+                | State::Queued { .. }
+                | State::Requesting
+                | State::Refused { .. }
         )
     }
 
@@ -226,7 +240,7 @@ impl Conn {
     pub fn timeout(&self) -> Option<Instant> {
         match self.state {
             State::Up | State::Closing | State::Ended(_) => None,
-            _ => Some(self.timer.unwrap_or(self.deadline).min(self.deadline)),
+            _ => Some(self.timer.min(self.deadline)),
         }
     }
 
@@ -243,11 +257,15 @@ impl Conn {
             };
             return self.end(End::Failed(why), cm);
         }
-        self.timer = None;
+        self.timer = Instant::NEVER;
         match self.state {
             State::Resolving { looks } => self.resolve(now, looks, cm),
             State::Refused { .. } => self.send_request(now, cm),
             State::Replied | State::Requested => cm.prepare_mra(),
+            State::Accepted => {
+                cm.verify();
+                self.await_rtu(now);
+            }
             _ => (),
         }
     }
@@ -273,7 +291,7 @@ impl Conn {
 
     fn enter(&mut self, state: State) {
         self.state = state;
-        self.timer = None;
+        self.timer = Instant::NEVER;
         self.state_unread = matches!(
             state,
             State::AwaitingQp | State::Replied | State::Requested | State::Ended(_)
@@ -307,14 +325,18 @@ impl Conn {
                 self.obstacle = Why::Unresolved;
                 let (pause, looks) = doubled(Millis(1), looks);
                 self.enter(State::Resolving { looks });
-                self.timer = Some(now.after(pause));
+                self.timer = now.after(pause);
             }
         }
     }
 
     fn send_request(&mut self, now: Instant, cm: &mut impl CmOps) {
         match cm.send_req(self.echo) {
-            Ok(()) => self.enter(State::Requesting),
+            Ok(Turn::Now) => self.enter(State::Requesting),
+            Ok(Turn::Later) => {
+                let crossed = matches!(self.state, State::Refused { crossed: true });
+                self.enter(State::Queued { crossed });
+            }
             // Memory may be short for a moment, or the GID may have gone in a failover.
             Err(SendFailed) if self.waits() => self.lose_exchange(now, Why::SendFailed, cm),
             Err(SendFailed) => self.end(End::Failed(Why::SendFailed), cm),
@@ -326,7 +348,15 @@ impl Conn {
         self.begin_exchange(false, crossed);
         self.enter(State::Requested);
         if self.rules != Rules::Lookup {
-            self.timer = Some(now.after(request.patience));
+            self.timer = now.after(request.patience);
+        }
+    }
+
+    /// Only a peer in our own profile can say that it has no such exchange.
+    fn await_rtu(&mut self, now: Instant) {
+        self.enter(State::Accepted);
+        if self.rules == Rules::Paired {
+            self.timer = now.after(RTU_PATIENCE);
         }
     }
 
@@ -346,11 +376,12 @@ impl Conn {
         self.obstacle = why;
         self.begin_exchange(true, false);
         self.enter(State::Resolving { looks: 0 });
-        self.timer = Some(now.after(self.next_pause()));
+        self.timer = now.after(self.next_pause());
     }
 
     fn come_up(&mut self, cm: &mut impl CmOps) {
         cm.release_parked();
+        cm.watch();
         self.enter(State::Up);
         self.up_unread = true;
     }

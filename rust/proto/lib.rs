@@ -14,6 +14,7 @@ pub mod conn;
 pub mod group;
 pub mod leaves;
 pub mod mgid;
+pub mod peer;
 mod qpn;
 mod rank;
 mod terms;

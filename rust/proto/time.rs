@@ -19,6 +19,9 @@ impl Millis {
 pub struct Instant(pub u64);
 
 impl Instant {
+    /// After every other.
+    pub const NEVER: Self = Self(u64::MAX);
+
     /// The moment `span` later.
     pub fn after(self, span: Millis) -> Self {
         Self(self.0.saturating_add(span.0.into()))

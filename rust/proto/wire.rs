@@ -8,6 +8,7 @@ mod bytes;
 mod format;
 mod names;
 mod native;
+pub mod probe;
 mod profile;
 mod rdma_cm;
 mod reason;

@@ -117,6 +117,12 @@ impl Device {
         u64::from_be(unsafe { (*self.as_raw()).node_guid })
     }
 
+    /// Whether it has rxe's driver ID. ibdevsim has it too, on InfiniBand.
+    pub fn has_rxe_driver(&self) -> bool {
+        // SAFETY: The device is registered, so this does not change.
+        unsafe { (*self.as_raw()).ops.driver_id == bindings::rdma_driver_id_RDMA_DRIVER_RXE }
+    }
+
     /// How many RDMA reads a QP can serve, and how many it can have out, as far as the CM can say.
     pub fn read_depths(&self) -> (u8, u8) {
         // SAFETY: The device is registered, so these do not change.

@@ -98,6 +98,31 @@ impl Path {
         Self(path)
     }
 
+    /// One that leads where `address` does. It serves for management datagrams, not for a REQ.
+    pub fn along(from: &GidAttr, to: Gid, pkey: u16, address: &AhAttr) -> Self {
+        let mut hop = RoceHop {
+            mac: HardwareAddress::default(),
+            hop_limit: address.hop_limit,
+            mtu: Mtu(1),
+            traffic_class: address.traffic_class,
+            service_level: address.sl,
+        };
+        hop.mac[..address.dmac.len()].copy_from_slice(&address.dmac);
+        let Self(mut path) = Self::roce(from, to, &hop);
+        if !from.port().is_roce() {
+            path.rec_type = bindings::sa_path_rec_type_SA_PATH_REC_TYPE_IB;
+            path.__bindgen_anon_1.ib = bindings::sa_path_rec_ib {
+                dlid: address.dlid.to_be(),
+                slid: u16::from(address.src_path_bits).to_be(),
+                raw_traffic: 0,
+            };
+            // The core adds a GRH if there is a hop limit.
+            path.hop_limit *= u8::from(address.is_global);
+            (path.pkey, path.rate) = (pkey.to_be(), address.static_rate);
+        }
+        Self(path)
+    }
+
     /// Lowers the MTU to `mtu`, if it is higher.
     pub fn limit_mtu(&mut self, mtu: Mtu) {
         self.0.mtu = self.0.mtu.min(mtu.0);

@@ -148,10 +148,15 @@ impl<'a> Port<'a> {
 
     /// The first P_Key in its table, that of the default partition.
     pub fn default_pkey(self) -> Option<u16> {
+        self.pkey_at(0)
+    }
+
+    /// The P_Key that has this index in its table now.
+    pub fn pkey_at(self, index: u16) -> Option<u16> {
         let mut pkey = 0;
         // SAFETY: The device and `pkey` are valid.
         let failed = unsafe {
-            bindings::ib_get_cached_pkey(self.device.as_raw(), self.number, 0, &mut pkey)
+            bindings::ib_get_cached_pkey(self.device.as_raw(), self.number, index.into(), &mut pkey)
         };
         (failed == 0).then_some(pkey)
     }

@@ -6,10 +6,11 @@ use crate::{bindings, Gid, GidAttr, Path};
 use core::ptr;
 use kernel::{
     error::to_result,
+    new_mutex,
     prelude::*,
     sync::{
         atomic::{Atomic, Relaxed},
-        Arc, SetOnce,
+        Arc, Mutex,
     },
     types::ForeignOwnable,
 };
@@ -18,9 +19,14 @@ use kernel::{
 const CHECK_TIMEOUT_MS: u32 = 3000;
 
 /// Who is told that the SA has answered, or has failed to.
+///
+/// These are called in a worker of the core, which they hold up. They must not wait for the SA.
 pub trait SaCallback: Send + Sync {
-    /// Called in a worker of the core, which it holds up. It must not wait for the SA.
+    /// For a join or a check.
     fn answered(&self);
+
+    /// For a path query.
+    fn path_answered(&self);
 }
 
 /// The number by which a trace matches a query's result to its start.
@@ -29,10 +35,14 @@ pub(crate) fn next_query() -> u32 {
     NEXT.fetch_add(1, Relaxed)
 }
 
+#[pin_data]
 struct Answer {
     query: u32,
-    path: SetOnce<Result<Path>>,
-    callback: Option<Arc<dyn SaCallback>>,
+    /// The core frees a query only after its callback has set this.
+    #[pin]
+    path: Mutex<Option<Result<Path>>>,
+    callback: Arc<dyn SaCallback>,
+    method: fn(&dyn SaCallback),
 }
 
 /// What the subnet manager's QoS rules choose a path by, besides its ends.
@@ -45,20 +55,25 @@ pub struct PathClass {
 
 /// A path record query.
 ///
-/// One that is dropped runs to its end, since `ib_sa_cancel_query` can race with the answer.
+/// Dropping it cancels it.
+///
+/// # Invariants
+///
+/// `id` and `raw` are those of the query whose callback sets `answer`.
 ///
 /// # Examples
 ///
 /// ```
-/// use rdma::{Gid, GidAttr, PathClass, PathQuery};
+/// use kernel::sync::Arc;
+/// use rdma::{Gid, GidAttr, PathClass, PathQuery, SaCallback};
 ///
-/// fn ask(from: &GidAttr, to: Gid) -> Result<PathQuery> {
+/// fn ask(from: &GidAttr, to: Gid, callback: Arc<dyn SaCallback>) -> Result<PathQuery> {
 ///     let pkey = from.port().default_pkey().ok_or(ENODEV)?;
 ///     let class = PathClass {
 ///         tos: None,
 ///         service_id: None,
 ///     };
-///     PathQuery::send(from, to, pkey, class, 1000)
+///     PathQuery::send(from, to, pkey, class, 1000, callback)
 /// }
 ///
 /// fn mtu_code(query: &PathQuery) -> Result<u8> {
@@ -67,6 +82,23 @@ pub struct PathClass {
 /// ```
 pub struct PathQuery {
     answer: Arc<Answer>,
+    id: c_int,
+    raw: *mut bindings::ib_sa_query,
+}
+
+// SAFETY: Any thread may cancel a query.
+unsafe impl Send for PathQuery {}
+
+impl Drop for PathQuery {
+    fn drop(&mut self) {
+        // `ib_sa_cancel_query` uses the query outside the core's lock, so it must not end meanwhile.
+        let path = self.answer.path.lock();
+        if path.is_none() {
+            // SAFETY: The query lives until its callback has had the lock that we hold. The call
+            // leaves that callback to a worker.
+            unsafe { bindings::ib_sa_cancel_query(self.id, self.raw) };
+        }
+    }
 }
 
 impl PathQuery {
@@ -77,6 +109,7 @@ impl PathQuery {
         pkey: u16,
         class: PathClass,
         timeout_ms: u32,
+        callback: Arc<dyn SaCallback>,
     ) -> Result<Self> {
         let question = bindings::sa_path_rec {
             dgid: to.into_raw(),
@@ -93,7 +126,9 @@ impl PathQuery {
                 | tos.map_or(0, |_| bindings::accord_path_mask_qos_class())
                 | service_id.map_or(0, |_| bindings::accord_path_mask_service_id())
         };
-        Self::start(from, question, mask, timeout_ms, None)
+        Self::start(from, question, mask, timeout_ms, callback, |it| {
+            it.path_answered()
+        })
     }
 
     fn start(
@@ -101,7 +136,8 @@ impl PathQuery {
         mut question: bindings::sa_path_rec,
         mask: bindings::ib_sa_comp_mask,
         timeout_ms: u32,
-        callback: Option<Arc<dyn SaCallback>>,
+        callback: Arc<dyn SaCallback>,
+        method: fn(&dyn SaCallback),
     ) -> Result<Self> {
         let port = from.port();
         if port.is_roce() {
@@ -109,15 +145,14 @@ impl PathQuery {
         }
         question.rec_type = bindings::sa_path_rec_type_SA_PATH_REC_TYPE_IB;
         (question.sgid, question.numb_path) = (from.gid().into_raw(), 1);
-        let (query, path) = (next_query(), SetOnce::new());
-        let answer = Arc::new(
-            Answer {
-                query,
-                path,
-                callback,
-            },
-            GFP_KERNEL,
-        )?;
+        let (query, mut raw) = (next_query(), ptr::null_mut());
+        let answer = pin_init!(Answer {
+            query,
+            path <- new_mutex!(None, "Answer::path"),
+            callback,
+            method,
+        });
+        let answer = Arc::pin_init(answer, GFP_KERNEL)?;
         let context = answer.clone().into_foreign();
         // SAFETY: The port exists and has an SA, and the question is read during the call. The
         // SA client is unregistered before the module goes, which waits for the callback.
@@ -133,7 +168,7 @@ impl PathQuery {
                 bindings::GFP_KERNEL,
                 Some(Self::answered),
                 context,
-                &mut ptr::null_mut(),
+                &mut raw,
             )
         };
         // SAFETY: After a failure the callback is never called, so the reference is still ours.
@@ -141,12 +176,12 @@ impl PathQuery {
             bindings::accord_trace_sa_path_done(query, ptr::null_mut(), id);
             drop(Arc::<Answer>::from_foreign(context));
         })?;
-        Ok(Self { answer })
+        Ok(Self { answer, id, raw })
     }
 
     /// The answer, once there is one.
     pub fn answer(&self) -> Option<Result<Path>> {
-        self.answer.path.copy()
+        *self.answer.path.lock()
     }
 
     /// # Safety
@@ -165,10 +200,8 @@ impl PathQuery {
             (answer, path.as_ref())
         };
         let path = to_result(status).and(path.copied().map(Path).ok_or(ENODATA));
-        answer.path.populate(path);
-        if let Some(callback) = &answer.callback {
-            callback.answered();
-        }
+        *answer.path.lock() = Some(path);
+        (answer.method)(&*answer.callback);
     }
 }
 
@@ -176,7 +209,6 @@ impl PathQuery {
 /// port to its subnet manager.
 ///
 /// It names the manager by LID. The core tells ibacm no LIDs, so a cache cannot answer for the SA.
-/// One that is dropped runs to its end.
 pub struct SaCheck(PathQuery);
 
 impl SaCheck {
@@ -190,7 +222,8 @@ impl SaCheck {
         question.__bindgen_anon_1.ib.dlid = from.port().query()?.sm_lid.to_be();
         // SAFETY: This returns a constant.
         let mask = unsafe { bindings::accord_path_mask_to_lid() };
-        PathQuery::start(from, question, mask, CHECK_TIMEOUT_MS, Some(callback)).map(Self)
+        let method = |it: &dyn SaCallback| it.answered();
+        PathQuery::start(from, question, mask, CHECK_TIMEOUT_MS, callback, method).map(Self)
     }
 
     /// Whether the SA gave a path. `None` while the question is out.

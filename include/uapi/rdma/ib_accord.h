@@ -146,6 +146,7 @@ enum ib_accord_attr_id {
 	IB_ACCORD_ATTR_OUT_OBJECTS	= 37,	/* struct ib_accord_info[] */
 	IB_ACCORD_ATTR_PORT_STRIDE	= 38,	/* bytes for each element of OUT_PORTS */
 	IB_ACCORD_ATTR_OBJECT_STRIDE	= 39,	/* bytes for each element of OUT_OBJECTS */
+	IB_ACCORD_ATTR_KEEPALIVE_MS	= 40,
 };
 
 enum ib_accord_profile {
@@ -234,7 +235,7 @@ enum ib_accord_counter {
 	IB_ACCORD_COUNTER_FILES		= 0,
 	IB_ACCORD_COUNTER_ENDPOINTS	= 1,
 	IB_ACCORD_COUNTER_CONNS		= 2,
-	IB_ACCORD_COUNTER_CM_IDS	= 3,	/* listeners' aside */
+	IB_ACCORD_COUNTER_CM_IDS	= 3,	/* listeners' and probes' aside */
 	IB_ACCORD_COUNTER_ESTABLISHED	= 4,
 	IB_ACCORD_COUNTER_CROSSINGS	= 5,	/* established, with a request from each side */
 	IB_ACCORD_COUNTER_RETRIES	= 6,	/* requests after the first of a connect */
@@ -244,6 +245,10 @@ enum ib_accord_counter {
 	IB_ACCORD_COUNTER_GROUPS	= 10,
 	IB_ACCORD_COUNTER_ROUTES	= 11,
 	IB_ACCORD_COUNTER_REJOINS	= 12,
+	IB_ACCORD_COUNTER_PEERS		= 13,	/* pairs of a local and a remote port */
+	IB_ACCORD_COUNTER_ENDINGS	= 14,	/* that a peer has yet to hear of */
+	IB_ACCORD_COUNTER_PROBES	= 15,	/* sent */
+	IB_ACCORD_COUNTER_LOSSES	= 16,	/* DOWN events with PEER_LOST */
 };
 
 enum ib_accord_state {
@@ -356,6 +361,8 @@ enum ib_accord_cause {
 	IB_ACCORD_CAUSE_NO_SA		= 80,
 	IB_ACCORD_CAUSE_SA_REFUSED	= 81,
 	IB_ACCORD_CAUSE_SAME_GUID	= 82,
+	IB_ACCORD_CAUSE_PEER_SILENT	= 83,
+	IB_ACCORD_CAUSE_PEER_LOST	= 84,
 };
 
 /* Events */

@@ -17,7 +17,7 @@ use crate::{
     proto::Instant,
 };
 use core::net::IpAddr;
-use kernel::{prelude::*, sync::aref::ARef};
+use kernel::{prelude::*, sync::aref::ARef, task::Kuid};
 use kext::net::{HardwareAddress, Namespace, Neighbour, NetDevice};
 use rdma::{Gid, Mtu, Path, PathClass, RoceHop, RoceVersion};
 
@@ -52,6 +52,8 @@ pub(crate) struct Resolver {
     /// Whether the peer is on this host, in this namespace.
     pub(crate) is_local: bool,
     namespace: ARef<Namespace>,
+    /// In whose turn the SA is asked.
+    user: u32,
     peer: Peer,
     /// Whether a failure of the neighbour entry is news, rather than from before our time.
     solicited: bool,
@@ -181,6 +183,7 @@ impl Resolver {
             source,
             is_local,
             namespace,
+            user: Kuid::current_euid().into_raw().val,
             peer,
             solicited: false,
             used: None,
@@ -305,7 +308,12 @@ impl Resolver {
             return Ok(Path::roce(&self.source.entry, to, &hop));
         }
         let key = self.key(to, class);
-        match self.source.device.paths.look(now, &self.source.entry, &key) {
+        match self
+            .source
+            .device
+            .paths
+            .look(now, &self.source.entry, &key, self.user)
+        {
             Lookup::Found(path, stamp) => {
                 self.used = Some((key, stamp));
                 Ok(path)

@@ -8,6 +8,8 @@
 use crate::{
     api::Kind,
     context::{Contexts, State},
+    device::Devices,
+    proto::Instant,
     service_ids::ServiceIds,
     wake::Wake,
 };
@@ -29,6 +31,8 @@ const ROUTE_POLL_MS: u32 = 250;
 
 /// The SA answers a batch of joins one by one, and a poll visits every group.
 const GATHER_MS: u32 = 4;
+/// While path queries are out.
+const QUERY_POLL_MS: u32 = 250;
 
 /// Checks every object against the devices and the network stack.
 struct Revalidate {
@@ -68,6 +72,19 @@ impl Job for Poll {
     }
 }
 
+/// Sends the path queries whose turn has come, and cancels those that nobody wants any more.
+struct Ask(Arc<Devices>);
+
+impl Job for Ask {
+    fn run(self: &Timer<Self>) {
+        for device in self.0.iter() {
+            if device.paths.advance(Instant(kext::now_ms())) {
+                self.set_if_idle(QUERY_POLL_MS);
+            }
+        }
+    }
+}
+
 #[pin_data]
 pub(crate) struct Watch {
     #[pin]
@@ -76,13 +93,17 @@ pub(crate) struct Watch {
     poll: Timer<Poll>,
     #[pin]
     answers: Timer<Poll>,
+    #[pin]
+    ask: Timer<Ask>,
 }
 
 impl Watch {
     pub(crate) fn new(
         contexts: &Arc<Contexts>,
         service_ids: &Arc<ServiceIds>,
+        devices: &Arc<Devices>,
     ) -> impl PinInit<Self> {
+        let ask = Ask(devices.clone());
         let [poll, answers] = [(); 2].map(|()| Poll(contexts.clone()));
         let revalidate = Revalidate {
             contexts: contexts.clone(),
@@ -93,6 +114,7 @@ impl Watch {
             revalidate <- Timer::new(revalidate),
             poll <- Timer::new(poll),
             answers <- Timer::new(answers),
+            ask <- Timer::new(ask),
         })
     }
 
@@ -101,6 +123,7 @@ impl Watch {
         self.revalidate.stop();
         self.poll.stop();
         self.answers.stop();
+        self.ask.stop();
     }
 }
 
@@ -125,5 +148,9 @@ impl Wake for Watch {
 impl rdma::SaCallback for Watch {
     fn answered(&self) {
         self.poll_soon();
+    }
+
+    fn path_answered(&self) {
+        self.ask.set(0);
     }
 }

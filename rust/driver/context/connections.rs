@@ -9,6 +9,7 @@ use crate::{
         conn::{Cm, ConnParam, Connection, Env, Identity, Pair, Parts},
         Object,
     },
+    peer::News,
     proto::{wire::Digest, Conn, Millis},
 };
 use kernel::prelude::KBox;
@@ -127,15 +128,13 @@ impl State {
 
     pub(crate) fn notify(&mut self, handle: Handle) -> Result<(), Cause> {
         self.command(handle, |conn, env| {
-            let (conn, mut cm) = conn.parts(env);
-            conn.notify(&mut cm)
+            conn.drive(env, |conn, cm| conn.notify(cm))
         })
     }
 
     pub(crate) fn close(&mut self, handle: Handle) -> Result<(), Cause> {
         self.command(handle, |conn, env| {
-            let (conn, mut cm) = conn.parts(env);
-            conn.close(&mut cm)
+            conn.drive(env, |conn, cm| conn.close(cm))
         })
     }
 
@@ -146,8 +145,26 @@ impl State {
         }
     }
 
+    /// The same for news of its peer.
+    pub(crate) fn take_news(&mut self, slot: u32, tag: cm::IdTag, news: News) {
+        if let Some(handle) = self.objects.conns.handle_at(slot) {
+            self.input(handle, |conn, env| conn.take_news(env, tag, news));
+        }
+    }
+
     /// Gives a connection an input. Every change to a connection goes through here.
     pub(super) fn input<R>(
+        &mut self,
+        handle: Handle,
+        f: impl FnOnce(&mut Connection, Env<'_>) -> R,
+    ) -> Option<R> {
+        let result = self.with_conn(handle, f)?;
+        self.settle(handle);
+        Some(result)
+    }
+
+    /// Lends a connection what it acts on.
+    pub(super) fn with_conn<R>(
         &mut self,
         handle: Handle,
         f: impl FnOnce(&mut Connection, Env<'_>) -> R,
@@ -156,19 +173,15 @@ impl State {
             now: self.now,
             pairs: &self.pairs,
             ids: &self.ids,
-            wake: &*self.shared.wake,
+            caller: &self.caller,
+            shared: &self.shared,
         };
-        let result = f(self.objects.conns.get_mut(handle)?, env);
-        self.settle(handle);
-        Some(result)
+        Some(f(self.objects.conns.get_mut(handle)?, env))
     }
 
     /// The same for an input that goes straight to the state machine.
     pub(super) fn drive(&mut self, handle: Handle, f: impl FnOnce(&mut Conn, &mut Cm<'_>)) {
-        self.input(handle, |conn, env| {
-            let (machine, mut cm) = conn.parts(env);
-            f(machine, &mut cm);
-        });
+        self.input(handle, |conn, env| conn.drive(env, f));
     }
 
     /// Does what is due for a connection.
@@ -177,19 +190,15 @@ impl State {
             return;
         };
         self.reporter.note(handle, conn);
-        let env = Env {
-            now: self.now,
-            pairs: &self.pairs,
-            ids: &self.ids,
-            wake: &*self.shared.wake,
-        };
-        let (machine, mut cm) = conn.parts(env);
-        machine.expire(self.now, &mut cm);
-        let merge = conn.take_merge();
-        conn.update_counters(self.now);
+        let merge = self.with_conn(handle, |conn, env| {
+            conn.drive(env, |conn, cm| conn.expire(env.now, cm));
+            let merge = conn.take_merge();
+            conn.update_counters(env.now);
+            merge
+        });
         self.reindex(handle);
 
-        if let Some((other, param)) = merge {
+        if let Some((other, param)) = merge.flatten() {
             // The caller must learn of the merge before it reads the events of `other`.
             if let Some(conn) = self.objects.conns.get_mut(other) {
                 self.schedule.withdraw(other, conn.bookkeeping());

@@ -14,7 +14,8 @@ use crate::{
         endpoint::Endpoint,
         route::Route,
     },
-    proto::{Instant, Millis},
+    peer::Caller,
+    proto::{conn::CmOps, Instant, Millis},
     service_ids::Key,
     shared::Shared,
     util::index::Index,
@@ -43,6 +44,7 @@ pub(crate) struct State {
     /// The connection that holds each pair.
     pub(super) pairs: Index<Pair>,
     pub(super) ids: cm::IdOwner,
+    pub(super) caller: Arc<Caller>,
     pub(super) cached: Option<CachedRoute>,
     pub(super) schedule: Schedule,
     pub(super) reporter: Reporter,
@@ -62,7 +64,7 @@ impl State {
         token: u32,
         owner: Arc<Process>,
         account: &Arc<Account>,
-        ids: cm::IdOwner,
+        (ids, caller): (cm::IdOwner, Arc<Caller>),
     ) -> Self {
         Self {
             shared: shared.clone(),
@@ -70,6 +72,7 @@ impl State {
             objects: Objects::new(account),
             pairs: Index::new(),
             ids,
+            caller,
             cached: None,
             schedule: Schedule::new(),
             reporter: Reporter {
@@ -244,6 +247,12 @@ impl State {
         };
         self.reporter.note_dropped(handle, object);
         self.schedule.forget(handle, object.bookkeeping());
+        self.with_conn(handle, |conn, env| {
+            conn.drive(env, |_, cm| {
+                cm.release();
+                cm.release_parked();
+            })
+        });
         if let Some(conn) = self.objects.conns.get_mut(handle) {
             self.pairs.set(&mut conn.entries.pair, None, handle);
         }

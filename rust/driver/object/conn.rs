@@ -19,22 +19,26 @@ pub(crate) use revalidate::{Dependencies, Finding};
 use super::{Bookkeeping, Notice};
 use crate::{
     addr::src_addr::SgidAttr,
-    api::{Addr, Cause, Counter, Handle},
+    api::{request::KEEPALIVE_MS, Addr, Cause, Counter, Handle},
     counters::{self, Counted},
+    peer::Caller,
     proto::{
         self,
         cm::{Exchange, HandshakeData},
         conn::{End, State, Why},
         wire::{Digest, Format, Sender},
-        Conn, Instant,
+        Conn, Instant, Millis,
     },
+    shared::Shared,
     util::{
         alloc::no_memory,
         index::{Entry, Index},
     },
-    wake::Wake,
 };
-use kernel::{prelude::*, sync::aref::ARef};
+use kernel::{
+    prelude::*,
+    sync::{aref::ARef, Arc},
+};
 use kext::net::Namespace;
 use param::LocalQp;
 use rdma::{cm, Gid};
@@ -49,7 +53,8 @@ pub(crate) struct Env<'a> {
     pub(crate) now: Instant,
     pub(crate) pairs: &'a Index<Pair>,
     pub(crate) ids: &'a cm::IdOwner,
-    pub(crate) wake: &'a dyn Wake,
+    pub(crate) caller: &'a Arc<Caller>,
+    pub(crate) shared: &'a Shared,
 }
 
 /// What a connection gets from its context and its endpoint.
@@ -116,6 +121,8 @@ struct Body {
     other: Handle,
     /// The stage at which the way to the peer was last missing.
     unresolved: Cause,
+    /// How long the peer may be silent. 0 is for ever.
+    keepalive: Millis,
 }
 
 impl Body {
@@ -133,6 +140,7 @@ impl Body {
             remote_qp: RemoteQp::default(),
             other: Handle::default(),
             unresolved: Cause::NoNeighbour,
+            keepalive: Millis(KEEPALIVE_MS),
         }
     }
 
@@ -224,6 +232,7 @@ impl Connection {
             port: parts.exchange.sender.port,
         };
         let mut body = Body::new(identity, param.key, local, param.peer, source.sgid);
+        body.keepalive = param.keepalive;
         (body.addresses, body.param) = (param.addresses(), Some(param));
         Self::new(machine, body, parts)
     }
@@ -256,7 +265,7 @@ impl Connection {
         param.resolver.unprepare();
         (self.body.local.host, self.body.peer) = (param.resolver.source.host, param.peer);
         if self.machine.state() != State::Up {
-            self.body.param = Some(param);
+            (self.body.keepalive, self.body.param) = (param.keepalive, Some(param));
         }
         if self.machine.state() == State::Requested {
             self.body.limit_qp();
@@ -267,7 +276,13 @@ impl Connection {
         &self.machine
     }
 
-    pub(crate) fn parts<'a>(&'a mut self, env: Env<'a>) -> (&'a mut Conn, Cm<'a>) {
+    /// Gives the state machine an input.
+    pub(crate) fn drive(&mut self, env: Env<'_>, f: impl FnOnce(&mut Conn, &mut Cm<'_>)) {
+        let (machine, mut cm) = self.parts(env);
+        f(machine, &mut cm);
+    }
+
+    fn parts<'a>(&'a mut self, env: Env<'a>) -> (&'a mut Conn, Cm<'a>) {
         let transport = CmTransport {
             env,
             format: self.exchange.format,
@@ -336,6 +351,7 @@ impl Connection {
                         guid
                     );
                 }
+                End::Down(Why::PeerLost) => counters::count(Counter::Losses),
                 End::Rejected(_) => counters::count(Counter::Rejects),
                 End::Failed(_) if now >= self.machine.deadline() => {
                     counters::count(Counter::Timeouts)

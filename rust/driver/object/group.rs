@@ -14,11 +14,15 @@ use crate::{
     addr::port_defaults::Reading,
     api::{event::QpAttr, Cause, Counter, Host, IpoibFlags},
     counters::{self, Counted},
-    device::sa_checks::Ticket,
+    device::{
+        join_quota::{JoinQuota, Permit},
+        sa_checks::Ticket,
+    },
     ipoib::Claim,
     proto::{self, group::State, Instant},
     shared::Shared,
 };
+use kernel::sync::Arc;
 use rdma::{GroupRecord, Membership};
 use target::McastAddr;
 
@@ -33,6 +37,10 @@ struct Body {
     joined: Option<(McastAddr, QpAttr)>,
     /// On InfiniBand, the attempt or what it gave.
     membership: Option<Membership>,
+    /// Until the SA has answered that attempt.
+    permit: Option<Permit>,
+    /// Of an attempt that waits for one: the quota, and whether it may create the group.
+    queued: Option<(Arc<JoinQuota>, bool)>,
     /// On RoCE, what the attempt waits for.
     reading: Option<Reading>,
     /// The port's count of changes when the SA was asked.
@@ -54,7 +62,7 @@ impl Body {
         if let (true, Some(sgid)) = (was_full, &self.mcast.sgid) {
             shared.senders.note_leave(sgid, self.mcast.mgid);
         }
-        (self.ticket, self.reading) = (None, None);
+        (self.ticket, self.reading, self.permit, self.queued) = (None, None, None, None);
     }
 }
 
@@ -80,6 +88,8 @@ impl Group {
                 mcast,
                 joined: None,
                 membership: None,
+                permit: None,
+                queued: None,
                 reading: None,
                 port_changes: 0,
                 ticket: None,
@@ -125,7 +135,13 @@ impl Group {
             None => true,
         };
         let is_void = self.body.claim.as_ref().is_some_and(Claim::is_void);
-        is_known && self.body.reading.is_none() && !is_void && self.ipoib == self.ipoib_flags()
+        let (queued, user) = (self.body.queued.as_ref(), self.body.target.user);
+        let has_turn = queued.is_some_and(|(quota, _)| !quota.is_used_up(user));
+        is_known
+            && !has_turn
+            && self.body.reading.is_none()
+            && !is_void
+            && self.ipoib == self.ipoib_flags()
     }
 
     pub(crate) fn has_ended(&self) -> bool {

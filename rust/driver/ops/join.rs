@@ -50,6 +50,7 @@ pub(crate) fn join(
         namespace: namespace.clone(),
         join: *join,
         class: None,
+        user: context.account().user(),
     };
     let interface = target
         .interface()

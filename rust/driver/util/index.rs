@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Sorted indexes of a file's objects, which never allocate once the object exists.
+//! Sorted indexes of objects, which never allocate once the object exists.
 
 use super::alloc::no_memory;
 use crate::api::{Cause, Handle};
@@ -10,14 +10,14 @@ use kernel::{
 };
 
 /// An object's place in an [`Index`]: its key, or else the memory for one.
-pub(crate) enum Entry<K> {
+pub(crate) enum Entry<K, V = Handle> {
     Indexed(K),
-    Spare(RBTreeNodeReservation<K, Handle>),
+    Spare(RBTreeNodeReservation<K, V>),
     /// It will never have a key again.
     Retired,
 }
 
-impl<K> Entry<K> {
+impl<K, V> Entry<K, V> {
     pub(crate) fn new() -> Result<Self, Cause> {
         let spare = RBTreeNodeReservation::new(GFP_KERNEL_ACCOUNT);
         spare.map(Self::Spare).map_err(no_memory)
@@ -38,31 +38,31 @@ impl<K> Entry<K> {
     }
 }
 
-pub(crate) struct Index<K>(RBTree<K, Handle>);
+pub(crate) struct Index<K, V = Handle>(RBTree<K, V>);
 
-impl<K: Copy + Ord> Index<K> {
+impl<K: Copy + Ord, V: Copy> Index<K, V> {
     pub(crate) fn new() -> Self {
         Self(RBTree::new())
     }
 
-    pub(crate) fn get(&self, key: &K) -> Option<Handle> {
+    pub(crate) fn get(&self, key: &K) -> Option<V> {
         self.0.get(key).copied()
     }
 
-    pub(crate) fn first(&self) -> Option<(K, Handle)> {
-        self.0.iter().next().map(|(key, handle)| (*key, *handle))
+    pub(crate) fn first(&self) -> Option<(K, V)> {
+        self.0.iter().next().map(|(key, value)| (*key, *value))
     }
 
     /// The entries whose keys are at least `from`, in order.
-    pub(crate) fn starting_at(&self, from: &K) -> impl Iterator<Item = (K, Handle)> + '_ {
+    pub(crate) fn starting_at(&self, from: &K) -> impl Iterator<Item = (K, V)> + '_ {
         core::iter::successors(first_from(&self.0, *from), |(last, _)| {
             let cursor = self.0.cursor_lower_bound(last)?;
-            cursor.peek_next().map(|(key, handle)| (*key, *handle))
+            cursor.peek_next().map(|(key, value)| (*key, *value))
         })
     }
 
     /// Moves an object to `key`, or out of the index. A key that is taken stays with its holder.
-    pub(crate) fn set(&mut self, entry: &mut Entry<K>, key: Option<K>, handle: Handle) {
+    pub(crate) fn set(&mut self, entry: &mut Entry<K, V>, key: Option<K>, value: V) {
         if entry.key() == key.as_ref() {
             return;
         }
@@ -76,7 +76,7 @@ impl<K: Copy + Ord> Index<K> {
         };
         *entry = match key.map(|key| (key, self.0.entry(key))) {
             Some((key, rbtree::Entry::Vacant(vacant))) => {
-                vacant.insert(handle, spare);
+                vacant.insert(value, spare);
                 Entry::Indexed(key)
             }
             _ => Entry::Spare(spare),

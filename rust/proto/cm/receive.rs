@@ -79,6 +79,9 @@ impl<T: Transport, H: BorrowMut<HandshakeData>> Cm<'_, T, H> {
             }
             Inbound::Drep => Message::Drep,
             Inbound::Timeout => Message::Timeout,
+            Inbound::Turn => Message::Turn,
+            Inbound::Recalled => Message::Recalled,
+            Inbound::Gone(why) => Message::Gone(why),
         };
         conn.receive(now, message, self);
     }
@@ -145,7 +148,7 @@ impl<T: Transport, H: BorrowMut<HandshakeData>> Cm<'_, T, H> {
         let exchange = &mut *self.exchange;
         (exchange.reason, exchange.remote.has_sent_mra) = (reason, false);
         // An `UP` that is still unread keeps its data.
-        let is_up = matches!(state, State::Up | State::Closing);
+        let is_up = state == State::Up;
         if let Some(handshake) = exchange.handshake_mut().filter(|_| !is_up) {
             handshake.set_data(data);
         }

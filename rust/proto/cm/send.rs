@@ -7,7 +7,7 @@ use super::{
     Cm, HandshakeData, RemoteQp,
 };
 use crate::{
-    conn::{CmOps, Resolution, SendFailed},
+    conn::{CmOps, Resolution, SendFailed, Turn},
     wire::{self, Reject, SidrStatus},
     Qpn, Qpns,
 };
@@ -40,8 +40,15 @@ impl<T: Transport, H: BorrowMut<HandshakeData>> CmOps for Cm<'_, T, H> {
         self.transport.forget_path();
     }
 
-    fn send_req(&mut self, echo: u64) -> Result<(), SendFailed> {
+    fn send_req(&mut self, echo: u64) -> Result<Turn, SendFailed> {
         let exchange = &mut *self.exchange;
+        let id = match &mut exchange.current {
+            Some(id) => id,
+            none => none.insert(self.transport.create_id()?),
+        };
+        if self.transport.take_turn(id, exchange.local_qpn)? == Turn::Later {
+            return Ok(Turn::Later);
+        }
         let data = exchange.format.encode_request(&wire::Request {
             sender: exchange.sender,
             echo,
@@ -49,10 +56,14 @@ impl<T: Transport, H: BorrowMut<HandshakeData>> CmOps for Cm<'_, T, H> {
             ..self.transport.request_header().ok_or(SendFailed)?
         });
         let (qpn, data) = (exchange.local_qpn, data.as_deref().ok_or(SendFailed)?);
-        if exchange.current.is_none() {
-            exchange.current = Some(self.transport.create_id()?);
-        }
-        self.send(Outbound::Req { qpn, data })
+        self.send(Outbound::Req { qpn, data }).map(|()| Turn::Now)
+    }
+
+    fn pass_over_resting(&mut self) -> bool {
+        let exchange = &mut *self.exchange;
+        let is_resting = self.transport.is_resting(exchange.local_qpn);
+        exchange.has_local_qps &= !is_resting;
+        is_resting
     }
 
     fn send_rep(&mut self, crossed: bool) -> Result<(), SendFailed> {
@@ -100,8 +111,21 @@ impl<T: Transport, H: BorrowMut<HandshakeData>> CmOps for Cm<'_, T, H> {
         });
     }
 
-    fn send_dreq(&mut self) -> Result<(), SendFailed> {
-        self.send(Outbound::Dreq)
+    fn disconnect(&mut self) -> bool {
+        let id = self.exchange.current.take();
+        id.is_some_and(|id| self.transport.disconnect(id))
+    }
+
+    fn watch(&mut self) {
+        if let Some(id) = &self.exchange.current {
+            self.transport.watch(id);
+        }
+    }
+
+    fn verify(&mut self) {
+        if let Some(id) = &self.exchange.current {
+            self.transport.verify(id);
+        }
     }
 
     fn prepare_mra(&mut self) {
@@ -119,13 +143,13 @@ impl<T: Transport, H: BorrowMut<HandshakeData>> CmOps for Cm<'_, T, H> {
 
     fn release(&mut self) {
         if let Some(id) = self.exchange.current.take() {
-            self.transport.destroy_id(id);
+            self.transport.release_id(id);
         }
     }
 
     fn release_parked(&mut self) {
         if let Some(id) = self.exchange.parked.take() {
-            self.transport.destroy_id(id);
+            self.transport.release_id(id);
         }
     }
 }

@@ -3,7 +3,7 @@
 //! The CM and the way to the peer, as an exchange needs them.
 
 use crate::{
-    conn::{Resolution, SendFailed},
+    conn::{Resolution, SendFailed, Turn, Why},
     wire::{self, Reason, SidrStatus},
     Millis, Qpn,
 };
@@ -39,7 +39,6 @@ pub enum Outbound<'a> {
     Rtu(&'a [u8]),
     /// A consumer's, which is to be marked as such.
     Rej(&'a [u8]),
-    Dreq,
     Drep,
     /// See [`CmOps::prepare_mra`](crate::conn::CmOps::prepare_mra).
     Mra,
@@ -76,6 +75,10 @@ pub enum Inbound<'a, R> {
     Drep,
     /// A message was never answered, or could not be sent.
     Timeout,
+    /// See [`Message::Turn`](crate::conn::Message::Turn), and those that follow it.
+    Turn,
+    Recalled,
+    Gone(Why),
 }
 
 /// One connection's view of the CM.
@@ -115,8 +118,23 @@ pub trait Transport {
     /// Makes an id.
     fn create_id(&mut self) -> Result<Self::Id, SendFailed>;
 
-    /// Destroys an id, now or soon.
-    fn destroy_id(&mut self, id: Self::Id);
+    /// Gives an id up. It is destroyed once the peer has been told.
+    fn release_id(&mut self, id: Self::Id);
+
+    /// The same for one that is up: see [`CmOps::disconnect`](crate::conn::CmOps::disconnect).
+    fn disconnect(&mut self, id: Self::Id) -> bool;
+
+    /// Asks for room at the port, for a request that names `qpn`.
+    fn take_turn(&mut self, id: &Self::Id, qpn: Qpn) -> Result<Turn, SendFailed>;
+
+    /// Whether a request of another process that names `qpn` may be in flight.
+    fn is_resting(&mut self, qpn: Qpn) -> bool;
+
+    /// See [`CmOps::watch`](crate::conn::CmOps::watch).
+    fn watch(&mut self, id: &Self::Id);
+
+    /// See [`CmOps::verify`](crate::conn::CmOps::verify).
+    fn verify(&mut self, id: &Self::Id);
 
     /// Does it.
     fn send(&mut self, id: &mut Self::Id, message: Outbound<'_>) -> Result<(), SendFailed>;

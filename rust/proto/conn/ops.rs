@@ -6,6 +6,15 @@
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct SendFailed;
 
+/// When a request goes.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Turn {
+    /// It has gone.
+    Now,
+    /// The port has no room for it. [`Message::Turn`](super::Message::Turn) follows.
+    Later,
+}
+
 /// How far the search for the way to the peer has come.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Resolution {
@@ -31,7 +40,11 @@ pub trait CmOps {
     fn forget_path(&mut self);
 
     /// Sends a REQ or SIDR_REQ with the QPs offered. Makes a current id, if there is none.
-    fn send_req(&mut self, echo: u64) -> Result<(), SendFailed>;
+    fn send_req(&mut self, echo: u64) -> Result<Turn, SendFailed>;
+
+    /// Whether a late request of another process may name the QPs that have just been given. If
+    /// so, they are spent.
+    fn pass_over_resting(&mut self) -> bool;
 
     /// Sends a REP or SIDR_REP with the QPs that accept.
     fn send_rep(&mut self, crossed: bool) -> Result<(), SendFailed>;
@@ -42,8 +55,15 @@ pub trait CmOps {
     /// Rejects the peer's REQ, REP or SIDR_REQ in the application's name.
     fn send_rej(&mut self);
 
-    /// Sends a DREQ, which the CM repeats until it is answered.
-    fn send_dreq(&mut self) -> Result<(), SendFailed>;
+    /// Releases the current id, which is up. Returns whether
+    /// [`Message::Parted`](super::Message::Parted) follows; if not, there is nothing to wait for.
+    fn disconnect(&mut self) -> bool;
+
+    /// Has the peer watched, now that the connection is up.
+    fn watch(&mut self);
+
+    /// Has the peer asked whether it still holds the exchange.
+    fn verify(&mut self);
 
     /// Has the CM answer the peer's repetitions with an MRA.
     fn prepare_mra(&mut self);
@@ -57,11 +77,9 @@ pub trait CmOps {
     /// each crossing one more message.
     fn park(&mut self);
 
-    /// Destroys the current id, if there is one.
-    ///
-    /// The CM then sends, once, what the id's state calls for: a REJ, a DREQ or a DREP.
+    /// Gives up the current id, if there is one. The peer is told, as the id's state calls for.
     fn release(&mut self);
 
-    /// Destroys the parked id, if there is one.
+    /// Gives up the parked id, if there is one.
     fn release_parked(&mut self);
 }

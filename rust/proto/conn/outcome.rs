@@ -29,6 +29,10 @@ pub enum Why {
     SendFailed,
     /// The CM took our QP for the peer's, since the two devices have one GUID.
     SameGuid,
+    /// The peer's port has been silent for the keepalive time.
+    PeerLost,
+    /// A request in flight may name the QP, which was another process's then.
+    QpnResting,
 }
 
 /// Who, at the peer, said no.

@@ -90,6 +90,14 @@ pub enum Message {
     Drep,
     /// The CM has stopped repeating a REQ, REP, DREQ or SIDR_REQ.
     Timeout,
+    /// The request that was queued may go.
+    Turn,
+    /// The port needs the room that our request has, since the peer is silent.
+    Recalled,
+    /// A probe has shown that the peer has the exchange no longer, or the peer is lost.
+    Gone(Why),
+    /// The peer has heard of our disconnect, or is silent. This comes with no id.
+    Parted,
 }
 
 impl Conn {
@@ -113,7 +121,7 @@ impl Conn {
                 cm.park();
                 true
             }
-            State::Refused { crossed } if request.outranks => {
+            State::Refused { crossed } | State::Queued { crossed } if request.outranks => {
                 cm.release();
                 crossed
             }
@@ -124,9 +132,10 @@ impl Conn {
             // To accept would be quicker, but a late copy of our request could be accepted too,
             // and then each side would wait for the other's RTU.
             State::Refused { .. } => {
-                self.timer = Some(now);
+                self.timer = now;
                 return Verdict::Refuse(Refusal::WillCall);
             }
+            State::Queued { .. } => return Verdict::Refuse(Refusal::WillCall),
 
             State::Replied if self.rules == Rules::Rfc4755 && !request.outranks => {
                 return Verdict::Refuse(Refusal::Crossed);
@@ -154,6 +163,11 @@ impl Conn {
     /// Takes what happened on the current CM id.
     pub fn receive(&mut self, now: Instant, message: Message, cm: &mut impl CmOps) {
         match (self.state, message) {
+            (State::Queued { .. }, Message::Turn) => self.send_request(now, cm),
+            (State::Requesting, Message::Recalled) => {
+                cm.forget_path();
+                self.lose_exchange(now, Why::NoAnswer, cm);
+            }
             (State::Requesting, Message::Rep { .. }) if self.rules == Rules::Lookup => {
                 self.end(End::Found, cm);
             }
@@ -161,7 +175,7 @@ impl Conn {
                 // Where the REP can say, its word counts, so that both sides agree.
                 self.crossed = crossed || (self.crossed && self.rules == Rules::Rfc4755);
                 self.enter(State::Replied);
-                self.timer = Some(now.after(patience));
+                self.timer = now.after(patience);
             }
             (State::Requesting, Message::BadRep) => self.end(End::Rejected(Refuser::Stack), cm),
             (State::Requesting, Message::Rej(rej)) => self.request_refused(now, rej, cm),
@@ -176,7 +190,7 @@ impl Conn {
 
             (State::Accepted, Message::Rtu) => self.come_up(cm),
             // The RTU was lost or overtaken. The peer was up, so we were too.
-            (State::Accepted, Message::Dreq) => {
+            (State::Accepted, Message::Dreq | Message::Gone(Why::PeerClosed)) => {
                 self.come_up(cm);
                 self.abort(Why::PeerClosed, cm);
             }
@@ -190,12 +204,18 @@ impl Conn {
                 _ => self.lose_exchange(now, Why::PeerGaveUp, cm),
             },
 
-            (State::Up | State::Closing, Message::Dreq) => self.abort(Why::PeerClosed, cm),
-            (State::Up | State::Closing, Message::Rej(_)) => self.abort(Why::PeerGaveUp, cm),
-            // When up, the DREQ was the CM's own: it has seen the peer's QPN in a new exchange.
-            (State::Up | State::Closing, Message::Drep | Message::Timeout) => {
-                self.abort(Why::PeerRestarted, cm);
+            // If the peer has replied, that was lost.
+            (State::Requesting, Message::Gone(_)) => self.lose_exchange(now, Why::NoAnswer, cm),
+            (State::Replied | State::Requested | State::Accepted, Message::Gone(_)) => {
+                self.lose_exchange(now, Why::PeerGaveUp, cm);
             }
+
+            (State::Up, Message::Dreq) => self.abort(Why::PeerClosed, cm),
+            (State::Up, Message::Rej(_)) => self.abort(Why::PeerGaveUp, cm),
+            // The DREQ was the CM's own: it has seen the peer's QPN in a new exchange.
+            (State::Up, Message::Drep | Message::Timeout) => self.abort(Why::PeerRestarted, cm),
+            (State::Up, Message::Gone(why)) => self.abort(why, cm),
+            (State::Closing, Message::Parted) => self.abort(Why::Closed, cm),
             _ => (),
         }
     }
@@ -244,6 +264,6 @@ impl Conn {
             }
         };
         self.enter(State::Refused { crossed });
-        self.timer = Some(now.after(pause));
+        self.timer = now.after(pause);
     }
 }

@@ -5,6 +5,9 @@
 use super::{Call, CmOps, Conn, End, Event, Origin, Rules, SendFailed, State, Why};
 use crate::Instant;
 
+/// How many QPs a connection passes over for resting, before it takes the risk.
+const MAX_PASSES: u8 = 16;
+
 /// The answer to a prompt. The owner holds what goes with it: QPs and private data.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub enum Answer {
@@ -101,10 +104,22 @@ impl Conn {
             Answer::Offer if core::mem::take(&mut self.skips_offer) => {
                 self.lose_exchange(now, Why::SameGuid, cm);
             }
+            Answer::Offer if self.passes_over(cm) => {
+                self.enter(State::Resolving { looks: 0 });
+                self.timer = now;
+            }
             Answer::Offer => self.send_request(now, cm),
+            Answer::Accept if self.is_called() && self.passes_over(cm) => {
+                self.exchange = self.exchange.wrapping_add(1);
+                self.state_unread = true;
+            }
+            // A listener cannot be asked twice, but this peer repeats a request that is withdrawn.
+            Answer::Accept if self.rules == Rules::Paired && self.passes_over(cm) => {
+                self.end(End::Failed(Why::QpnResting), cm);
+            }
             Answer::Accept => match cm.send_rep(self.crossed) {
                 Ok(()) if self.rules == Rules::Lookup => self.end(End::Found, cm),
-                Ok(()) => self.enter(State::Accepted),
+                Ok(()) => self.await_rtu(now),
                 Err(SendFailed) => self.lose_exchange(now, Why::SendFailed, cm),
             },
             Answer::Ready => match cm.send_rtu() {
@@ -119,6 +134,13 @@ impl Conn {
         Ok(())
     }
 
+    /// A late request that names a QP would have the peer's CM end the connection that uses it.
+    fn passes_over(&mut self, cm: &mut impl CmOps) -> bool {
+        let passes = self.passes < MAX_PASSES && cm.pass_over_resting();
+        self.passes += u8::from(passes);
+        passes
+    }
+
     /// Data has come on the QP, which shows that the peer has our REP.
     pub fn notify(&mut self, cm: &mut impl CmOps) {
         if self.state == State::Accepted {
@@ -130,7 +152,7 @@ impl Conn {
     pub fn close(&mut self, cm: &mut impl CmOps) {
         match self.state {
             State::Closing => (),
-            State::Up if cm.send_dreq().is_ok() => self.enter(State::Closing),
+            State::Up if cm.disconnect() => self.enter(State::Closing),
             // A cancelled connect is no refusal: the peer goes on as if we had not called yet.
             State::Requested if self.is_known() && !self.is_called() => {
                 cm.send_rej();

@@ -15,6 +15,11 @@ pub struct IdTag {
 }
 
 impl IdTag {
+    /// Its communication ID, as on the wire.
+    pub fn local_id(self) -> u32 {
+        u32::from_be(self.comm_id)
+    }
+
     /// # Safety
     ///
     /// `id` must be valid.

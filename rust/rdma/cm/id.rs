@@ -26,6 +26,8 @@ static LIVE: Atomic<usize> = Atomic::new(0);
 struct RawId {
     raw: *mut bindings::ib_cm_id,
     device: ARef<Device>,
+    /// What it adds to [`LIVE`].
+    weight: usize,
 }
 
 // SAFETY: Any thread may use or destroy an id.
@@ -47,7 +49,7 @@ impl Drop for RawId {
             bindings::accord_trace_cm_destroy(self.raw);
             bindings::ib_destroy_cm_id(self.raw);
         }
-        LIVE.fetch_sub(1, Relaxed);
+        LIVE.fetch_sub(self.weight, Relaxed);
     }
 }
 
@@ -55,38 +57,54 @@ impl Drop for RawId {
 ///
 /// Owners take turns at a device's workers, so none waits long for another's ids.
 #[derive(Clone)]
-pub struct IdOwner(Arc<DropQueue<RawId>>);
+pub struct IdOwner {
+    queue: Arc<DropQueue<RawId>>,
+    weight: usize,
+}
 
 impl IdOwner {
     /// Allocates.
     pub fn new() -> Result<Self> {
-        DropQueue::new().map(Self)
+        DropQueue::new().map(|queue| Self { queue, weight: 1 })
+    }
+
+    /// One whose ids [`Id::live`] leaves out.
+    pub fn uncounted() -> Result<Self> {
+        DropQueue::new().map(|queue| Self { queue, weight: 0 })
     }
 
     /// Waits until the ids that it has dropped are destroyed. Their handlers must be able to run.
     ///
     /// The CM has then sent their last messages, and has forgotten their QPNs.
     pub fn wait_for_dropped(&self) {
-        self.0.drain();
+        self.queue.drain();
     }
 }
 
 /// The memory for an [`Id`].
-pub struct IdReservation(DropReservation<RawId>);
+pub struct IdReservation {
+    space: DropReservation<RawId>,
+    weight: usize,
+}
 
 impl IdReservation {
     /// Allocates.
     pub fn new(owner: &IdOwner) -> Result<Self> {
-        DropReservation::new(&owner.0).map(Self)
+        let (space, weight) = (DropReservation::new(&owner.queue)?, owner.weight);
+        Ok(Self { space, weight })
     }
 
     /// # Safety
     ///
     /// `raw` must be an id of `device`, which this takes over.
     pub(super) unsafe fn fill(self, device: &Device, raw: *mut bindings::ib_cm_id) -> Id {
-        LIVE.add(1, Relaxed);
-        let device = device.into();
-        Id(self.0.fill(RawId { raw, device }))
+        let (device, weight) = (device.into(), self.weight);
+        LIVE.add(weight, Relaxed);
+        Id(self.space.fill(RawId {
+            raw,
+            device,
+            weight,
+        }))
     }
 }
 
@@ -139,6 +157,12 @@ impl Id {
     pub fn tag(&self) -> IdTag {
         // SAFETY: The id is valid.
         unsafe { IdTag::of(self.0.raw) }
+    }
+
+    /// The peer's communication ID, as on the wire. It is 0 until a REQ or REP has come.
+    pub fn remote_id(&self) -> u32 {
+        // SAFETY: The id is valid. The CM may be writing the field, which is one aligned word.
+        u32::from_be(unsafe { (&raw const (*self.0.raw).remote_id).read_volatile() })
     }
 
     /// The attributes for our QP, once a REP has come.

@@ -122,6 +122,9 @@ pub struct Common {
     /// Seconds to wait for the connection, and for each echo
     #[arg(long, value_name = "S", default_value = "60", value_parser = seconds)]
     pub deadline: Duration,
+    /// Seconds for which the peer's host may be silent, or 0 for ever [default: 60]
+    #[arg(long, value_name = "S", value_parser = seconds)]
+    pub keepalive: Option<Duration>,
     /// Send N messages, and check their echoes
     #[arg(long, value_name = "N")]
     pub ping: Option<u32>,

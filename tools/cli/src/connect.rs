@@ -34,6 +34,7 @@ pub fn run(args: &ConnectArgs, report: Report) -> Result<bool> {
         lanes: Some(args.lanes),
         no_wait: args.no_wait,
         deadline: Some(common.deadline),
+        keepalive: common.keepalive,
         responder_resources: common.responder_resources,
         initiator_depth: common.initiator_depth,
         rnr_retry_count: common.rnr_retry_count,

@@ -19,6 +19,7 @@ pub fn run(args: &ListenArgs, report: Report) -> Result<bool> {
         initiator_depth: common.initiator_depth,
         rnr_retry_count: common.rnr_retry_count,
         min_rnr_timer: common.min_rnr_timer,
+        keepalive: common.keepalive,
     };
     let mut options = Listen {
         backlog: args.backlog,

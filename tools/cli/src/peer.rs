@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 /// How many echoes may wait for the send queue, when the peer sends and does not receive.
 const MAX_UNSENT: usize = 16384;
-/// How long to wait for the peer to confirm a disconnect: five tries, at the default timeout.
+/// How long to wait for the peer to confirm a disconnect. The module goes on after that.
 const FAREWELL: Duration = Duration::from_secs(10);
 
 /// What to do with each connection.

@@ -95,7 +95,7 @@ impl<T: Types> Engine<T> {
             };
             match mem::replace(&mut state.phase, Phase::Waiting) {
                 Phase::Queued(info) => {
-                    self.window.young.insert(conn);
+                    self.window.take(conn, T::header(&info).peer_gid);
                     self.agree_soon(sys, Response::new(Prompt::NeedQp, *info, Accept::default()));
                 }
                 later => state.phase = later,

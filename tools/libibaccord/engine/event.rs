@@ -36,7 +36,7 @@ impl<T: Types> Engine<T> {
             }
             Prompt::NeedQp => {
                 state.phase = Phase::Queued(Box::new(info));
-                self.window.queue.push_back(header.conn);
+                self.window.enqueue(header.conn, header.peer_gid);
                 return None;
             }
             Prompt::Called | Prompt::Replied => (!state.confirm).then(Accept::default),

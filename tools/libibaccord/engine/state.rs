@@ -137,7 +137,7 @@ impl<T: Types> Engine<T> {
         !self.replies.is_empty() || self.window.can_admit()
     }
 
-    /// Sets how many new requests may be unanswered at once.
+    /// Sets how many new requests may be unanswered at once, besides one to each idle peer.
     pub fn set_window(&mut self, requests: usize) {
         self.window.size = requests.max(1);
     }

@@ -28,6 +28,8 @@ pub struct Header {
     pub conn: Conn,
     /// Its endpoint's handle.
     pub endpoint: u64,
+    /// Tells one remote host's port from another.
+    pub peer_gid: [u8; 16],
     /// The peer's port and the pairing key.
     pub pair: (u32, u64),
     /// The number that an answer must repeat.

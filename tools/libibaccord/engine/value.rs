@@ -76,6 +76,8 @@ pub struct Accept {
     pub rnr_retry_count: Option<u8>,
     /// As `Connect::min_rnr_timer`. The default is that of the connect which the request serves.
     pub min_rnr_timer: Option<u8>,
+    /// As `Connect::keepalive`. The default is that of the connect which the request serves.
+    pub keepalive: Option<core::time::Duration>,
 }
 
 impl Accept {

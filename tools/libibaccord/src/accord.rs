@@ -277,7 +277,7 @@ impl<S: Supplier> Accord<S> {
     /// Sets how many new requests may be unanswered at once. The default is 64, and the least 1.
     ///
     /// Further connects wait their turn, and take no QP until then. A request stops counting
-    /// after a second at most.
+    /// after a second at most, and a peer that has none unanswered gets one in any case.
     pub fn set_window(&mut self, requests: usize) {
         self.engine.set_window(requests);
     }

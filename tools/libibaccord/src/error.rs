@@ -188,6 +188,7 @@ fn attr_name(attr: u16) -> Option<&'static str> {
         uapi::ATTR_KEY => "key",
         uapi::ATTR_LANES => "lanes (1 to 16)",
         uapi::ATTR_DEADLINE_MS => "deadline (1 ms to 49 days)",
+        uapi::ATTR_KEEPALIVE_MS => "keepalive time (up to 49 days, or 0 for never)",
         uapi::ATTR_CM_TIMEOUT => "CM timeout (8 to 24)",
         uapi::ATTR_CM_RETRIES => "CM retries (1 to 15)",
         uapi::ATTR_RESPONDER_RESOURCES => "responder resources",
@@ -241,6 +242,14 @@ fn explain(cause: Cause) -> (&'static str, &'static str) {
             "the peer has the same node GUID as this host, so ib_cm cannot tell their QPs apart",
             "give each device a GUID of its own; `ibv_devices` shows it",
         ),
+        Cause::PeerSilent => (
+            "the peer's host has stopped answering",
+            "the connection stays up for the keepalive time, in case it comes back",
+        ),
+        Cause::PeerLost => (
+            "the peer's host has been silent for the keepalive time",
+            "check that it runs and can be reached, and then connect again",
+        ),
         Cause::BadPointer => ("the call had a bad pointer", BUG),
         Cause::Reserved => ("the module does not know a flag or field", OLD),
         Cause::UnknownMethod => ("the module does not know this call", OLD),
@@ -269,7 +278,7 @@ fn explain(cause: Cause) -> (&'static str, &'static str) {
             "leave it out, or use the native profile",
         ),
         Cause::QpnSpent => (
-            "the connection's last exchange used that QP",
+            "the connection's last exchange used that QP, or a process that has just died did",
             "supply another QP each time",
         ),
         Cause::NoMemory => (

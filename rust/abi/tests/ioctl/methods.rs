@@ -203,16 +203,19 @@ fn accept_carries_everything() {
         .number(ATTR_ECE_VENDOR, 2)
         .number(ATTR_ECE_OPTIONS, 3)
         .number(ATTR_INITIATOR_DEPTH, 4)
-        .number(ATTR_QKEY, 5);
+        .number(ATTR_QKEY, 5)
+        .number(ATTR_KEEPALIVE_MS, 6);
     let Answer::Accept(Accept {
         qps,
         data,
         resources,
         qkey,
+        keepalive_ms,
     }) = answer(caller)
     else {
         panic!("no accept");
     };
+    assert_eq!(keepalive_ms, Some(6));
     assert_eq!(
         (&*numbers(&qps), qps.srq, qps.ece_vendor, qps.ece_options),
         (&[5, 3][..], true, 2, 3)

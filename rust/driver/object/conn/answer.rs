@@ -9,6 +9,7 @@ use crate::{
         self,
         cm::Invalid,
         conn::{self, BadAnswer},
+        Millis,
     },
 };
 
@@ -42,6 +43,9 @@ impl Connection {
             if let Some(qps) = qps {
                 (local_qp.ece.vendor, local_qp.ece.options) = (qps.ece_vendor, qps.ece_options);
                 local_qp.srq = qps.srq;
+            }
+            if let Some(keepalive_ms) = accept.and_then(|it| it.keepalive_ms) {
+                transport.body.keepalive = Millis(keepalive_ms);
             }
             if let Some(asked) = accept.map(|it| it.resources) {
                 qp.max_dest_rd_atomic = lowest(qp.max_dest_rd_atomic, asked.responder_resources);

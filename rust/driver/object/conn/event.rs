@@ -41,7 +41,7 @@ impl Object for Connection {
         match self.machine.state() {
             State::Resolving { .. } => api::State::Resolving,
             State::AwaitingQp => api::State::AwaitingQp,
-            State::Requesting => api::State::Requesting,
+            State::Queued { .. } | State::Requesting => api::State::Requesting,
             State::Refused { .. } => api::State::Refused,
             State::Replied => api::State::Replied,
             State::Requested => api::State::Requested,
@@ -183,6 +183,8 @@ impl Body {
             Why::DeviceRemoved => Cause::DeviceRemoved,
             Why::SendFailed => Cause::SendFailed,
             Why::SameGuid => Cause::SameGuid,
+            Why::PeerLost => Cause::PeerLost,
+            Why::QpnResting => Cause::QpnSpent,
         }
     }
 

@@ -19,6 +19,7 @@ use rdma::{cm, Gid, Mtu, Path, PathClass};
 pub(crate) struct ConnParam {
     pub(crate) resolver: Resolver,
     pub(super) call: Call,
+    pub(super) keepalive: Millis,
     pub(super) peer: Addr,
     pub(super) key: u64,
     pub(super) lanes: u8,
@@ -52,6 +53,7 @@ impl ConnParam {
                 deadline: Instant(kext::now_ms()).after(Millis(connect.deadline_ms)),
                 wait: !connect.no_wait,
             },
+            keepalive: Millis(connect.keepalive_ms),
             peer: connect.peer,
             key: connect.key,
             lanes: connect.lanes,

@@ -1,12 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The CM's events and requests, put in the protocol's terms.
+//! The CM's events and requests, and news of the peer, put in the protocol's terms.
 
 use super::{Connection, Env, Incoming};
-use crate::proto::{
-    cm::Inbound,
-    wire::{Digest, Reason, SidrStatus},
-    Qpn,
+use crate::{
+    api::Cause,
+    peer::News,
+    proto::{
+        cm::Inbound,
+        conn::Message,
+        wire::{Digest, Reason, SidrStatus},
+        Qpn,
+    },
 };
 use rdma::cm;
 
@@ -40,6 +45,32 @@ impl Connection {
             cm::Event::Dreq => Inbound::Dreq,
             cm::Event::Drep => Inbound::Drep,
             cm::Event::Timeout => Inbound::Timeout,
+        };
+        let (conn, mut cm) = self.parts(env);
+        cm.receive(conn, env.now, |id| id.tag() == tag, event);
+    }
+
+    /// Takes news. That of ids that have been released is ignored, but for their parting.
+    pub(crate) fn take_news(&mut self, env: Env<'_>, tag: cm::IdTag, news: News) {
+        let current = self.exchange.current.as_ref().filter(|id| id.tag() == tag);
+        let event = match news {
+            News::Turn => Inbound::Turn,
+            News::Recalled => Inbound::Recalled,
+            News::Gone(_, remote)
+                if current.is_some_and(|id| ![0, remote].contains(&id.remote_id())) =>
+            {
+                return
+            }
+            News::Gone(why, _) => Inbound::Gone(why),
+            News::Silent(_) if current.is_none() => return,
+            News::Silent(true) => return self.notice.overrule(Some(Cause::PeerSilent)),
+            News::Silent(false) => {
+                env.shared.wake.revalidate_soon();
+                return self.notice.overrule(None);
+            }
+            News::Parted => {
+                return self.drive(env, |conn, cm| conn.receive(env.now, Message::Parted, cm));
+            }
         };
         let (conn, mut cm) = self.parts(env);
         cm.receive(conn, env.now, |id| id.tag() == tag, event);

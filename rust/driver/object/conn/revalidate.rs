@@ -44,7 +44,9 @@ impl Connection {
         valid: &mut Option<Dependencies>,
     ) -> Option<Finding> {
         let (state, is_calling) = (self.machine.state(), self.machine.is_calling());
-        if matches!(state, State::Closing | State::Ended(_)) {
+        // Whatever else is wrong is found when the peer answers again.
+        let is_silent = self.notice.fault() == Some(Cause::PeerSilent);
+        if is_silent || matches!(state, State::Closing | State::Ended(_)) {
             return None;
         }
         let body = &mut self.body;

@@ -7,10 +7,11 @@ use crate::{
     addr::resolver::Unresolved,
     api::{Cause, Counter, Handle},
     counters,
+    peer::PeerKey,
     proto::{
         self,
         cm::{Outbound, Transport},
-        conn::{Resolution, Rules, SendFailed},
+        conn::{Resolution, Rules, SendFailed, Turn},
         wire::{self, Format, Names, Reason},
         Millis, Qpn,
     },
@@ -49,6 +50,23 @@ impl CmTransport<'_> {
         }
     }
 
+    fn peer_key(&self) -> PeerKey {
+        PeerKey::new(&self.body.sgid, self.body.peer_gid.unwrap_or_default())
+    }
+
+    fn is_native(&self) -> bool {
+        self.format.rules() == Rules::Paired
+    }
+
+    /// Comes before a message after which the peer will not repeat its request.
+    fn open(&self, id: &cm::Id) -> Result {
+        let peer = (self.peer_key(), self.body.remote_qp.qp.address);
+        self.env
+            .shared
+            .peers
+            .open((id, self.env.caller), peer, self.is_native())
+    }
+
     fn find_path(&mut self) -> Result<Resolution, Unresolved> {
         let (body, Env { now, pairs, .. }) = (&mut *self.body, self.env);
         let Some(param) = body.param.as_deref_mut() else {
@@ -63,7 +81,7 @@ impl CmTransport<'_> {
         let source = param.resolver.check_source();
         if source == Err(Cause::NoGid) {
             // The GID may have moved before this connect was there to be told.
-            self.env.wake.revalidate_soon();
+            self.env.shared.wake.revalidate_soon();
         }
         source.map_err(Unresolved::Failed)?;
 
@@ -239,7 +257,47 @@ impl Transport for CmTransport<'_> {
         cm::Id::new(self.env.ids, device, context).map_err(|_| SendFailed)
     }
 
-    fn destroy_id(&mut self, _: cm::Id) {}
+    fn release_id(&mut self, id: cm::Id) {
+        self.env.shared.peers.release(id, false);
+    }
+
+    fn disconnect(&mut self, id: cm::Id) -> bool {
+        self.env.shared.peers.release(id, true)
+    }
+
+    fn take_turn(&mut self, id: &cm::Id, qpn: Qpn) -> Result<Turn, SendFailed> {
+        let param = self.body.param.as_deref().ok_or(SendFailed)?;
+        let address = || {
+            param
+                .path
+                .ok_or(EINVAL)?
+                .address(&param.resolver.source.entry)
+        };
+        let request = (qpn.get(), Millis::from_cm_timeout(param.options.cm_timeout));
+        let (peers, peer) = (&self.env.shared.peers, (self.peer_key(), address));
+        peers
+            .take_turn((id, self.env.caller), peer, request)
+            .map_err(|_| SendFailed)
+    }
+
+    fn is_resting(&mut self, qpn: Qpn) -> bool {
+        let (peers, device) = (&self.env.shared.peers, self.body.sgid.device);
+        let is_listener = self.body.param.is_none();
+        !self.format.is_lookup()
+            && peers.is_resting(self.env.caller, (device, qpn.get()), is_listener)
+    }
+
+    fn watch(&mut self, id: &cm::Id) {
+        let (address, keepalive) = (self.body.remote_qp.qp.address, self.body.keepalive);
+        self.env
+            .shared
+            .peers
+            .watch(id, address, keepalive, self.is_native());
+    }
+
+    fn verify(&mut self, id: &cm::Id) {
+        self.env.shared.peers.verify(id);
+    }
 
     fn send(&mut self, id: &mut cm::Id, message: Outbound<'_>) -> Result<(), SendFailed> {
         let sent = match message {
@@ -247,7 +305,8 @@ impl Transport for CmTransport<'_> {
             Outbound::Rep { qpn, data } => {
                 let qp = &self.body.remote_qp.qp;
                 let qp = self.qp_param(qpn, qp.max_dest_rd_atomic, qp.max_rd_atomic);
-                id.send_rep(&cm::Rep { qp, data })
+                self.open(id)
+                    .and_then(|()| id.send_rep(&cm::Rep { qp, data }))
             }
             Outbound::SidrRep {
                 status,
@@ -262,9 +321,8 @@ impl Transport for CmTransport<'_> {
             }),
             Outbound::Rtu(data) => id.send_rtu(data),
             Outbound::Rej(data) => id.send_rej(Reason::CONSUMER.0, data),
-            Outbound::Dreq => id.send_dreq(),
             Outbound::Drep => id.send_drep(),
-            Outbound::Mra => id.prepare_mra(),
+            Outbound::Mra => self.open(id).and_then(|()| id.prepare_mra()),
             Outbound::Established => id.notify(),
         };
         sent.map_err(|_| SendFailed)

@@ -87,6 +87,12 @@ impl<'a> Sa<'a> {
             return Ok(true);
         }
 
+        body.permit = source.device.joins.take(body.target.user)?;
+        if body.permit.is_none() {
+            body.queued = Some((source.device.joins.clone(), may_create));
+            return Ok(false);
+        }
+
         // RFC 4391 has a link's groups take after its broadcast group.
         let broadcast = GroupRecord::of(source.entry.port(), Gid::of_ipoib(&interface.broadcast()));
         body.template = broadcast.or(body.template);
@@ -184,9 +190,18 @@ impl<'a> Sa<'a> {
             return group.end(cause, self);
         }
         self.take_reading(group);
+        if let Some(outcome) = self
+            .body
+            .queued
+            .take()
+            .and_then(|(_, may_create)| self.join(may_create))
+        {
+            group.answer(self.now, outcome, self);
+        }
         let Some(status) = self.body.membership.as_ref().and_then(Membership::status) else {
             return;
         };
+        self.body.permit = None;
         let outcome = match (status, group.state()) {
             (Ok(_), State::Member) => return,
             (Err(_), State::Member) => {

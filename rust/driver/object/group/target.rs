@@ -18,6 +18,8 @@ use rdma::{AhAttr, Gid, RoceVersion};
 
 /// A group on an interface.
 pub(crate) struct Target {
+    /// Who joins.
+    pub(crate) user: u32,
     pub(crate) namespace: ARef<Namespace>,
     pub(crate) ifindex: u32,
     pub(crate) join: Join,

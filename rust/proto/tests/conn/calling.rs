@@ -15,10 +15,10 @@ fn comes_up_and_disconnects() {
     assert_eq!(rig.conn.timeout(), None);
     rig.close();
     rig.close();
-    rig.did(&[SendDreq]);
+    rig.did(&[Disconnect]);
     rig.tells(&[]);
     assert!(!rig.conn.holds_pair());
-    rig.receive(Message::Drep);
+    rig.receive(Message::Parted);
     rig.ends(End::Down(Why::Closed));
 }
 
@@ -242,6 +242,7 @@ fn going_down_names_its_cause() {
         (Message::Dreq, Why::PeerClosed),
         (Message::Rej(Rej::GaveUp), Why::PeerGaveUp),
         (Message::Drep, Why::PeerRestarted),
+        (Message::Gone(Why::PeerLost), Why::PeerLost),
         (Message::Timeout, Why::PeerRestarted),
     ] {
         let mut rig = Rig::up(Rules::Paired);
@@ -283,4 +284,55 @@ fn a_new_way_starts_a_new_exchange_unless_it_is_up() {
     let mut rig = Rig::up(Rules::Paired);
     rig.conn.reroute(rig.now, &mut rig.cm);
     assert_eq!(rig.conn.state(), State::Up);
+}
+
+#[test]
+fn a_request_waits_for_its_turn_and_may_lose_a_crossing_meanwhile() {
+    let queued = || {
+        let mut rig = Rig::called(Rules::Paired, NO_WAIT);
+        rig.cm.is_full = true;
+        rig.wait();
+        rig.reply(Event::NeedQp, Answer::Offer);
+        rig.did(&[]);
+        assert_eq!(rig.conn.timeout(), Some(DEADLINE));
+        rig.cm.is_full = false;
+        rig
+    };
+    let mut rig = queued();
+    assert_eq!(
+        rig.peer_compare(SMALLER),
+        Verdict::Refuse(Refusal::WillCall)
+    );
+    rig.receive(Message::Turn);
+    rig.did(&[SendReq { echo: 0 }]);
+
+    let mut rig = queued();
+    assert_eq!(rig.peer_compare(LARGER), Verdict::Adopt);
+    rig.did(&[Release]);
+    assert!(!rig.conn.has_crossed());
+
+    let mut rig = queued();
+    rig.pass_deadline();
+    rig.ends(End::Failed(Why::NoAnswer));
+}
+
+#[test]
+fn a_request_that_is_recalled_starts_over_even_without_waiting() {
+    let mut rig = Rig::requesting(Rules::Plain, NO_WAIT);
+    rig.receive(Message::Recalled);
+    rig.did(&[ForgetPath, Release]);
+    rig.wait();
+    rig.tells(&[Event::NeedQp]);
+}
+
+#[test]
+fn resting_qps_are_passed_over_sixteen_times() {
+    let mut rig = Rig::called(Rules::Paired, WAIT);
+    rig.cm.is_resting = true;
+    for _ in 0..=16 {
+        rig.did(&[]);
+        assert_eq!(rig.wait(), 0);
+        rig.reply(Event::NeedQp, Answer::Offer);
+    }
+    rig.did(&[SendReq { echo: 0 }]);
 }

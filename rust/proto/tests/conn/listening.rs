@@ -27,8 +27,16 @@ fn a_slow_acceptor_is_covered_by_an_mra_until_the_deadline() {
 }
 
 #[test]
-fn a_quick_acceptor_needs_no_mra() {
+fn a_quick_acceptor_needs_no_mra_and_asks_after_a_late_rtu() {
     let mut rig = Rig::accepted(Rules::Paired);
+    for _ in 0..2 {
+        assert_eq!(rig.wait(), 1000);
+        rig.did(&[Verify]);
+    }
+    rig.receive(Message::Gone(Why::PeerRestarted));
+    rig.ends(End::Failed(Why::PeerGaveUp));
+
+    let mut rig = Rig::accepted(Rules::Plain);
     rig.wait();
     rig.did(&[Release]);
     rig.ends(End::Failed(Why::NoAnswer));

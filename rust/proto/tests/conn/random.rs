@@ -28,6 +28,11 @@ fn message(rng: &mut Rng) -> Message {
         Message::Dreq,
         Message::Drep,
         Message::Timeout,
+        Message::Turn,
+        Message::Recalled,
+        Message::Gone(Why::PeerClosed),
+        Message::Gone(Why::PeerLost),
+        Message::Parted,
     ];
     let other = rng.choice(others).unwrap();
     rng.choice([rej, rep, other, Message::Rtu]).unwrap()
@@ -36,6 +41,8 @@ fn message(rng: &mut Rng) -> Message {
 fn act(rig: &mut Rig, rng: &mut Rng) {
     use Resolution::*;
     rig.cm.sends_fail = rng.u8(..20) == 0;
+    rig.cm.is_full = rng.u8(..10) == 0;
+    rig.cm.is_resting = rng.u8(..20) == 0;
     rig.cm.resolution = rng.choice([Ready, Ready, Ready, Pending, Failed]).unwrap();
     match rng.u8(..40) {
         0 => rig.close(),

@@ -11,7 +11,7 @@ pub use accord_proto::{
 };
 pub use Did::*;
 
-use accord_proto::conn::{CmOps, SendFailed};
+use accord_proto::conn::{CmOps, SendFailed, Turn};
 
 pub const DEADLINE: Instant = Instant(60_000);
 pub const PATIENCE: Millis = Millis(500);
@@ -48,7 +48,8 @@ pub enum Did {
     },
     SendRtu,
     SendRej,
-    SendDreq,
+    Disconnect,
+    Verify,
     PrepareMra,
     Notify,
     Park,
@@ -60,6 +61,9 @@ pub enum Did {
 pub struct Recorder {
     pub resolution: Resolution,
     pub sends_fail: bool,
+    /// Whether the port has no room for a request.
+    pub is_full: bool,
+    pub is_resting: bool,
     pub has_id: bool,
     pub has_parked: bool,
     did: Vec<Did>,
@@ -86,9 +90,16 @@ impl CmOps for Recorder {
         self.note(ForgetPath);
     }
 
-    fn send_req(&mut self, echo: u64) -> Result<(), SendFailed> {
+    fn send_req(&mut self, echo: u64) -> Result<Turn, SendFailed> {
         self.has_id = true;
-        self.send(SendReq { echo })
+        match self.is_full {
+            true => Ok(Turn::Later),
+            false => self.send(SendReq { echo }).map(|()| Turn::Now),
+        }
+    }
+
+    fn pass_over_resting(&mut self) -> bool {
+        self.is_resting
     }
 
     fn send_rep(&mut self, crossed: bool) -> Result<(), SendFailed> {
@@ -103,8 +114,18 @@ impl CmOps for Recorder {
         self.note(SendRej);
     }
 
-    fn send_dreq(&mut self) -> Result<(), SendFailed> {
-        self.send(SendDreq)
+    fn disconnect(&mut self) -> bool {
+        let is_awaited = self.send(Disconnect).is_ok();
+        self.has_id = false;
+        is_awaited
+    }
+
+    fn watch(&mut self) {
+        assert!(self.has_id, "nothing to watch");
+    }
+
+    fn verify(&mut self) {
+        self.note(Verify);
     }
 
     fn prepare_mra(&mut self) {
@@ -143,6 +164,8 @@ impl Rig {
         let cm = Recorder {
             resolution: Resolution::Ready,
             sends_fail: false,
+            is_full: false,
+            is_resting: false,
             has_id,
             has_parked: false,
             did: Vec::new(),

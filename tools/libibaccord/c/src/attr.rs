@@ -3,7 +3,7 @@
 //! The caller's attributes, as the crate's options.
 
 use crate::edge::{array, bytes, refuse};
-use crate::layout::{known, read};
+use crate::layout::{known, read, Bits};
 use crate::sys::*;
 use ::ibaccord::{uapi, Accept, Addr, Bind, Connect, Host, Join, Listen, Profile, Resolve};
 use ::ibaccord::{Result, Route, Terms, VerbsConfig};
@@ -63,6 +63,11 @@ pub unsafe fn bind(attr: *const ibaccord_bind_attr) -> Result<Bind> {
     })
 }
 
+/// Here 0 is a value of its own, and not the default.
+fn keepalive(mask: &Bits, ms: u32) -> Option<Duration> {
+    mask.pick(IBACCORD_CONN_KEEPALIVE, Duration::from_millis(ms.into()))
+}
+
 /// # Safety
 ///
 /// `attr` is by the header's contract.
@@ -79,6 +84,7 @@ pub unsafe fn accept(attr: *const ibaccord_accept_attr) -> Result<Option<Accept>
         initiator_depth: mask.pick(IBACCORD_CONN_INITIATOR_DEPTH, attr.initiator_depth),
         rnr_retry_count: mask.pick(IBACCORD_CONN_RNR_RETRY_COUNT, attr.rnr_retry_count),
         min_rnr_timer: mask.pick(IBACCORD_CONN_MIN_RNR_TIMER, attr.min_rnr_timer),
+        keepalive: keepalive(&mask, attr.keepalive_ms),
     }))
 }
 
@@ -121,6 +127,7 @@ pub unsafe fn connect(attr: *const ibaccord_connect_attr) -> Result<Connect> {
         no_wait: flags.has(IBACCORD_CONNECT_NO_WAIT),
         confirm: flags.has(IBACCORD_CONNECT_CONFIRM),
         deadline: millis(attr.deadline_ms),
+        keepalive: keepalive(&mask, attr.keepalive_ms),
         cm_timeout: nonzero(attr.cm_timeout),
         cm_retries: nonzero(attr.cm_retries),
         responder_resources: mask.pick(IBACCORD_CONN_RESPONDER_RESOURCES, attr.responder_resources),

@@ -54,9 +54,11 @@ growing! {
     ibaccord_supplier: take_back, 0, IBACCORD_SUPPLIER_DISCARD => discard;
     ibaccord_verbs_attr: srq_depth, 0;
     ibaccord_bind_attr: recv_mtu, IBACCORD_BIND_QKEY;
-    ibaccord_accept_attr: rnr_retry_count, ACCEPT_BITS, IBACCORD_CONN_MIN_RNR_TIMER => min_rnr_timer;
+    ibaccord_accept_attr: rnr_retry_count, ACCEPT_BITS, IBACCORD_CONN_MIN_RNR_TIMER => min_rnr_timer,
+        IBACCORD_CONN_KEEPALIVE => keepalive_ms;
     ibaccord_listen_attr: accept, 0;
-    ibaccord_connect_attr: tos, CONNECT_BITS, IBACCORD_CONN_MIN_RNR_TIMER => min_rnr_timer;
+    ibaccord_connect_attr: tos, CONNECT_BITS, IBACCORD_CONN_MIN_RNR_TIMER => min_rnr_timer,
+        IBACCORD_CONN_KEEPALIVE => keepalive_ms;
     ibaccord_mesh_attr: arg, 0;
     ibaccord_join_attr: attach, IBACCORD_JOIN_QKEY, IBACCORD_JOIN_TOS => tos;
     ibaccord_resolve_attr: tos, IBACCORD_RESOLVE_TOS;

@@ -29,6 +29,7 @@ impl<Q> engine::Types for Types<Q> {
         Header {
             conn: info.conn,
             endpoint: info.endpoint.0,
+            peer_gid: info.qp.dgid,
             pair: (info.peer.port, info.key),
             exchange: info.exchange,
             linger: info.linger,

@@ -14,7 +14,7 @@ use ibaccord_engine::{Accept, Conn};
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
-/// A rank has about as many replies out as requests, so four on a port stay within its 128.
+/// The ranks of one user share 64 slots at a port, and what waits for one already has its QPs.
 const DEFAULT_WINDOW: usize = 16;
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(60);
 /// How many missing ranks an error names.

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
+use accord_proto::wire::probe::{Probe, Report};
 use accord_proto::wire::{Format, Kind, Reason, SidrStatus};
 use accord_proto::Qpn;
 
@@ -22,6 +23,16 @@ pub fn private_data(bytes: &[u8]) -> bool {
     let Some((&reason, field)) = bytes.split_first() else {
         return false;
     };
+    if let Some(probe) = Probe::decode(field) {
+        // Each decoding changes sides.
+        let ours = Probe::decode(&probe.encode()).unwrap();
+        assert_eq!(Probe::decode(&ours.encode()), Some(probe));
+        let report = Report::answering(&probe, |_| None, |_, _| unreachable!());
+        assert_eq!(report.results(&probe).count(), probe.entries().len());
+    }
+    if let Some(report) = Report::decode(field) {
+        assert_eq!(Report::decode(&report.encode()), Some(report));
+    }
     let mut is_native = false;
     for (format, sizes) in FORMATS {
         let [request, reply, reject] = sizes.map(|size| &field[..field.len().min(size)]);

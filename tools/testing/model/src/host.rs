@@ -6,6 +6,7 @@ use crate::{
     cm::{Cm, CmEvent},
     names::{self, InUse, Name},
     packet::{Data, Kind},
+    probe::Peers,
     setup::{Bug, Setup},
     transport::{self, Wire, PATIENCE},
 };
@@ -80,11 +81,13 @@ pub struct Host {
     pub slots: Vec<Slot>,
     /// The ids that a work item is to destroy.
     pub released: Vec<Name>,
+    pub peers: Peers,
 }
 
 impl Host {
     pub fn mark(&self, ours: &mut InUse, theirs: &mut InUse) {
         self.cm.mark(ours, theirs);
+        self.peers.mark(ours, theirs);
         for slot in &self.slots {
             ours.qpns.add(slot.qpn());
             ours.seeds.add(slot.seed);
@@ -121,6 +124,8 @@ impl Driver<'_> {
             side: self.side,
             cm: &mut self.host.cm,
             released: &mut self.host.released,
+            peers: &mut self.host.peers,
+            is_full: self.setup.is_crowded && !matches!(slot.conn.state(), State::Queued { .. }),
             names: &mut self.names,
             parked: slot.exchange.parked,
         };
@@ -157,10 +162,17 @@ impl Driver<'_> {
     pub fn callback(&mut self, id: Name) {
         let packet = match self.host.cm.next_event(id) {
             None | Some(CmEvent::TimewaitExit) => return,
-            Some(CmEvent::SendError) => return self.receive(id, Inbound::Timeout),
+            Some(CmEvent::SendError) => {
+                self.host.end_dreq(id, false);
+                return self.receive(id, Inbound::Timeout);
+            }
             Some(CmEvent::UserEstablished) => return self.receive(id, Inbound::Established),
             Some(CmEvent::Received(packet)) => packet,
         };
+        if let Kind::Rej(..) | Kind::Dreq | Kind::Drep = packet.kind {
+            self.host.end_dreq(id, true);
+            self.host.peers.forget(id);
+        }
         let (field, qpn) = (packet.data.field(), Qpn::new(packet.qpn.into()));
         let event = match packet.kind {
             Kind::Req => return self.request(id, qpn, &field[..92]),
@@ -186,7 +198,7 @@ impl Driver<'_> {
         self.receive(id, event);
     }
 
-    fn receive(&mut self, id: Name, event: Inbound<'_, ()>) {
+    pub fn receive(&mut self, id: Name, event: Inbound<'_, ()>) {
         let has_id =
             |slot: &Slot| [slot.exchange.current, slot.exchange.parked].contains(&Some(id));
         if let Some(slot) = self.host.slots.iter().position(has_id) {

@@ -11,6 +11,7 @@ mod cm;
 mod host;
 mod names;
 mod packet;
+mod probe;
 mod process;
 mod property;
 mod search;

@@ -18,8 +18,12 @@ use accord_proto::conn::{End, Event, Refuser, Rules};
 pub enum Property {
     /// There are never two connections for one key, and a crossing adds exactly one.
     OneConnection,
-    /// Both sides agree on roles, QPNs and whether requests crossed. None is left half-open.
+    /// Both sides agree on roles, QPNs and whether requests crossed.
     Agreement,
+    /// No connection stays up at one side alone.
+    NoHalfOpen,
+    /// After a process has died, its successor never has to wait until ib_cm's retries run out.
+    Healing,
     /// A connection that is up stays up, until a fault strikes one of its own ids.
     Survival,
     /// A connect has one outcome, and fails only for a reason.
@@ -130,13 +134,19 @@ impl World {
     }
 
     /// Checks an id whose retries must run out. That takes half a minute by default.
-    pub fn check_time_out(&self, side: usize, id: Name) -> Checked {
+    pub fn check_time_out(&self, setup: &Setup, side: usize, id: Name) -> Checked {
         let mut slots = self.peers[side].host.slots.iter();
         let stalls = slots.any(|slot| slot.id() == id && slot.conn.is_called());
         require(
             self.rough || !stalls,
             NoLivelock,
             "the network alone makes a connect wait in vain",
+        )?;
+        let is_excused = self.is_hostile || setup.rules() != Rules::Paired;
+        require(
+            is_excused || !stalls,
+            Healing,
+            "a restart makes a connect wait in vain",
         )
     }
 
@@ -153,10 +163,12 @@ impl World {
                 let id = host.cm.get(slot.id());
                 let deaf = id.state != CmState::Established;
                 require(!deaf, Agreement, "ib_cm is down, and the connection up")?;
-                // No protocol can tell a side that its peer has gone, if that word is lost.
-                let deserted = self.peers[1 - side].unheard.has(id.remote);
+                // On the other wires the peer may be a stock one, of which its host's module knows nothing.
+                let deserted = setup.rules() != Rules::Paired
+                    && !host.peers.vouched.has(id.name)
+                    && self.peers[1 - side].unheard.has(id.remote);
                 let whole = deserted || self.partner(side, slot).is_some();
-                require(whole, Agreement, "a connection is half-open")?;
+                require(whole, NoHalfOpen, "a connection is half-open")?;
             }
         }
         self.clone().check_closing(setup)
@@ -172,7 +184,9 @@ impl World {
             self.settle(setup)?;
         }
         let is_empty = |Peer { host, process, .. }: &Peer| {
-            *host == Default::default()
+            let mut host = host.clone();
+            host.peers.resting = Default::default();
+            host == Default::default()
                 && process.engine == Process::default().engine
                 && process.supplier.lent == Default::default()
         };

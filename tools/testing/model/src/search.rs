@@ -151,7 +151,10 @@ impl Search<'_> {
 
     /// Each state is first reached with as few faults as it can be, so once is enough.
     fn all(&mut self, faults: Faults) -> Checked {
-        let (Faults::Network(most) | Faults::Any(most)) = faults;
+        let most = match faults {
+            Faults::Network(most) | Faults::Any(most) => most,
+            Faults::Restart(packets) => packets + 1,
+        };
         let start = World::new(self.setup)?;
         self.explore(&start, None)?;
         // States are not kept, but made again. Neighbours share most of their run.
@@ -175,7 +178,14 @@ impl Search<'_> {
                 self.run = run;
                 let world = &worlds[self.run.len()];
                 for fault in world.faults(self.setup) {
-                    if fault.act.is_network_fault() || faults == Faults::Any(most) {
+                    let is_death =
+                        matches!(fault.act, Act::Restart { reboot: false, .. }) && !world.rough;
+                    let is_wanted = match faults {
+                        Faults::Network(_) => false,
+                        Faults::Restart(_) => is_death,
+                        Faults::Any(_) => true,
+                    };
+                    if fault.act.is_network_fault() || is_wanted {
                         self.follow(world, index, fault)?;
                     }
                 }
@@ -232,8 +242,8 @@ fn walk(
     let is_in_mix = |step: &Step| {
         let bits = match step.act {
             act if act.is_network_fault() => 0,
-            Act::Hurry(_) | Act::Wake | Act::ExitTimewait(_) => 0b1,
-            Act::TimeOut(_) => 0b10,
+            Act::Hurry(_) | Act::Wake | Act::ExitTimewait(_) | Act::Probe => 0b1,
+            Act::TimeOut(_) | Act::Recall(_) => 0b10,
             Act::Deadline(_) | Act::Close(_) => 0b1100,
             Act::Reject(_) => 0b11_0000,
             _ => 0b1100_0000,

@@ -22,6 +22,8 @@ pub enum Pace {
 pub enum Faults {
     /// Packets that are lost, late or duplicated.
     Network(usize),
+    /// One process that dies, and so many packets that are lost, late or duplicated.
+    Restart(usize),
     /// Those, and timers, closes, rejects and restarts.
     Any(usize),
 }
@@ -49,6 +51,14 @@ pub enum Bug {
     SkipRest,
     /// Its look at an accepted QP never finds data.
     MissData,
+    /// Any answer to a probe is taken to mean that the peer holds what it named.
+    TrustAnswer,
+    /// A REP that gets no RTU leads to no probe.
+    NeverVerify,
+    /// A REJ is not followed by a probe.
+    NeverTell,
+    /// A dead process's QPN is used at once.
+    NeverRest,
 }
 
 /// Two peers, and what their applications do. Side 0 has the larger GUID, GID and port.
@@ -74,6 +84,8 @@ pub struct Setup {
     pub together: bool,
     /// How many connections are up at the start.
     pub existing: usize,
+    /// Whether each request has to wait for its turn at the port.
+    pub is_crowded: bool,
     /// The seeded fault.
     pub bug: Option<Bug>,
 }
@@ -89,6 +101,7 @@ const PEERS: Setup = Setup {
     same_guid: false,
     together: false,
     existing: 0,
+    is_crowded: false,
     bug: None,
 };
 
@@ -107,7 +120,7 @@ const CLIENT: Setup = Setup {
 };
 
 /// The setups that are checked.
-pub const SETUPS: [Setup; 14] = [
+pub const SETUPS: [Setup; 15] = [
     PEERS,
     Setup {
         name: "same-guid",
@@ -122,6 +135,12 @@ pub const SETUPS: [Setup; 14] = [
     Setup {
         name: "automatic",
         listens: [true, true],
+        confirm: false,
+        ..PEERS
+    },
+    Setup {
+        name: "crowded",
+        is_crowded: true,
         confirm: false,
         ..PEERS
     },

@@ -9,7 +9,7 @@ use crate::{
     setup::{Pace, Setup},
     world::{Peer, World},
 };
-use accord_proto::conn::State;
+use accord_proto::conn::{Rules, State};
 
 /// One thing that happens at one side. A `u8` is an index into its connections or its packets.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -27,6 +27,8 @@ pub enum Act {
     /// The caller accepts what it was shown.
     Accept(u8),
     Deliver(u8),
+    /// A request that was queued may go.
+    Turn(u8),
     /// Nothing else is left to do, so every timer of both sides runs out once.
     Tick,
 
@@ -49,6 +51,12 @@ pub enum Act {
     ExitTimewait(Name),
     TimeOut(Name),
     Deadline(u8),
+    /// The port takes a request's slot back.
+    Recall(u8),
+    /// A probe and its answer, while other things are under way.
+    Probe,
+    /// The peer has been silent for too long, though it lives.
+    LosePeer,
     /// Cancels or disconnects.
     Close(u8),
     Reject(u8),
@@ -74,6 +82,20 @@ impl Act {
         matches!(
             self,
             Self::Lose(_) | Self::Duplicate(_) | Self::DuplicateLate(_)
+        )
+    }
+
+    /// Whether it is a fault that may rightly end a connection or a connect.
+    pub fn is_rough(self) -> bool {
+        matches!(
+            self,
+            Self::TimeOut(_)
+                | Self::Deadline(_)
+                | Self::Recall(_)
+                | Self::LosePeer
+                | Self::Close(_)
+                | Self::Reject(_)
+                | Self::Restart { .. }
         )
     }
 
@@ -114,6 +136,9 @@ impl World {
                 if slot.conn.timeout() == Some(NOW) {
                     give(Act::Expire(index));
                 }
+                if matches!(slot.conn.state(), State::Queued { .. }) {
+                    give(Act::Turn(index));
+                }
                 if slot.conn.event().is_some() && !peer.is_in_turn() {
                     give(Act::Read(index));
                 }
@@ -143,7 +168,8 @@ impl World {
             let acts = (0..peer.inbox.len() as u8).map(Act::Deliver);
             steps.extend(acts.map(|act| Step { side, act }));
         }
-        if steps.is_empty() && self.has_timers() {
+        if steps.is_empty() && (self.has_timers() || (0..2).any(|side| self.has_news(setup, side)))
+        {
             let act = Act::Tick;
             steps.push(Step { side: 0, act });
         }
@@ -197,6 +223,9 @@ impl World {
                 if pause(conn).is_some() {
                     give(Act::Hurry(slot));
                 }
+                if conn.state() == State::Requesting && setup.is_crowded {
+                    give(Act::Recall(slot));
+                }
                 if conn.timeout().is_some() {
                     give(Act::Deadline(slot));
                 }
@@ -213,6 +242,13 @@ impl World {
             if !peer.is_in_turn() && peer.process.engine.timeout().is_some() {
                 give(Act::Wake);
             }
+            let is_up = peer.host.up().next().is_some();
+            if self.has_news(setup, side.into()) || (is_up && setup.rules() != Rules::Paired) {
+                give(Act::Probe);
+            }
+            if idle && (is_up || !peer.host.peers.endings.is_empty()) {
+                give(Act::LosePeer);
+            }
             for reboot in [false, true] {
                 for same_qpn in [false, true] {
                     if !same_qpn || peer.last_qpn() != 0 {
@@ -225,7 +261,8 @@ impl World {
     }
 }
 
-/// When a timer runs out that is neither due nor the deadline.
+/// When a timer runs out that is neither due, nor the deadline, nor only the cause of a probe.
 pub fn pause(conn: &accord_proto::Conn) -> Option<accord_proto::Instant> {
-    conn.timeout().filter(|&due| NOW < due && due < DEADLINE)
+    let due = conn.timeout().filter(|_| conn.state() != State::Accepted);
+    due.filter(|&due| NOW < due && due < DEADLINE)
 }

@@ -47,6 +47,7 @@ impl Types for Model {
         Header {
             conn: info.conn,
             endpoint: 0,
+            peer_gid: [0; 16],
             pair: (0, 0),
             exchange: info.exchange,
             linger: info.linger,

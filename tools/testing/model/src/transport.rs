@@ -6,12 +6,13 @@ use crate::{
     cm::{Cm, CmState},
     names::{self, InUse, Name},
     packet::Data,
+    probe::{Ending, Peers},
     setup::{Bug, Setup},
 };
 use accord_proto::{
     cm::{Ends, Outbound, Transport},
-    conn::{Refusal, Rej, Resolution, SendFailed},
-    wire::{self, Reason, Sender},
+    conn::{Refusal, Rej, Resolution, Rules, SendFailed, Turn},
+    wire::{self, probe::Word, Reason, Sender},
     Millis, Qpn, Qpns,
 };
 use std::net::IpAddr;
@@ -49,9 +50,12 @@ pub struct Wire<'a> {
     pub side: usize,
     pub cm: &'a mut Cm,
     pub released: &'a mut Vec<Name>,
+    pub peers: &'a mut Peers,
     pub names: &'a mut InUse,
     /// The id that was parked when this input began.
     pub parked: Option<Name>,
+    /// Whether a request has to wait for its turn.
+    pub is_full: bool,
 }
 
 impl Wire<'_> {
@@ -134,12 +138,56 @@ impl Transport for Wire<'_> {
         Ok(self.cm.create(&mut self.names.ids))
     }
 
-    fn destroy_id(&mut self, id: Name) {
+    fn release_id(&mut self, id: Name) {
+        let (is_up, is_open) = (self.peers.up.has(id), self.peers.open.has(id));
+        let is_modules = self.setup.rules() == Rules::Paired || self.peers.vouched.has(id);
+        self.peers.forget(id);
+        let (local, remote) = (id, self.cm.get(id).remote);
+        let mut owe = |word, is_modules| {
+            self.peers.owe(Ending {
+                local,
+                remote,
+                word,
+                is_modules,
+            })
+        };
+        match is_up {
+            true if self.cm.send_dreq(id).is_ok() => return owe(None, is_modules),
+            true if is_modules => owe(Some(Word::Closed), true),
+            false if is_open && !self.setup.has(Bug::NeverTell) => owe(Some(Word::Withdrawn), true),
+            _ => (),
+        }
         if !(self.setup.has(Bug::LeakParkedId) && self.parked == Some(id)) {
             self.released.push(id);
             self.released.sort_unstable();
         }
     }
+
+    /// The wait for the peer decides only when the last event comes.
+    fn disconnect(&mut self, id: Name) -> bool {
+        self.release_id(id);
+        false
+    }
+
+    fn take_turn(&mut self, _: &Name, _: Qpn) -> Result<Turn, SendFailed> {
+        Ok(if core::mem::take(&mut self.is_full) {
+            Turn::Later
+        } else {
+            Turn::Now
+        })
+    }
+
+    fn is_resting(&mut self, qpn: Qpn) -> bool {
+        self.peers.resting.has(qpn.get() as Name % names::HIGH) && !self.setup.has(Bug::NeverRest)
+    }
+
+    fn watch(&mut self, &id: &Name) {
+        self.peers.open.add(id);
+        self.peers.up.add(id);
+    }
+
+    /// A probe may go at any time.
+    fn verify(&mut self, _: &Name) {}
 
     fn send(&mut self, &mut id: &mut Name, message: Outbound<'_>) -> Result<(), SendFailed> {
         match message {
@@ -150,14 +198,17 @@ impl Transport for Wire<'_> {
             }
             Outbound::Rep { qpn, data } => {
                 let data = self.rep(qpn, data);
+                self.peers.open.add(id);
                 self.cm.send_rep(id, qpn.get() as Name, data)?;
             }
             Outbound::SidrRep { .. } => unreachable!("no setup has lookups"),
             Outbound::Rtu(_) => self.cm.send_rtu(id)?,
             Outbound::Rej(data) => self.cm.send_rej(id, Reason::CONSUMER, self.rej(data)),
-            Outbound::Dreq => self.cm.send_dreq(id)?,
             Outbound::Drep => self.cm.send_drep(id)?,
-            Outbound::Mra => self.cm.prepare_mra(id),
+            Outbound::Mra => {
+                self.peers.open.add(id);
+                self.cm.prepare_mra(id);
+            }
             Outbound::Established => self.cm.notify(id),
         }
         Ok(())

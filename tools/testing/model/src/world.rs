@@ -3,7 +3,7 @@
 //! The state of both peers and the network, and what each step does to it.
 
 use crate::{
-    cm::GAVE_UP,
+    cm::{CmState, GAVE_UP},
     host::{Driver, Host, Slot, DEADLINE},
     names::{InUse, Name, Names, HIGH},
     packet::{Kind, Packet},
@@ -12,7 +12,10 @@ use crate::{
     step::{pause, Act, Step},
     system::Process,
 };
-use accord_proto::conn::State;
+use accord_proto::{
+    cm::Inbound,
+    conn::{Rules, State},
+};
 use std::mem::take;
 
 #[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
@@ -53,6 +56,8 @@ pub struct World {
     pub peers: [Peer; 2],
     /// Whether there has been a fault other than loss, delay and duplication.
     pub rough: bool,
+    /// Whether there has been one other than those and the death of a process.
+    pub is_hostile: bool,
 }
 
 fn insert(packets: &mut Vec<Packet>, packet: Packet) {
@@ -115,7 +120,7 @@ impl World {
         [ours, theirs]
     }
 
-    fn driver<'a>(&'a mut self, setup: &'a Setup, side: usize) -> Driver<'a> {
+    pub fn driver<'a>(&'a mut self, setup: &'a Setup, side: usize) -> Driver<'a> {
         Driver {
             setup,
             side,
@@ -166,6 +171,7 @@ impl World {
                 peer.struck.keep(names.ids);
                 peer.unheard.keep(names.ids);
                 peer.shared_qpns.keep(names.qpns);
+                peer.host.peers.resting.keep(names.qpns);
             }
         }
         Ok(())
@@ -196,8 +202,22 @@ impl World {
     }
 
     fn act(&mut self, setup: &Setup, side: usize, act: Act) -> Checked {
+        let is_death = matches!(act, Act::Restart { reboot: false, .. }) && !self.rough;
+        self.is_hostile |= act.is_rough() && !is_death;
+        self.rough |= act.is_rough();
         let peer = &mut self.peers[side];
         match act {
+            Act::Turn(slot) | Act::Recall(slot) => {
+                let id = peer.host.slots[usize::from(slot)].id();
+                let mut event = Inbound::Turn;
+                if act == Act::Recall(slot) {
+                    peer.struck.add(id);
+                    event = Inbound::Recalled;
+                }
+                self.driver(setup, side).receive(id, event);
+            }
+            Act::Probe => self.probe(setup, side),
+            Act::LosePeer => self.lose_peer(setup, side),
             Act::Callback(id) => self.driver(setup, side).callback(id),
             Act::Destroy(id) => {
                 peer.host.released.retain(|&other| other != id);
@@ -222,30 +242,25 @@ impl World {
                 if act == Act::Lose(at) {
                     self.miss(side, packet);
                 } else {
-                    self.deliver(side, packet);
+                    self.deliver(setup, side, packet);
                 }
             }
             Act::DeliverLate(at) => {
                 let packet = peer.late.remove(at.into());
-                self.deliver(side, packet);
+                self.deliver(setup, side, packet);
             }
             Act::DuplicateLate(at) => {
                 let packet = peer.late[usize::from(at)];
-                self.deliver(side, packet);
+                self.deliver(setup, side, packet);
             }
             Act::ExitTimewait(id) => peer.host.cm.exit_timewait(id),
             Act::TimeOut(id) => {
-                self.rough = true;
                 peer.struck.add(id);
                 peer.unheard.add(id);
                 peer.host.cm.time_out(id);
             }
-            Act::Deadline(slot) => {
-                self.rough = true;
-                self.pass_deadline(setup, side, slot.into());
-            }
+            Act::Deadline(slot) => self.pass_deadline(setup, side, slot.into()),
             Act::Close(slot) | Act::Reject(slot) => {
-                self.rough = true;
                 let conn = &peer.host.slots[usize::from(slot)].conn;
                 peer.has_rejected |= act == Act::Reject(slot) || conn.is_backlogged();
                 peer.give_up(slot.into());
@@ -267,7 +282,7 @@ impl World {
         }
     }
 
-    fn deliver(&mut self, side: usize, packet: Packet) {
+    fn deliver(&mut self, setup: &Setup, side: usize, packet: Packet) {
         // ib_cm drops a REJ that has overtaken its REP.
         if !self.peers[side].host.cm.remote_names().has(packet.local) {
             self.miss(side, packet);
@@ -277,8 +292,11 @@ impl World {
         let Some(victim) = self.peers[side].host.cm.receive(packet, &mut ids) else {
             return;
         };
-        // ib_cm cannot tell which of two processes with one QPN is the dead one.
-        if self.peers[1 - side].shared_qpns.has(packet.qpn % HIGH) {
+        // ib_cm cannot tell which of two processes with one QPN is the dead one. Only the module that
+        // saw the first die can keep its REQ's number from the second.
+        let is_spared =
+            !self.is_hostile && packet.kind == Kind::Req && setup.rules() == Rules::Paired;
+        if self.peers[1 - side].shared_qpns.has(packet.qpn % HIGH) && !is_spared {
             self.peers[side].struck.add(victim);
             self.peers[1 - side].struck.add(packet.local);
             self.peers[1 - side].unheard.add(packet.local);
@@ -299,6 +317,11 @@ impl World {
 
     /// Lets time pass, fairly. Only what could never succeed runs out of it.
     fn tick(&mut self, setup: &Setup) -> Checked {
+        // Probes come sooner than the CM's retries run out.
+        if let Some(side) = (0..2).find(|&side| self.has_news(setup, side)) {
+            self.probe(setup, side);
+            return Ok(());
+        }
         let repeats = self.peers.each_ref().map(|peer| {
             let ids = peer.host.cm.ids.iter();
             ids.filter_map(|id| id.repeats).collect::<Vec<_>>()
@@ -311,6 +334,8 @@ impl World {
                     self.pass_deadline(setup, side, slot);
                 } else if pause(conn).is_some() {
                     self.expire(setup, side, slot);
+                    let id = self.peers[side].host.slots[slot].id();
+                    self.driver(setup, side).receive(id, Inbound::Turn);
                 }
             }
         }
@@ -320,8 +345,13 @@ impl World {
             for packet in packets {
                 // A REQ is ignored only while its REP is being repeated.
                 let other = &self.peers[1 - side].host.cm;
-                if packet.kind != Kind::Req && other.ignores(packet, names[1 - side].ids) {
-                    self.check_time_out(side, packet.local)?;
+                let is_ignored = other.ignores(packet, names[1 - side].ids);
+                // After an MRA it is not repeated for a minute.
+                let is_hushed = self.peers[side].host.cm.get(packet.local).state
+                    == CmState::MraReqRcvd
+                    && !other.remote_names().has(packet.local);
+                if is_hushed || (packet.kind != Kind::Req && is_ignored) {
+                    self.check_time_out(setup, side, packet.local)?;
                     self.peers[side].host.cm.time_out(packet.local);
                 } else {
                     insert(&mut self.peers[1 - side].inbox, packet);
@@ -332,9 +362,15 @@ impl World {
     }
 
     fn restart(&mut self, setup: &Setup, side: usize, reboot: bool, same_qpn: bool) {
-        self.rough = true;
         let ids = self.in_use()[side].ids;
+        let theirs = &self.peers[1 - side];
+        let packets = theirs.inbox.iter().chain(&theirs.late);
+        let in_flight: Names = packets
+            .filter(|it| it.kind == Kind::Req)
+            .map(|it| it.qpn)
+            .collect();
         let peer = &mut self.peers[side];
+        peer.host.peers.resting.add_all(in_flight);
         let inherited = if same_qpn { peer.last_qpn() } else { 0 };
         peer.process = Process::default();
         peer.process.supplier.inherited = inherited;

@@ -57,6 +57,13 @@ fn holds_under_any_two_faults() {
 }
 
 #[test]
+fn a_restart_heals_with_any_one_packet_lost_or_late() {
+    for name in ["peers", "on-demand", "client", "reconnect"] {
+        check(&named(name), Pace::Prompt, Faults::Restart(1));
+    }
+}
+
+#[test]
 fn holds_in_random_runs_of_twenty_faults() {
     for setup in &SETUPS {
         let coverage = wander(setup, 20, 0..4000).unwrap();
@@ -80,6 +87,8 @@ fn the_faults_have_their_effects() {
         End::Down(Why::PeerClosed),
         End::Down(Why::PeerGaveUp),
         End::Down(Why::PeerRestarted),
+        End::Down(Why::PeerLost),
+        End::Failed(Why::QpnResting),
     ] {
         assert!(coverage.ends.contains(&end), "nothing ended in {end:?}");
     }
@@ -185,5 +194,32 @@ fn catches_a_reply_with_other_lanes_than_its_request() {
 fn catches_faults_around_the_library() {
     for bug in [Bug::SkipRest, Bug::MissData] {
         catches("automatic", bug, Faults::Network(0), Property::QpLifeCycle);
+    }
+}
+
+#[test]
+fn catches_a_probe_that_finds_nothing() {
+    catches(
+        "client",
+        Bug::TrustAnswer,
+        Faults::Any(1),
+        Property::NoHalfOpen,
+    );
+}
+
+/// Random runs soon have other faults, which excuse these.
+#[test]
+fn catches_a_restart_that_does_not_heal() {
+    for (bug, property) in [
+        (Bug::NeverVerify, Property::Healing),
+        (Bug::NeverTell, Property::Healing),
+        (Bug::NeverRest, Property::Survival),
+    ] {
+        let setup = Setup {
+            bug: Some(bug),
+            ..named("peers")
+        };
+        let run = exhaust(&setup, Pace::Prompt, Faults::Restart(2)).unwrap_err();
+        assert_eq!(run.property, property, "{bug:?}: {run:?}");
     }
 }

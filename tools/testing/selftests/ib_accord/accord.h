@@ -47,6 +47,7 @@ union event {
 
 /* What a call that fails must leave as it is. */
 struct snapshot {
+	/* The later counters are of peers, which change in the background. */
 	__u64 counters[IB_ACCORD_COUNTER_REJOINS + 1];
 	struct ib_accord_info objects[32];
 };
@@ -197,7 +198,7 @@ static inline union event expect(int fd, int type, const char *file, int line)
 
 static inline __u64 counter(int fd, enum ib_accord_counter which)
 {
-	__u64 counters[IB_ACCORD_COUNTER_REJOINS + 1] = {};
+	__u64 counters[IB_ACCORD_COUNTER_LOSSES + 1] = {};
 
 	DO(fd, MODULE, QUERY, 0, BUFFER(OUT_COUNTERS, counters, sizeof(counters)));
 	return counters[which];

@@ -45,6 +45,37 @@ static void later_fields_are_read_only_with_their_bit(void)
 	NEXT(&one, JOINED);
 }
 
+static uint64_t probes(void)
+{
+	uint64_t counters[IB_ACCORD_COUNTER_PROBES + 1];
+
+	OK(ibaccord_counters(one.accord, counters, COUNT(counters)));
+	return counters[IB_ACCORD_COUNTER_PROBES];
+}
+
+/* Each side then sends a probe a second. By default both together would send six in this time. */
+static void the_keepalive_time_reaches_the_module(void)
+{
+	struct ibaccord_accept_attr accept = {
+		.comp_mask = IBACCORD_CONN_KEEPALIVE, .keepalive_ms = 12000,
+	};
+	struct ibaccord_connect_attr connect = {
+		.comp_mask = IBACCORD_CONN_KEEPALIVE, .keepalive_ms = 12000,
+	};
+	struct ibaccord_listen_attr listen = { .accept = &accept };
+	uint64_t before;
+
+	start_both(NULL);
+	before = probes();
+	OK(ibaccord_listen(two.accord, two.endpoint, &listen));
+	OK(ibaccord_connect(one.accord, one.endpoint, &two.addr, &connect, NULL));
+	NEXT(&one, UP);
+	for (int tenths = 0; probes() < before + 7; tenths++) {
+		CHECK(tenths < 100);
+		usleep(100000);
+	}
+}
+
 static void an_unknown_bit_is_refused_before_more_is_read(void)
 {
 	uint64_t *mask = at_the_edge(sizeof(*mask)), endpoint;
@@ -107,6 +138,7 @@ int main(void)
 {
 	static const struct test tests[] = {
 		TEST(later_fields_are_read_only_with_their_bit),
+		TEST(the_keepalive_time_reaches_the_module),
 		TEST(an_unknown_bit_is_refused_before_more_is_read),
 		TEST(lists_keep_to_the_callers_item_size),
 		TEST(a_gid_index_is_not_truncated),

@@ -373,7 +373,8 @@ static void endpoint_methods(void)
 		     RANGE(INITIATOR_DEPTH, 1, 0, 255), RANGE(RETRY_COUNT, 7, 0, 7),
 		     RANGE(RNR_RETRY_COUNT, 7, 0, 7), RANGE(ACK_TIMEOUT, 14, 1, 31),
 		     RANGE(TOS, 0, 0, 255), RANGE(FLOW_LABEL, 1, 0, 0xfffff),
-		     RANGE(MTU, 512, 256, 4096), RANGE(OUT_EXISTING, 0, 0, ANY_U64));
+		     RANGE(MTU, 512, 256, 4096), RANGE(OUT_EXISTING, 0, 0, ANY_U64),
+		     RANGE(KEEPALIVE_MS, 0, 0, ANY_U32));
 }
 
 #define BIND(address, port, ...) CALL(ENDPOINT, BIND, 0, ADDR(LOCAL, address, port), __VA_ARGS__)
@@ -464,7 +465,7 @@ static void connection_methods(void)
 		DATA_TOO_LONG, AT(DATA));
 	CHECK_WITH_QPS(ACCEPT, theirs, OPTIONAL(BUFFER(DATA, bytes, 1)),
 		       RANGE(RESPONDER_RESOURCES, 1, 0, 255), RANGE(INITIATOR_DEPTH, 1, 0, 255),
-		       RANGE(RNR_RETRY_COUNT, 7, 0, 7));
+		       RANGE(RNR_RETRY_COUNT, 7, 0, 7), RANGE(KEEPALIVE_MS, 0, 0, ANY_U32));
 
 	fd = client.fd;
 	ours = EXPECT(fd, REPLIED);

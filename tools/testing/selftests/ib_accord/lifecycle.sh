@@ -97,9 +97,25 @@ the_module_unloads_straight_after_its_users_are_killed() {
 	data_flows
 }
 
+# They would be kept for a minute.
+the_module_unloads_with_endings_owed() {
+	defer modprobe ib_accord
+	listen server 2
+	connect client 1 192.0.2.2 --hold 600
+	awaits client up
+	awaits server up
+	lose_everything
+	kill -KILL "${pids[client]}" "${pids[server]}"
+	ends client 137
+	ends server 137
+	expect_eq "$(ibaccord show --json counters | jq '.endings >= 2')" true
+	timeout 30 rmmod ib_accord
+}
+
 holds_connections() {
 	[[ $(ibaccord show --json) == *"\"conns\":$1,"* ]]
 }
 
 ktap_main a_device_goes_and_comes_back_under_objects_in_every_state \
-	the_module_stays_while_a_file_is_open the_module_unloads_straight_after_its_users_are_killed
+	the_module_stays_while_a_file_is_open the_module_unloads_straight_after_its_users_are_killed \
+	the_module_unloads_with_endings_owed

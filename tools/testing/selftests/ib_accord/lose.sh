@@ -18,6 +18,21 @@ lose() {
 	fi
 }
 
+# Until the test ends, drops every CM message between nodes 1 and 2.
+lose_everything() {
+	local node
+
+	defer lose_nothing
+	for node in 1 2; do
+		if [[ $LAB_FABRIC == ib ]]; then
+			echo "drop class=cm" >"/sys/kernel/config/ibdevsim/sim$node/faults"
+		else
+			ip netns exec "node$node" nft "table inet lose {
+				chain input { type filter hook input priority 0; udp dport 4791 @th,104,24 1 drop; }; }"
+		fi
+	done
+}
+
 lose_nothing() {
 	local node
 

@@ -277,12 +277,16 @@ static void check_idle(void)
 {
 	static const int gauges[] = {
 		IB_ACCORD_COUNTER_ENDPOINTS, IB_ACCORD_COUNTER_CONNS, IB_ACCORD_COUNTER_CM_IDS,
-		IB_ACCORD_COUNTER_GROUPS, IB_ACCORD_COUNTER_ROUTES,
+		IB_ACCORD_COUNTER_GROUPS, IB_ACCORD_COUNTER_ROUTES, IB_ACCORD_COUNTER_ENDINGS,
 	};
 
 	CHECK_EQ(counter(observer, IB_ACCORD_COUNTER_FILES), 1);
-	for (size_t i = 0; i < COUNT(gauges); i++)
+	for (size_t i = 0; i < COUNT(gauges); i++) {
+		/* An ending outlives its file, until the peer has answered. */
+		for (int ms = 0; counter(observer, gauges[i]) && ms < PATIENCE_MS; ms += 5)
+			usleep(5000);
 		CHECK_EQ(counter(observer, gauges[i]), 0);
+	}
 }
 
 static void run_job(void (*job)(int, int))

@@ -33,8 +33,11 @@ has_gone() {
 	[[ ! -e /sys/class/net/port100 && ! -e /sys/class/infiniband/rxe100 ]]
 }
 
+# Endings toward the namespaces that have gone are owed for a minute.
 is_idle() {
-	[[ $(ibaccord show --json counters | jq '.files + .endpoints + .conns + .cm_ids + .groups + .routes') == 1 ]]
+	local filter='.files + .endpoints + .conns + .groups + .routes == 1 and .cm_ids <= .endings'
+
+	[[ $(ibaccord show --json counters | jq "$filter") == true ]]
 }
 
 nothing_breaks_and_nothing_is_left() {

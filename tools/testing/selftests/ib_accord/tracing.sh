@@ -53,7 +53,8 @@ a_connection_can_be_followed() {
 
 	traced 'cm_send: context=(\w+) local_id=(\w+) remote_id=(\w+) message=RTU service_id=(0x\w+)'
 	read -r context ours theirs service <<<"${BASH_REMATCH[*]:1}"
-	expect_eq "$(life_of "$ours")" "send:REQ recv:REP_RECEIVED send:RTU destroy:DREQ"
+	wait_until 120 traced "cm_destroy: .* local_id=$ours "
+	expect_match "$(life_of "$ours")" '^send:REQ recv:REP_RECEIVED send:RTU send:DREQ (recv:DREP_RECEIVED )?destroy:none$'
 	expect_match "$(life_of "$theirs")" \
 		'^recv:REQ_RECEIVED send:REP recv:(RTU_RECEIVED|USER_ESTABLISHED) recv:DREQ_RECEIVED send:DREP destroy:none$'
 
@@ -78,11 +79,11 @@ a_reject_shows_its_reason() {
 
 an_unanswered_message_times_out() {
 	start_tracing
-	lose drep
+	lose rep
 	listen server 2 --count 1
-	connect client 1 192.0.2.2 --ping 1 --cm-timeout 17 --cm-retries 1
-	wait_until 120 traced 'cm_timeout: (context=\w+ local_id=\w+) event=DREQ_ERROR status=RESP_TIMEOUT_ERR'
-	traced "cm_send: ${BASH_REMATCH[1]} .* message=DREQ "
+	connect client 1 192.0.2.2 --cm-timeout 17 --cm-retries 1
+	wait_until 120 traced 'cm_timeout: (context=\w+ local_id=\w+) event=REP_ERROR status=RESP_TIMEOUT_ERR'
+	traced "cm_send: ${BASH_REMATCH[1]} .* message=REP "
 }
 
 a_lookup_can_be_followed() {

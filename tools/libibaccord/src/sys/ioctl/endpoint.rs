@@ -142,6 +142,9 @@ pub struct Connect {
     pub confirm: bool,
     /// From the call until it is up.
     pub deadline: Option<Duration>,
+    /// How long the peer's host may be silent before the connection goes down with
+    /// [`Cause::PeerLost`]. The default is 60 s, and zero is for ever.
+    pub keepalive: Option<Duration>,
     /// A CM message is repeated after 4.096 µs × 2ⁿ.
     pub cm_timeout: Option<u8>,
     /// How often it is repeated.
@@ -176,6 +179,7 @@ impl Connect {
             initiator_depth: self.initiator_depth,
             rnr_retry_count: self.rnr_retry_count,
             min_rnr_timer: self.min_rnr_timer,
+            keepalive: self.keepalive,
         }
     }
 
@@ -192,6 +196,7 @@ impl Connect {
             .optional(ATTR_LANES, self.lanes.filter(|&lanes| lanes != 1))
             .optional(ATTR_FLAGS, self.no_wait.then_some(CONNECT_NO_WAIT))
             .deadline(self.deadline)
+            .millis(ATTR_KEEPALIVE_MS, self.keepalive)
             .optional(ATTR_CM_TIMEOUT, self.cm_timeout)
             .optional(ATTR_CM_RETRIES, self.cm_retries)
             .optional(ATTR_RESPONDER_RESOURCES, self.responder_resources)
@@ -213,6 +218,7 @@ pub(crate) fn add_accept(mut call: Call, options: &Accept) -> Call {
     call.optional(ATTR_RESPONDER_RESOURCES, options.responder_resources)
         .optional(ATTR_INITIATOR_DEPTH, options.initiator_depth)
         .optional(ATTR_RNR_RETRY_COUNT, options.rnr_retry_count)
+        .millis(ATTR_KEEPALIVE_MS, options.keepalive)
 }
 
 /// The module checks the other options, but never sees this one.

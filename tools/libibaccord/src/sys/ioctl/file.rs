@@ -96,9 +96,12 @@ impl Call {
     }
 
     pub(crate) fn deadline(self, deadline: Option<Duration>) -> Self {
-        let millis = deadline.map(|it| it.as_nanos().div_ceil(1_000_000));
-        let millis = millis.map(|it| it.try_into().unwrap_or(u64::MAX));
-        self.optional(uapi::ATTR_DEADLINE_MS, millis)
+        self.millis(uapi::ATTR_DEADLINE_MS, deadline)
+    }
+
+    pub(crate) fn millis(self, id: u16, span: Option<Duration>) -> Self {
+        let millis = span.map(|it| it.as_nanos().div_ceil(1_000_000));
+        self.optional(id, millis.map(|it| it.try_into().unwrap_or(u64::MAX)))
     }
 
     /// The source address, unless that is left to the route.

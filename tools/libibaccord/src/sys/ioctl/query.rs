@@ -156,7 +156,7 @@ counters! {
     endpoints = COUNTER_ENDPOINTS,
     /// Connections that exist now, in any state.
     conns = COUNTER_CONNS,
-    /// CM ids that exist now, listeners' aside.
+    /// CM ids that exist now, listeners' and probes' aside.
     cm_ids = COUNTER_CM_IDS,
     /// Connections that came up.
     established = COUNTER_ESTABLISHED,
@@ -176,6 +176,14 @@ counters! {
     routes = COUNTER_ROUTES,
     /// Groups that were joined again after a loss.
     rejoins = COUNTER_REJOINS,
+    /// Pairs of a local and a remote port that are known now.
+    peers = COUNTER_PEERS,
+    /// Endings that a peer has yet to hear of.
+    endings = COUNTER_ENDINGS,
+    /// Probes sent.
+    probes = COUNTER_PROBES,
+    /// Connections that went down because their peer was lost.
+    losses = COUNTER_LOSSES,
 }
 
 /// What the module has.

@@ -1,6 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # Two kernels take part in a crossing. One loses power, boots again and crosses anew.
+# The other notices both by itself, and later watches the first as a host without the module.
 # shellcheck disable=SC2317 # ktap_main calls the functions
 self=$(realpath "$0")
 # shellcheck source=tools/testing/lab/lib.sh
@@ -38,26 +39,63 @@ survivor() {
 	ibaccord listen --json --verbose --port 7001 --count 2 >listener &
 	local listener=$!
 
+	ibaccord listen --json --port 7002 --count 1 --keepalive 5 >hasty &
+	ibaccord listen --json --port 7003 --count 1 --keepalive "$PATIENCE" >patient &
 	call 1 first --port 7000 --hold 1
 	wait $!
 	call 1 second --port 7000
 	wait $!
 	wait "$listener"
+
+	arrives stock-listens
+	ibaccord connect 192.0.2.2 --json --wire rdma-cm --port 7471 --no-greeting --keepalive 5 \
+		--hold "$PATIENCE" >stock &
+	wait_until "$PATIENCE" has_printed stock '"event":"up"'
+	# Longer than the keepalive time.
+	local probes=$(($(probes) + 20))
+
+	wait_until "$PATIENCE" has_probed "$probes"
+	cp stock stock-before
+	wait $! || :
 }
 
-# Its connection to the listener is up when the power goes.
+probes() {
+	ibaccord show --json counters | jq .probes
+}
+
+has_probed() {
+	(($(probes) >= $1))
+}
+
+# Its connections to the listeners are up when the power goes.
 first_life() {
+	local name
+
 	cat /proc/sys/kernel/random/boot_id >boots
 	call 2 first --port 7000 --hold 1
 	wait $!
+	for name in 7002:hasty 7003:patient; do
+		ibaccord connect 192.0.2.1 --port "${name%:*}" --hold "$PATIENCE" >/dev/null &
+		wait_until "$PATIENCE" has_printed "${name#*:}" '"event":"up"'
+	done
 	ibaccord connect 192.0.2.1 --json --verbose --port 7001 --ping 5 --hold "$PATIENCE" >orphan
 }
 
 second_life() {
 	cat /proc/sys/kernel/random/boot_id >>boots
+	wait_until "$PATIENCE" has_printed patient '"event":"down"'
 	ibaccord connect 192.0.2.1 --json --port 7001 --ping 5 >successor
 	call 2 second --port 7000
 	wait $!
+
+	rmmod ib_accord
+	rdma_server -p 7471 >/dev/null &
+	touch stock-listens
+	arrives stock-before
+	nft "table inet dead { chain input { type filter hook input priority 0; udp dport 4791 drop; }; }"
+	wait_until "$PATIENCE" has_printed stock '"event":"down"'
+	kill $!
+	modprobe ib_accord
 }
 
 if [[ ${ACCORD_LAB:-} == guest ]]; then
@@ -106,6 +144,7 @@ two_kernels_cross_before_and_after_a_reboot() {
 	kill "$two"
 	wait "$two" || STATUS=$?
 	ended 143
+	wait_until "$PATIENCE" has_printed "$TMP/hasty" '"event":"down"'
 	boot 2 second_life
 	wait $!
 	wait "$one"
@@ -117,6 +156,10 @@ two_kernels_cross_before_and_after_a_reboot() {
 		'^event:up event:down event:up event:down$' "the listener's events"
 	expect_match "$(fields listener down '[.cause, .echoed]')" \
 		'^\[peer_(restarted|closed),5\] \[peer_closed,5\]$' "the listener's ends"
+	expect_eq "$(fields hasty changed .cause) $(fields hasty down .cause)" 'peer_silent peer_lost'
+	expect_eq "$(fields patient down .cause)" peer_restarted
+	expect_eq "$(fields stock-before down .cause)" ''
+	expect_eq "$(fields stock changed .cause) $(fields stock down .cause)" 'peer_silent peer_lost'
 }
 
 scripts/lab build --kernel "$KERNEL" || exit

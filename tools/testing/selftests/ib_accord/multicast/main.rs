@@ -113,6 +113,7 @@ fn cases() -> Vec<(&'static str, fn())> {
         recovery::qps_follow_a_new_mlid(),
         recovery::the_pkey_moves_under_a_child(),
         waiting::for_a_silent_sa(),
+        waiting::for_its_turn(),
         waiting::for_the_subnet_manager(),
         quiet::only_a_leave_is_answered(IgmpV2),
         quiet::only_a_leave_is_answered(IgmpV3),

@@ -82,3 +82,34 @@ pub fn for_the_subnet_manager() {
     wait_for_port("sim0", "cap_mask", |mask| fabric::hex(mask) & IS_SM == 0);
     assert_waits(Cause::NoSa, || drop(run("lab-opensm")));
 }
+
+/// The SA's queue is one for all, so each user has only so many joins in it.
+pub fn for_its_turn() {
+    const TRACE: &str = "/sys/kernel/tracing/instances/joins";
+    if !fs::exists("/sys/kernel/tracing/instances").unwrap() {
+        run("mount -t tracefs none /sys/kernel/tracing");
+    }
+    fs::create_dir(TRACE).unwrap();
+    fs::write(
+        format!("{TRACE}/set_event"),
+        "ib_accord_sa_join\nib_accord_sa_join_done\n",
+    )
+    .unwrap();
+    fabric::switch(1, "faults", "drop attr=mcmember");
+    let mut member = Member::new(&Link::main(1));
+    let start = |_| member.start(FAMILIES[0].new_group(), &send_only()).unwrap();
+    let handles = Vec::from_iter((0..200).map(start));
+    let trace = fs::read_to_string(format!("{TRACE}/trace")).unwrap();
+    fs::remove_dir(TRACE).unwrap();
+    // On a slow kernel some have timed out by now.
+    let (mut out, mut most) = (0, 0);
+    for line in trace.lines() {
+        out += i32::from(line.contains("sa_join:")) - i32::from(line.contains("sa_join_done:"));
+        most = out.max(most);
+    }
+    assert_eq!(most, 128);
+    fabric::switch(1, "faults", "clear");
+    for handle in handles {
+        member.expect(handle, Told::Joined);
+    }
+}

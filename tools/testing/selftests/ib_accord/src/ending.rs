@@ -13,7 +13,6 @@ pub fn cases() -> Vec<Case> {
         disconnect(Role::Active),
         disconnect(Role::Passive),
         both_disconnect_at_once(),
-        disconnect_from_a_silent_peer(),
         closing_the_file_tells_the_peer(),
         sigkill_tells_the_peer(),
         unbinding_ends_connections_and_frees_the_port(),
@@ -48,22 +47,6 @@ fn both_disconnect_at_once() {
     server.close(theirs.conn);
     assert_end(client.last(ours.conn), End::Down, Cause::Closed);
     assert_end(server.last(theirs.conn), End::Down, Cause::Closed);
-}
-
-fn disconnect_from_a_silent_peer() {
-    let (client, server) = Peer::pair(Qps::numbers);
-    server.serve();
-    let options = Connect {
-        cm_retries: Some(5),
-        ..hasty()
-    };
-    let (ours, theirs) = join(&client, &server, &options);
-    wire::fault(1, "drop class=cm");
-    client.close(ours.conn);
-    assert_end(client.last(ours.conn), End::Down, Cause::Closed);
-    assert_eq!(wire::expect(Kind::Dreq, 6).len(), 6);
-    assert!(server.is_up(theirs.conn));
-    expect_held(1);
 }
 
 fn closing_the_file_tells_the_peer() {

@@ -49,9 +49,22 @@ pub fn scaled(count: usize) -> usize {
     count / if is_debug_kernel() { 10 } else { 1 }
 }
 
+pub fn is_full_size() -> bool {
+    std::env::var_os("FULL_SIZE").is_some()
+}
+
+/// A number from the manual's promises, which a quick run divides by ten.
+pub fn promised(number: usize) -> usize {
+    scaled(number / if is_full_size() { 1 } else { 10 })
+}
+
 /// How long anything may take. Only a failing case waits this long.
 fn patience() -> Duration {
-    Duration::from_secs(if is_debug_kernel() { 180 } else { 30 })
+    Duration::from_secs(if is_debug_kernel() || is_full_size() {
+        180
+    } else {
+        30
+    })
 }
 
 /// How long the REQs of a forced crossing are under way. Both must have left within this.
@@ -168,6 +181,27 @@ pub fn find<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
 #[track_caller]
 pub fn wait(what: &str, mut holds: impl FnMut() -> bool) {
     find(what, || holds().then_some(()));
+}
+
+/// Runs the peers for so long.
+pub fn pass(span: Duration) {
+    let start = Instant::now();
+    while start.elapsed() < span {
+        peer::run_all();
+    }
+}
+
+/// Has this thread act as another user, who keeps root's groups.
+pub fn as_user<T>(node: u8, user: u32, act: impl FnOnce() -> T) -> T {
+    let set = |user: u32| {
+        // SAFETY: The call takes no pointer. Unlike libc's, it changes this thread alone.
+        let failed = unsafe { libc::syscall(libc::SYS_setresuid, -1, user, -1) };
+        assert_eq!(failed, 0);
+    };
+    nodes::enter(node);
+    set(user);
+    let _undo = Undo(|| set(0));
+    act()
 }
 
 /// How much one of the module's counters has grown in this case.
@@ -290,12 +324,17 @@ pub fn assert_echo(a: (&Peer, &Info), b: (&Peer, &Info)) {
 
 /// Runs a case. Then closes its connections, which must leave nothing while the files are open.
 pub fn around(case: &dyn Fn()) {
+    // A case that has failed, or an earlier program, may have left some.
+    wait("earlier endings", || {
+        ibaccord::query().unwrap().counters.endings == 0
+    });
     BEFORE.set(ibaccord::query().unwrap().counters);
     wire::restart_capture();
     case();
     wire::heal();
     close_all();
     expect_held(0);
+    wait("the endings to be heard", || counted(|it| it.endings) == 0);
     peer::drop_all();
     wait("the files and endpoints to go", || {
         counted(|it| it.files) == 0 && counted(|it| it.endpoints) == 0
@@ -305,7 +344,7 @@ pub fn around(case: &dyn Fn()) {
 /// What has happened in this case: at most so many of its last events, and of its last messages.
 pub fn story(most: usize) -> String {
     let tail = |lines: Vec<String>| lines[lines.len().saturating_sub(most)..].join("\n");
-    let mads = wire::capture().iter().map(Mad::to_string).collect();
+    let mads = wire::everything().iter().map(Mad::to_string).collect();
     let counters = ibaccord::query().map(|status| status.counters);
     format!("{}\n{}\n{counters:?}", tail(peer::log()), tail(mads))
 }

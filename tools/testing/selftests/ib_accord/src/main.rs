@@ -4,6 +4,7 @@
 //!
 //! `LAB_FABRIC` names the lab's fabric. Without it, the tests make rxe devices of their own.
 //! `KTAP_ONLY` picks cases by a regular expression, and `KTAP_VERBOSE` shows their events.
+//! `FULL_SIZE` gives the cases about dying peers the numbers of the manual, which takes minutes.
 
 mod fixture;
 mod ktap;
@@ -12,12 +13,15 @@ mod binding;
 mod change;
 mod containers;
 mod crossing;
+mod delivery;
 mod ending;
+mod fairness;
 mod faults;
 mod flows;
 mod foreign;
 mod infiniband;
 mod ipoib;
+mod keepalive;
 mod lookup;
 mod mismatch;
 mod options;
@@ -27,14 +31,18 @@ mod resolve;
 mod restart;
 mod rfc4755;
 mod server;
+mod soak;
 mod stacked;
 
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let args: Vec<_> = std::env::args().skip(1).collect();
-    if !args.is_empty() {
-        return fixture::process::main(&args);
+    match args.first().map(String::as_str) {
+        Some("soak") => return ktap::run(soak::cases().into_iter()),
+        Some("rank") => soak::rank(&args[1..]),
+        Some(_) => return fixture::process::main(&args),
+        None => (),
     }
     let mut topics = vec![
         crossing::cases(),
@@ -46,6 +54,9 @@ fn main() -> ExitCode {
         lookup::cases(),
         faults::cases(),
         restart::cases(),
+        delivery::cases(),
+        keepalive::cases(),
+        fairness::cases(),
         rfc4755::cases(),
         resolve::cases(),
         change::cases(),
