@@ -29,7 +29,7 @@ deb:
 	@scripts/package/deb
 
 demo:
-	@scripts/lab run -- scripts/demo
+	@scripts/lab run -- sh -c 'scripts/demo && scripts/demo-keepalive'
 	@scripts/lab run --fabric ib -- scripts/demo-multicast
 
 check:
@@ -46,6 +46,12 @@ check-install:
 
 check-races:
 	@scripts/check --kernel debug races
+
+check-soak:
+	@scripts/check dying soak
+
+check-soak-debug:
+	@scripts/check --kernel debug soak
 
 check-quirks:
 	@scripts/check quirks
@@ -68,12 +74,14 @@ clean:
 
 help:
 	@echo 'In the lab, which sets itself up (see Documentation/lab.md):'
-	@echo '  demo             in a guest, two nodes connect at once; then multicast bypasses IPoIB'
+	@echo '  demo             in a guest, two nodes connect at once, one dies, and multicast bypasses IPoIB'
 	@echo '  check            lint, host tests, and the selftests on the stock kernel'
 	@echo '  check-debug      the selftests on a kernel with KASAN, lockdep and kmemleak'
 	@echo '  check-lab        the tests of the lab itself, the slow ones too'
 	@echo '  check-install    install the packages in a new root, boot it, use them and purge them'
 	@echo '  check-races      ten minutes of racing calls, on the debug kernel'
+	@echo '  check-soak       dying peers at full size, and twenty minutes of faults under 16 ranks'
+	@echo '  check-soak-debug five minutes of those faults under 6 ranks, on the debug kernel'
 	@echo '  check-quirks     the connection and multicast tests, on verbs that behave as real HCAs do'
 	@echo '  check-compat     the released programs, on this module and against these programs'
 	@echo '  fuzz             ten minutes of cargo-fuzz on each parser'

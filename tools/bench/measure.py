@@ -1,19 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0
-"""usage: measure.py pairs|mesh|ib RUNS [REGEX]
+"""usage: measure.py pairs|mesh|peers|ib RUNS [REGEX]
 
 In the lab's guest, runs ours and the peer in turn. Prints a line of JSON for each sample.
 """
 
 import json
 import re
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 
 import probes
 import programs
-from programs import ours, output, rdmacm, wait_until
+from programs import counter, ours, output, pair, rdmacm, wait_until
 
 Samples = Iterator[tuple[str, float]]
 
@@ -90,6 +91,33 @@ def mesh() -> Samples:
         yield f"mesh-{name}", float(output("accord-bench-mesh", name, 16, next(programs.ports))) / 1000
 
 
+def peers() -> Samples:
+    nodes, seconds = range(2, 32), 20
+    for name, count in (("few", 1), ("many", 3334)):
+        settle()
+        with ExitStack() as stack:
+            pairs = [stack.enter_context(pair(count, node, ["--no-qp"])) for node in nodes]
+            time.sleep(5)
+            sent, idle, start = counter("probes"), probes.idle_seconds(), time.monotonic()
+            time.sleep(seconds)
+            busy = 2 * (time.monotonic() - start) - (probes.idle_seconds() - idle)
+            yield f"{name}-busy", 1000 * busy / seconds
+            # Node 1 sends half of them.
+            yield f"{name}-probes", (counter("probes") - sent) / 2 / (time.monotonic() - start)
+            ends = counter("conns")
+            assert ends >= 2 * count * len(nodes), "connections have gone down"
+
+            # The servers must not end any themselves.
+            for it in pairs:
+                it.server.send_signal(signal.SIGSTOP)
+            start = time.monotonic()
+            for it in pairs:
+                it.client.kill()
+            wait_until(lambda: counter("cm_ids") == 0)
+            yield f"{name}-ending", time.monotonic() - start
+            yield f"{name}-setup", sum(it.microseconds for it in pairs) * count / 1e6
+
+
 def paths() -> Samples:
     # A fresh module, so that no path is left from the run before.
     output("sh", "-c", "rmmod ib_accord && modprobe ib_accord")
@@ -118,6 +146,7 @@ def feed() -> Samples:
 PARTS: dict[str, list[Callable[[], Samples]]] = {
     "pairs": [thousand, lanes, calls, memory, scale],
     "mesh": [mesh],
+    "peers": [peers],
     "ib": [paths, feed, joins],
 }
 
@@ -126,7 +155,8 @@ def main(part: str, runs: str, only: str = "") -> None:
     works = [work for work in PARTS[part] if re.search(only, work.__name__)]
     # The first run fills the neighbour tables and the emulator's cache of translations.
     for work in works[:1]:
-        list(work())
+        if work is not peers:
+            list(work())
     for work in works:
         for run in range(int(runs)):
             print(f"bench: {work.__name__}, run {run + 1} of {runs}", file=sys.stderr, flush=True)

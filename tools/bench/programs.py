@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
 
 SERVER = "192.0.2.2"
 PATIENCE = 600
@@ -19,6 +20,13 @@ Process = subprocess.Popen[str]
 # What goes before the command line of the client, and of the server.
 Prefixes = tuple[Sequence[str], Sequence[str]]
 PLAIN: Prefixes = ((), ())
+
+
+class Pair(NamedTuple):
+    client: Process
+    server: Process
+    # For each connection, until both ends were up.
+    microseconds: float
 
 
 def output(*command: object) -> str:
@@ -52,13 +60,24 @@ def line_with(process: Process, text: str) -> str:
 
 
 @contextmanager
+def pair(count: int, node: int, options: Sequence[object], prefixes: Prefixes = PLAIN) -> Iterator[Pair]:
+    """Holds connections from node 1 to `node`."""
+    bench = ("ibaccord", "bench", "--json", "--port", next(ports), "--connections", count, *options)
+    with started(node, *prefixes[1], *bench, "--listen", "--verbose") as server:
+        line_with(server, "listening")
+        with started(1, *prefixes[0], *bench, f"192.0.2.{node}", "--hold", PATIENCE) as client:
+            yield Pair(client, server, json.loads(line_with(client, "us_per"))["confirmed_us_per_connection"])
+
+
+@contextmanager
 def ours(count: int, *options: object, prefixes: Prefixes = PLAIN) -> Iterator[float]:
     """Holds the connections, and gives the microseconds that each took until both ends were up."""
-    bench = ("ibaccord", "bench", "--json", "--port", next(ports), "--connections", count, *options)
-    with started(2, *prefixes[1], *bench, "--listen", "--verbose") as server:
-        line_with(server, "listening")
-        with started(1, *prefixes[0], *bench, SERVER, "--hold", PATIENCE) as client:
-            yield float(json.loads(line_with(client, "us_per"))["confirmed_us_per_connection"])
+    with pair(count, 2, options, prefixes) as held:
+        yield held.microseconds
+
+
+def counter(name: str) -> int:
+    return int(json.loads(output("ibaccord", "show", "--json", "counters"))[name])
 
 
 @contextmanager

@@ -45,6 +45,9 @@ ROWS = [
     ("Receiver's CPU under bypass", "µs a datagram", "feed-bypass", "share", "feed-share", None),
     ("10,000 connections, no QPs", "µs each", "ours-10000", "our 1,000", "ours-1000", FLAT),
     ("100,000 connections, no QPs", "µs each", "ours-100000", "our 1,000", "ours-1000", FLAT),
+    ("Probes to 30 peers with 100,000 connections", "a second", "many-probes", "with 30", "few-probes", None),
+    ("The guest's CPU meanwhile", "ms a second", "many-busy", "with 30", "few-busy", None),
+    ("Ending those 100,000", "s", "many-ending", "their set-up", "many-setup", None),
 ]
 
 
