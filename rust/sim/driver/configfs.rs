@@ -199,7 +199,9 @@ impl AttributeOperations<1> for HcaDir {
     }
 
     fn store(dir: &Self, text: &[u8]) -> Result {
-        let rule = match core::str::from_utf8(text.trim_ascii()).unwrap_or_default() {
+        let text = core::str::from_utf8(text.trim_ascii()).unwrap_or_default();
+        let only = text.strip_prefix("only ");
+        let rule = match only.unwrap_or(text) {
             "clear" => None,
             text => Some(text.parse::<Rule>().map_err(|BadRule(hint)| {
                 pr_info!("bad fault rule: {hint}\n");
@@ -207,6 +209,9 @@ impl AttributeOperations<1> for HcaDir {
             })?),
         };
         let result = dir.device().hca(|hca| {
+            if only.is_some() {
+                hca.faults.clear();
+            }
             match rule {
                 Some(_) if hca.faults.len() == MAX_RULES => return Err(ENOSPC),
                 Some(rule) => hca.faults.push_within_capacity(rule)?,

@@ -46,6 +46,8 @@ drop_takes_the_chosen_mads() {
 	expect_eq "$(count 0 received)" $((received + 2))
 	expect_eq "$(<"$CONFIG/sim1/faults")" "drop $QUERY skip=1 count=1 hits=1"
 	expect_eq "$(<"$CONFIG/sim2/faults")" "drop $QUERY hits=0"
+	rule 2 "only duplicate $QUERY"
+	expect_match "$(<"$CONFIG/sim2/faults")" "^duplicate [^"$'\n'"]*\$"
 }
 
 duplicate_arrives_twice() {

@@ -10,8 +10,8 @@ use ibaccord::{Accept, Cause, Conn, Role};
 /// Both delays are longer than the pause after which a `hasty` message is repeated.
 const FAULTS: [&str; 3] = ["drop", "duplicate ms=200", "delay ms=300"];
 
-/// Something that sends a kind of message, and calls its argument to put the fault in force.
-type Scene = fn(Kind, &dyn Fn(u8));
+/// Something that sends a kind of message, and puts a rule against it in force.
+type Scene = fn(Kind, &str);
 
 pub fn cases() -> Vec<Case> {
     use Kind::*;
@@ -28,7 +28,7 @@ pub fn cases() -> Vec<Case> {
         for (&kind, fault) in kinds.iter().flat_map(|kind| FAULTS.map(|it| (kind, it))) {
             let rule = format!("{fault} attr={} count=1", kind.word());
             let title = format!("{name} with {rule}");
-            let body = move || scene(kind, &|node| wire::fault(node, &rule));
+            let body = move || scene(kind, &rule);
             all.push(Case::new(module_path!(), &title, body));
         }
     }
@@ -58,7 +58,7 @@ fn assert_sound([(a, ours), (b, theirs)]: [(&Peer, Conn); 2]) {
     assert_eq!(counted(|it| it.established), 2);
 }
 
-fn connection(kind: Kind, disturb: &dyn Fn(u8)) {
+fn connection(kind: Kind, rule: &str) {
     let (client, server) = Peer::pair(Qps::real);
     server.serve();
     let is_farewell = matches!(kind, Kind::Dreq | Kind::Drep);
@@ -67,7 +67,7 @@ fn connection(kind: Kind, disturb: &dyn Fn(u8)) {
     } else {
         1
     };
-    disturb(sender);
+    wire::fault(sender, rule);
     let (ours, theirs) = join(&client, &server, &hasty());
     if !is_farewell {
         wire::expect_fault(kind);
@@ -87,27 +87,23 @@ fn connection(kind: Kind, disturb: &dyn Fn(u8)) {
 }
 
 /// The loser's REQ arrives first, so that each of the four kinds is sent.
-fn crossing(kind: Kind, disturb: &dyn Fn(u8)) {
+fn crossing(kind: Kind, rule: &str) {
     let (loser, winner) = Peer::pair(Qps::real);
     let [lost, won] = cross([&loser, &winner], &hasty());
-    for node in [loser.node, winner.node] {
-        wire::heal_node(node);
-        disturb(node);
-        if node == loser.node {
-            // The winner's rule against REQs stays, but lets its REJ meet the fault.
-            disturb(winner.node);
-            wire::expect(Kind::Rej, 1);
-        }
-    }
+    // The winner's rule against REQs stays for now, but lets its REJ meet the fault.
+    wire::fault(winner.node, rule);
+    wire::replace(loser.node, rule);
+    wire::expect(Kind::Rej, 1);
+    wire::replace(winner.node, rule);
     let active = winner.up(won);
     assert_eq!(active.role, Role::Active);
     wire::expect_fault(kind);
     assert_sound([(&winner, won), (&loser, lost)]);
 }
 
-fn reject(kind: Kind, disturb: &dyn Fn(u8)) {
+fn reject(kind: Kind, rule: &str) {
     let (client, server) = listening();
-    disturb(server.node);
+    wire::fault(server.node, rule);
     let conn = client.connect(server.addr(), &hasty());
     wait("the reject", || {
         server.reject_all(b"no");
@@ -122,10 +118,10 @@ fn reject(kind: Kind, disturb: &dyn Fn(u8)) {
     });
 }
 
-fn slow_accept(kind: Kind, disturb: &dyn Fn(u8)) {
+fn slow_accept(kind: Kind, rule: &str) {
     let (client, server) = Peer::pair(Qps::real);
     server.listen(&Default::default());
-    disturb(server.node);
+    wire::fault(server.node, rule);
     let conn = client.connect(server.addr(), &hasty().no_wait());
     let request = server.request().conn;
     wire::expect_fault(kind);
@@ -135,10 +131,10 @@ fn slow_accept(kind: Kind, disturb: &dyn Fn(u8)) {
     assert_eq!(server.handles(), 1);
 }
 
-fn lookup(kind: Kind, disturb: &dyn Fn(u8)) {
+fn lookup(kind: Kind, rule: &str) {
     let [client, server] = datagram_pair();
     server.serve();
-    disturb(if kind == Kind::SidrReq { 1 } else { 2 });
+    wire::fault(if kind == Kind::SidrReq { 1 } else { 2 }, rule);
     let answer = found(client.last(client.connect(server.addr(), &hasty().no_wait())));
     wire::expect_fault(kind);
     settle();

@@ -122,8 +122,7 @@ fn a_lost_host_that_answers_no_arp_stalls_nobody() {
     nodes::shell(0, "ip link set port2 nomaster");
     let _undo = Undo(|| drop(nodes::shell(0, "ip link set port2 master br0")));
     wait("the peer to be lost", || client.ends().len() == 2000);
-    wire::heal_node(1);
-    wire::fault(1, "drop attr=dreq");
+    wire::replace(1, "drop attr=dreq");
     let deadline = Some(ms(2000));
     for key in 0..5 {
         join(
