@@ -49,6 +49,7 @@ static void hold(__u64 handle, int state)
 static void hold_every_state(struct side us, struct side them)
 {
 	union event event;
+	__u64 closing;
 
 	HOLD(reach(us, TWO, them, PROMPTED).client.hdr.handle, AWAITING_QP);
 	HOLD(reach(us, TWO, them, OFFERED).client.hdr.handle, REQUESTING);
@@ -58,9 +59,7 @@ static void hold_every_state(struct side us, struct side them)
 	HOLD(reach(them, ONE, us, ANSWERED).server.hdr.handle, ACCEPTED);
 	HOLD(reach(them, ONE, us, ESTABLISHED).server.hdr.handle, UP);
 
-	event = reach(us, TWO, them, ESTABLISHED).client;
-	DO(fd, CONN, CLOSE, event.hdr.handle);
-	HOLD(event.hdr.handle, CLOSING);
+	closing = reach(us, TWO, them, ESTABLISHED).client.hdr.handle;
 
 	dial(us, TWO, 7000);
 	event = EXPECT(fd, NEED_QP);
@@ -73,6 +72,10 @@ static void hold_every_state(struct side us, struct side them)
 	HOLD(EXPECT(fd, JOINED).hdr.handle, JOINED);
 	HOLD(dial(us, NOBODY, 7000), RESOLVING);
 	HOLD(DO(fd, ROUTE, RESOLVE, 0, ADDR(PEER, NOBODY, 0)), RESOLVING);
+
+	/* A probe may end this at any time, so no other event is awaited after it. */
+	DO(fd, CONN, CLOSE, closing);
+	held[num_held++] = (struct held){ closing, IB_ACCORD_STATE_CLOSING };
 }
 
 /* An HCA that is pulled loses its link, and its IPoIB interface, before the module is told. */

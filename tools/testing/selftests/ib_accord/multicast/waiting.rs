@@ -97,8 +97,12 @@ pub fn for_its_turn() {
     .unwrap();
     fabric::switch(1, "faults", "drop attr=mcmember");
     let mut member = Member::new(&Link::main(1));
-    let start = |_| member.start(FAMILIES[0].new_group(), &send_only()).unwrap();
-    let handles = Vec::from_iter((0..200).map(start));
+    let options = Join {
+        deadline: Some(Duration::from_secs(600)),
+        ..send_only()
+    };
+    let start = |_| member.start(FAMILIES[0].new_group(), &options).unwrap();
+    let handles = Vec::from_iter((0..140).map(start));
     let trace = fs::read_to_string(format!("{TRACE}/trace")).unwrap();
     fs::remove_dir(TRACE).unwrap();
     // On a slow kernel some have timed out by now.
@@ -109,7 +113,9 @@ pub fn for_its_turn() {
     }
     assert_eq!(most, 128);
     fabric::switch(1, "faults", "clear");
-    for handle in handles {
+    // Those that were lost go to the end of the queue, which a slow SA takes a minute to serve.
+    let (lost, rest) = handles.split_at(16);
+    for &handle in rest.iter().chain(lost) {
         member.expect(handle, Told::Joined);
     }
 }

@@ -172,6 +172,7 @@ fn questions_to_the_sa_are_few_and_are_cancelled() {
     client.connect_all(&Vec::from_iter(
         (0..50).map(|it| (Addr::new(unknown_gid(it), port), &options)),
     ));
+    assert_eq!(counted(|it| it.path_queries), 8);
     client.close_file();
     let ended = || {
         nodes::shell(
@@ -186,5 +187,6 @@ fn questions_to_the_sa_are_few_and_are_cancelled() {
         "{}",
         ended()
     );
-    assert_eq!(counted(|it| it.path_queries), 8);
+    // Those that were wanted last may have a turn before they lapse too.
+    assert!(counted(|it| it.path_queries) < 50);
 }

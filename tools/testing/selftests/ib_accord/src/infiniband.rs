@@ -11,7 +11,8 @@ use std::{fs, path::Path};
 pub fn cases() -> Vec<Case> {
     cases![
         by_gid(),
-        a_gid_and_an_ip_address_name_one_peer(),
+        a_gid_and_an_ip_address_name_one_peer(0),
+        a_gid_and_an_ip_address_name_one_peer(1),
         connections_share_one_path_query(),
         a_refusal_is_retried_with_backoff(),
         a_silent_sa_is_asked_again(),
@@ -88,14 +89,18 @@ fn by_gid() {
     assert_eq!(error.cause(), Some(Cause::ToSelf));
 }
 
-fn a_gid_and_an_ip_address_name_one_peer() {
-    let (a, b) = Peer::pair(Qps::numbers);
-    let conns = launch([(&a, at(&b, 0), &patient()), (&b, a.addr(), &patient())]);
+/// The call to the GID is refused. If that is heard first, its sender never sees a crossing.
+fn a_gid_and_an_ip_address_name_one_peer(first: usize) {
+    let ((a, b), options) = (Peer::pair(Qps::numbers), patient());
+    let mut calls = [(&a, at(&b, 0), &options), (&b, a.addr(), &options)];
+    calls.rotate_left(first);
+    let mut conns = launch(calls);
+    conns.rotate_left(first);
     a.resume();
     b.resume();
     let ours = a.up(conns[0]);
     assert_joined(&ours, &b.up(conns[1]));
-    assert!(ours.crossed);
+    assert!(ours.crossed || first == 0);
     for (from, to, conn) in [(&a, b.addr(), conns[0]), (&b, at(&a, 0), conns[1])] {
         assert_eq!(from.connect(to, &patient()), conn);
     }
