@@ -11,6 +11,7 @@ use accord_proto::{Qpn, Qpns};
 use core::ops::RangeInclusive;
 use zerocopy::IntoBytes;
 
+const ALL_QPNS: RangeInclusive<u32> = 0..=0xff_ffff;
 /// 0 and 1 are the management QPs, and all ones means multicast.
 const ORDINARY_QPNS: RangeInclusive<u32> = 2..=0xff_fffe;
 
@@ -73,6 +74,38 @@ impl<const N: usize> Type for Flags<N> {
     }
 }
 
+/// One QPN for each lane, all different.
+pub(crate) struct Lanes {
+    /// Whether a number that no ordinary QP has will do.
+    pub(crate) is_verbatim: bool,
+}
+
+impl Type for Lanes {
+    type Value = Qpns;
+
+    fn read(self, call: &Call<'_, impl Memory>, id: u16) -> Given<Qpns> {
+        let mut room = [0u32; MAX_LANES];
+        let Some(len) = call.bytes(id, room.as_mut_bytes(), Cause::BadLength)? else {
+            return Ok(None);
+        };
+        if len == 0 || len % size_of::<u32>() != 0 {
+            return Err(Cause::BadLength.at(id));
+        }
+        let valid = if self.is_verbatim {
+            ALL_QPNS
+        } else {
+            ORDINARY_QPNS
+        };
+        let qpns = room.iter().copied().take(len / size_of::<u32>());
+        for (index, qpn) in qpns.clone().enumerate() {
+            if !valid.contains(&qpn) || qpns.clone().take(index).any(|it| it == qpn) {
+                return Err(Cause::BadValue.at(id));
+            }
+        }
+        Ok(Some(qpns.map(Qpn::new).collect()))
+    }
+}
+
 /// Declares types that have no parameters, each with the function that reads it.
 macro_rules! types {
     ($($(#[$doc:meta])* $name:ident($call:pat, $id:pat) -> $value:ty $read:block)*) => {$(
@@ -118,24 +151,6 @@ types! {
     /// An application's private data.
     PrivateData(call, id) -> Data {
         Data::fill(|room| call.bytes(id, room, Cause::DataTooLong))
-    }
-
-    /// One QPN for each lane, all different.
-    Lanes(call, id) -> Qpns {
-        let mut room = [0u32; MAX_LANES];
-        let Some(len) = call.bytes(id, room.as_mut_bytes(), Cause::BadLength)? else {
-            return Ok(None);
-        };
-        if len == 0 || len % size_of::<u32>() != 0 {
-            return Err(Cause::BadLength.at(id));
-        }
-        let qpns = room.iter().copied().take(len / size_of::<u32>());
-        for (index, qpn) in qpns.clone().enumerate() {
-            if !ORDINARY_QPNS.contains(&qpn) || qpns.clone().take(index).any(|it| it == qpn) {
-                return Err(Cause::BadValue.at(id));
-            }
-        }
-        Ok(Some(qpns.map(Qpn::new).collect()))
     }
 
     /// A buffer that is too large for the stack, and is read later.

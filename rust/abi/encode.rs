@@ -145,6 +145,7 @@ fn conn(event: &Event<'_>, it: &ConnDetails<'_>) -> ib_accord_conn_event {
         cause: code(event.cause),
         reason: it.reason,
         lanes: it.lanes.into(),
+        pkey: it.pkey,
         ..Default::default()
     }
 }
@@ -237,4 +238,5 @@ fn bits(flags: ConnFlags) -> u32 {
         | bit(CONN_F_CROSSED, flags.has_crossed)
         | bit(CONN_F_PEER_SRQ, flags.peer_srq)
         | bit(CONN_F_PEER_MRA, flags.peer_mra)
+        | bit(CONN_F_PEER_NO_FLOW_CONTROL, flags.peer_no_flow_control)
 }

@@ -10,7 +10,10 @@ use crate::{
     uapi::*,
 };
 use accord_api::{request::*, Addr, Arg, Cause, Handle, Host};
-use accord_proto::{wire::Format, Terms};
+use accord_proto::{
+    wire::{Format, Reason},
+    Qpns, Terms,
+};
 use core::{
     net::{IpAddr, Ipv6Addr},
     ops::RangeInclusive,
@@ -21,6 +24,7 @@ const U8: RangeInclusive<u8> = 0..=u8::MAX;
 const U32: RangeInclusive<u32> = 0..=u32::MAX;
 const DEADLINE: RangeInclusive<u32> = 1..=u32::MAX;
 const RETRIES: RangeInclusive<u8> = 0..=7;
+const QP_FLAGS: Flags<3> = Flags([QP_SRQ, QP_NO_FLOW_CONTROL, QP_VERBATIM]);
 const VENDOR_ID: RangeInclusive<u32> = 0..=0xff_ffff;
 
 /// Room for the sources of a join.
@@ -35,7 +39,7 @@ pub enum Request {
     Bind(Bind),
     Listen(Listen),
     Connect(Connect),
-    Destroy,
+    Destroy { keep_conns: bool },
     Answer { exchange: u32, answer: Answer },
     Notify,
     Close,
@@ -56,7 +60,7 @@ impl Request {
             (OBJECT_ENDPOINT, ENDPOINT_BIND) => bind(call),
             (OBJECT_ENDPOINT, ENDPOINT_LISTEN) => listen(call),
             (OBJECT_ENDPOINT, ENDPOINT_CONNECT) => connect(call),
-            (OBJECT_ENDPOINT, ENDPOINT_DESTROY) => bare(call, Self::Destroy),
+            (OBJECT_ENDPOINT, ENDPOINT_DESTROY) => destroy(call),
             (OBJECT_CONN, CONN_NOTIFY) => bare(call, Self::Notify),
             (OBJECT_CONN, CONN_CLOSE) => bare(call, Self::Close),
             (OBJECT_CONN, method) => answer(call, method),
@@ -86,9 +90,11 @@ pub fn blame(error: accord_api::Error) -> Error {
         Arg::Peer => ATTR_PEER,
         Arg::Route => ATTR_ROUTE,
         Arg::RecvMtu => ATTR_RECV_MTU,
+        Arg::Flags => ATTR_FLAGS,
         Arg::Key => ATTR_KEY,
         Arg::Lanes => ATTR_LANES,
         Arg::Data => ATTR_DATA,
+        Arg::Reason => ATTR_REASON,
         Arg::Exchange => ATTR_EXCHANGE,
         Arg::Qpns => ATTR_QPNS,
         Arg::Qkey => ATTR_QKEY,
@@ -117,11 +123,15 @@ fn query(call: &mut Call<'_, impl Memory>) -> Result<Request, Error> {
 
 fn bind(call: &mut Call<'_, impl Memory>) -> Result<Request, Error> {
     let (mut it, mut profile, mut is_lookup) = (Bind::default(), 0u8, false);
+    let (mut space, sharing) = (None::<u16>, &mut it.sharing);
     attributes! { call;
         ATTR_OUT_PORT: OutNumber,
         ATTR_LOCAL: Required(Address) => it.local,
         ATTR_PROFILE: U8 => profile,
-        ATTR_FLAGS: Flags([BIND_DATAGRAM]) => [is_lookup],
+        ATTR_FLAGS: Flags([BIND_DATAGRAM, BIND_REUSEADDR, BIND_IPV4_ONLY, BIND_IPV6_ONLY])
+            => [is_lookup, sharing.reuse_addr, sharing.ipv4_only, sharing.ipv6_only],
+        ATTR_PORT_SPACE: 0..=u16::MAX => space,
+        ATTR_PEER: Address => sharing.peer,
         ATTR_RECV_MTU: 1..=u32::MAX => it.recv_mtu,
     }
     it.format = match [is_lookup, !is_lookup].map(|kind| Format::of(profile, kind)) {
@@ -129,7 +139,62 @@ fn bind(call: &mut Call<'_, impl Memory>) -> Result<Request, Error> {
         [None, Some(_)] => return Err(Cause::NotInProfile.at(ATTR_FLAGS)),
         [None, None] => return Err(Cause::BadValue.at(ATTR_PROFILE)),
     };
-    Ok(Request::Bind(it))
+    if space.is_some() {
+        let mut all = Format::ALL.iter().copied();
+        let found = all.find(|it| (it.rdma_cm_space(), it.is_lookup()) == (space, is_lookup));
+        it.format = match (it.format.is_rdma_cm(), found) {
+            (true, Some(format)) => format,
+            (true, None) => return Err(Cause::BadValue.at(ATTR_PORT_SPACE)),
+            (false, _) => return Err(Cause::NotInProfile.at(ATTR_PORT_SPACE)),
+        };
+    }
+    check_sharing(&it).map(|()| Request::Bind(it))
+}
+
+fn check_sharing(
+    Bind {
+        local,
+        format,
+        sharing,
+        ..
+    }: &Bind,
+) -> Result<(), Error> {
+    let is_ipv4 = match local.host {
+        Host::Ip { addr, .. } if !addr.is_unspecified() => Some(addr.is_ipv4()),
+        _ => None,
+    };
+    let (ipv4_only, ipv6_only) = (sharing.ipv4_only, sharing.ipv6_only);
+    if !format.is_rdma_cm() && (sharing.reuse_addr || ipv4_only || ipv6_only) {
+        return Err(Cause::NotInProfile.at(ATTR_FLAGS));
+    }
+    if (ipv4_only && (ipv6_only || is_ipv4 == Some(false))) || (ipv6_only && is_ipv4 == Some(true))
+    {
+        return Err(Cause::BadValue.at(ATTR_FLAGS));
+    }
+    match sharing.peer {
+        Some(_) if !format.is_rdma_cm() => Err(Cause::NotInProfile.at(ATTR_PEER)),
+        None
+        | Some(Addr {
+            host: Host::Ip { .. },
+            port: 0..=0xffff,
+        }) => Ok(()),
+        Some(_) => Err(Cause::BadValue.at(ATTR_PEER)),
+    }
+}
+
+fn destroy(call: &mut Call<'_, impl Memory>) -> Result<Request, Error> {
+    let mut keep_conns = false;
+    attributes! { call;
+        ATTR_FLAGS: Flags([DESTROY_KEEP_CONNS]) => [keep_conns],
+    }
+    Ok(Request::Destroy { keep_conns })
+}
+
+/// The type of the QPNs that go with these flags.
+fn lanes(qps: &Qps) -> Lanes {
+    Lanes {
+        is_verbatim: qps.is_verbatim,
+    }
 }
 
 fn listen(call: &mut Call<'_, impl Memory>) -> Result<Request, Error> {
@@ -143,6 +208,7 @@ fn listen(call: &mut Call<'_, impl Memory>) -> Result<Request, Error> {
 
 fn connect(call: &mut Call<'_, impl Memory>) -> Result<Request, Error> {
     let (mut it, mut local) = (Connect::default(), None::<Host>);
+    let (mut qps, mut qpns, mut device) = (Qps::default(), None::<Qpns>, None::<u32>);
     attributes! { call;
         ATTR_OUT_EXISTING: OutNumber,
         ATTR_LOCAL: Portless => local,
@@ -164,6 +230,15 @@ fn connect(call: &mut Call<'_, impl Memory>) -> Result<Request, Error> {
         ATTR_TOS: U8 => it.options.tos,
         ATTR_FLOW_LABEL: 0..=0xf_ffffu32 => it.options.flow_label,
         ATTR_MTU: Mtu => it.options.mtu,
+        ATTR_QP_FLAGS: QP_FLAGS => [qps.srq, qps.no_flow_control, qps.is_verbatim],
+        ATTR_QPNS: lanes(&qps) => qpns,
+        ATTR_DEVICE: U32 => device,
+        ATTR_ECE_VENDOR: VENDOR_ID => qps.ece_vendor,
+        ATTR_ECE_OPTIONS: U32 => qps.ece_options,
+    }
+    if let Some(qpns) = qpns {
+        let device = device.ok_or(Cause::MissingAttr.at(ATTR_DEVICE))?;
+        it.qps = Some((Qps { qpns, ..qps }, device));
     }
     match (it.route, local, it.peer.host) {
         (None, ..) | (_, None, Host::Any) => it.local = local.unwrap_or_default(),
@@ -178,8 +253,8 @@ fn answer(call: &mut Call<'_, impl Memory>, method: u16) -> Result<Request, Erro
     let answer = match method {
         CONN_OFFER => {
             attributes! { call;
-                ATTR_QPNS: Required(Lanes) => it.qps.qpns,
-                ATTR_FLAGS: Flags([QP_SRQ]) => [it.qps.srq],
+                ATTR_FLAGS: QP_FLAGS => [it.qps.srq, it.qps.no_flow_control, it.qps.is_verbatim],
+                ATTR_QPNS: Required(lanes(&it.qps)) => it.qps.qpns,
                 ATTR_ECE_VENDOR: VENDOR_ID => it.qps.ece_vendor,
                 ATTR_ECE_OPTIONS: U32 => it.qps.ece_options,
                 ATTR_EXCHANGE: Required(U32) => exchange,
@@ -188,8 +263,8 @@ fn answer(call: &mut Call<'_, impl Memory>, method: u16) -> Result<Request, Erro
         }
         CONN_ACCEPT => {
             attributes! { call;
-                ATTR_QPNS: Required(Lanes) => it.qps.qpns,
-                ATTR_FLAGS: Flags([QP_SRQ]) => [it.qps.srq],
+                ATTR_FLAGS: QP_FLAGS => [it.qps.srq, it.qps.no_flow_control, it.qps.is_verbatim],
+                ATTR_QPNS: Required(lanes(&it.qps)) => it.qps.qpns,
                 ATTR_ECE_VENDOR: VENDOR_ID => it.qps.ece_vendor,
                 ATTR_ECE_OPTIONS: U32 => it.qps.ece_options,
                 ATTR_DATA: PrivateData => it.data,
@@ -209,11 +284,17 @@ fn answer(call: &mut Call<'_, impl Memory>, method: u16) -> Result<Request, Erro
             Answer::Ready
         }
         CONN_REJECT => {
+            let mut reason = Reason::CONSUMER.0;
             attributes! { call;
+                ATTR_REASON: 0..=u16::MAX => reason,
                 ATTR_DATA: PrivateData => it.data,
                 ATTR_EXCHANGE: Required(U32) => exchange,
             }
-            Answer::Reject(it.data)
+            let (reason, data) = (Reason(reason), it.data);
+            if ![Reason::CONSUMER, Reason::VENDOR_OPTION].contains(&reason) {
+                return Err(Cause::BadValue.at(ATTR_REASON));
+            }
+            Answer::Reject { reason, data }
         }
         _ => return Err(Cause::UnknownMethod.into()),
     };
@@ -223,8 +304,11 @@ fn answer(call: &mut Call<'_, impl Memory>, method: u16) -> Result<Request, Erro
 fn resolve(call: &mut Call<'_, impl Memory>) -> Result<Request, Error> {
     let (mut it, mut peer) = (Resolve::default(), Addr::default());
     attributes! { call;
-        ATTR_FLAGS: Flags([RESOLVE_ROCE_V1, RESOLVE_ROCE_V2, RESOLVE_FRESH])
-            => [it.roce_v1, it.roce_v2, it.fresh],
+        ATTR_OUT_EVENT: OutBuffer,
+        ATTR_FLAGS: Flags([
+            RESOLVE_ROCE_V1, RESOLVE_ROCE_V2, RESOLVE_FRESH, RESOLVE_ONCE, RESOLVE_NO_SA, RESOLVE_WAIT
+        ]) => [it.roce_v1, it.roce_v2, it.fresh, it.once, it.no_sa, it.wait],
+        ATTR_SERVICE_ID: 0..=u64::MAX => it.service_id,
         ATTR_PEER: Required(Address) => peer,
         ATTR_LOCAL: Portless => it.local,
         ATTR_TOS: U8 => it.tos,
@@ -232,6 +316,9 @@ fn resolve(call: &mut Call<'_, impl Memory>) -> Result<Request, Error> {
     }
     if it.roce_v1 && it.roce_v2 {
         return Err(Cause::BadValue.at(ATTR_FLAGS));
+    }
+    if call.room(ATTR_OUT_EVENT).is_some() && !it.once {
+        return Err(Cause::BadValue.at(ATTR_OUT_EVENT));
     }
     it.peer = peer.host;
     Ok(Request::Resolve(it))

@@ -122,13 +122,25 @@ pub const ATTR_OUT_OBJECTS: u16 = 37;
 pub const ATTR_PORT_STRIDE: u16 = 38;
 pub const ATTR_OBJECT_STRIDE: u16 = 39;
 pub const ATTR_KEEPALIVE_MS: u16 = 40;
+pub const ATTR_PORT_SPACE: u16 = 41;
+pub const ATTR_QP_FLAGS: u16 = 42;
+pub const ATTR_REASON: u16 = 43;
+pub const ATTR_SERVICE_ID: u16 = 44;
+pub const ATTR_OUT_EVENT: u16 = 45;
+pub const ATTR_DEVICE: u16 = 46;
 pub const PROFILE_NATIVE: u32 = 0;
 pub const PROFILE_RFC4755: u32 = 1;
 pub const PROFILE_RFC4755_LINUX: u32 = 2;
 pub const PROFILE_RDMA_CM: u32 = 3;
 pub const BIND_DATAGRAM: u32 = 1;
+pub const BIND_REUSEADDR: u32 = 2;
+pub const BIND_IPV4_ONLY: u32 = 4;
+pub const BIND_IPV6_ONLY: u32 = 8;
+pub const DESTROY_KEEP_CONNS: u32 = 1;
 pub const CONNECT_NO_WAIT: u32 = 1;
 pub const QP_SRQ: u32 = 1;
+pub const QP_NO_FLOW_CONTROL: u32 = 2;
+pub const QP_VERBATIM: u32 = 4;
 pub const JOIN_SEND_ONLY: u32 = 1;
 pub const JOIN_NO_ANNOUNCE: u32 = 2;
 pub const JOIN_RDMA_UDP: u32 = 4;
@@ -144,6 +156,9 @@ pub const IPOIB_UMCAST: u32 = 32;
 pub const RESOLVE_ROCE_V1: u32 = 1;
 pub const RESOLVE_ROCE_V2: u32 = 2;
 pub const RESOLVE_FRESH: u32 = 4;
+pub const RESOLVE_ONCE: u32 = 8;
+pub const RESOLVE_NO_SA: u32 = 16;
+pub const RESOLVE_WAIT: u32 = 32;
 pub const FAMILY_ANY: u16 = 0;
 pub const FAMILY_IP: u16 = 1;
 pub const FAMILY_GID: u16 = 2;
@@ -163,6 +178,7 @@ pub struct ib_accord_addr {
 
 pub const LINK_INFINIBAND: u8 = 1;
 pub const LINK_ETHERNET: u8 = 2;
+pub const PORT_F_FLUSH: u32 = 1;
 
 #[repr(C, align(8))]
 #[derive(Clone, Copy, Debug, Eq, PartialEq, FromBytes, Immutable, IntoBytes, KnownLayout)]
@@ -175,7 +191,9 @@ pub struct ib_accord_port {
     pub link: u8,
     pub state: u8,
     pub name: [u8; 64usize],
-    pub reserved: u64,
+    pub flags: u32,
+    pub lid: u16,
+    pub reserved: u16,
 }
 
 pub const COUNTER_FILES: u32 = 0;
@@ -362,6 +380,7 @@ pub const CONN_F_ACTIVE: u32 = 1;
 pub const CONN_F_CROSSED: u32 = 2;
 pub const CONN_F_PEER_SRQ: u32 = 4;
 pub const CONN_F_PEER_MRA: u32 = 8;
+pub const CONN_F_PEER_NO_FLOW_CONTROL: u32 = 16;
 
 #[repr(C, align(8))]
 #[derive(
@@ -391,7 +410,8 @@ pub struct ib_accord_conn_event {
     pub data_len: u16,
     pub qpns_offset: u16,
     pub data_offset: u16,
-    pub reserved: u32,
+    pub pkey: u16,
+    pub reserved: u16,
 }
 
 #[repr(C)]

@@ -108,6 +108,7 @@ pub struct ConnDetails<'a> {
     pub exchange: u32,
     pub flags: ConnFlags,
     pub port: PortId,
+    pub pkey: u16,
     /// For how long the numbers of spent QPs must not be used again.
     pub linger_ms: u32,
     pub ece_vendor: u32,

@@ -119,6 +119,8 @@ pub struct ConnFlags {
     pub has_crossed: bool,
     /// The peer's QPs have a shared receive queue.
     pub peer_srq: bool,
+    /// They give no end-to-end credits.
+    pub peer_no_flow_control: bool,
     /// Our request waits for the peer's program.
     pub peer_mra: bool,
 }

@@ -6,7 +6,11 @@ use crate::{
     addr::{Addr, Host},
     object::{Handle, JoinFlags},
 };
-use accord_proto::{cm::MAX_DATA, wire::Format, Qpns, Terms};
+use accord_proto::{
+    cm::MAX_DATA,
+    wire::{Format, Reason},
+    Qpns, Terms,
+};
 
 const DEADLINE_MS: u32 = 60_000;
 /// How long a peer may be silent, unless a connect or an accept says otherwise.
@@ -60,11 +64,25 @@ macro_rules! with_defaults {
 }
 
 with_defaults! {
+    /// Who else may have an endpoint's port, in one of rdma_cm's port spaces.
+    Sharing {
+        /// Others who say so too.
+        reuse_addr: bool,
+        /// Those who take only the other IP version.
+        ipv4_only: bool,
+        ipv6_only: bool,
+        /// Those who call another peer than this.
+        peer: Option<Addr>,
+    }
+}
+
+with_defaults! {
     /// Makes an endpoint.
     Bind {
         local: Addr,
         format: Format = Format::Native,
         recv_mtu: Option<u32>,
+        sharing: Sharing,
     }
 }
 
@@ -115,6 +133,8 @@ with_defaults! {
         keepalive_ms: u32 = KEEPALIVE_MS,
         resources: Resources,
         options: Options,
+        /// The QP for all its requests, in place of prompts for one, and the device that has it.
+        qps: Option<(Qps, u32)>,
     }
 }
 
@@ -124,6 +144,9 @@ with_defaults! {
         /// At least one, and all different.
         qpns: Qpns,
         srq: bool,
+        no_flow_control: bool,
+        /// Whether the read depths are as each side says, and not the lower of the two.
+        is_verbatim: bool,
         ece_vendor: u32,
         ece_options: u32,
     }
@@ -148,7 +171,7 @@ pub enum Answer {
     Offer(Qps),
     Accept(Accept),
     Ready,
-    Reject(Option<Data>),
+    Reject { reason: Reason, data: Option<Data> },
 }
 
 with_defaults! {
@@ -160,6 +183,14 @@ with_defaults! {
         roce_v2: bool,
         /// Whether to ask the SA even if the path is known.
         fresh: bool,
+        /// Whether it ends once it is resolved.
+        once: bool,
+        /// Whether it stops at the peer's GID, on InfiniBand.
+        no_sa: bool,
+        /// Whether a neighbour or an SA that has not answered is asked again, until the deadline.
+        wait: bool,
+        /// For the path query.
+        service_id: Option<u64>,
         tos: Option<u8>,
         deadline_ms: u32 = DEADLINE_MS,
     }

@@ -17,8 +17,9 @@ pub(crate) use join::join;
 use crate::{
     api::{self, request::Resolve, Handle, Info, Kind, Owner},
     context::{Context, Contexts},
-    monitor::Viewer,
-    object::route::Route,
+    monitor::{Sink, Viewer},
+    object::{route::Route, Object},
+    proto::Instant,
     shared::Shared,
 };
 use kernel::{
@@ -98,18 +99,25 @@ impl Core {
     }
 }
 
-/// Makes a route.
+/// Makes a route. If its only event is known at once, and `at_once` takes that, none is made.
 #[inline(never)]
 pub(crate) fn resolve(
     context: &Context,
     namespace: ARef<Namespace>,
     resolve: &Resolve,
+    at_once: Option<Sink<'_>>,
 ) -> Result<Handle, api::Error> {
-    let route = Route::new(
+    let mut route = Route::new(
         &context.shared().devices,
         namespace,
         resolve,
         context.opened(),
     )?;
+    if let (Some(sink), none) = (at_once, Handle::default()) {
+        route.expire(Instant(kext::now_ms()));
+        if route.event(none).is_some_and(|event| sink(&event)) {
+            return Ok(none);
+        }
+    }
     Ok(context.with(|state| state.resolve(route))?)
 }

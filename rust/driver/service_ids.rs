@@ -5,9 +5,11 @@
 //! The CM gives a Service ID on a device to one listener, whatever the namespace or address. So
 //! endpoints share listeners, and a request finds its endpoint in the table here.
 
+mod reservation;
+
 use crate::{
     addr::src_addr::{may_carry, zone_of, ScopedGid, SgidAttr},
-    api::{Addr, Cause, Handle, Host},
+    api::{request::Sharing, Addr, Cause, Handle, Host},
     device::Devices,
     proto::wire::Format,
     util::{alloc::no_memory, shards::Shards},
@@ -16,15 +18,22 @@ use kernel::{
     new_mutex,
     prelude::*,
     rbtree::RBTree,
-    sync::{aref::ARef, Arc, Mutex, MutexGuard},
+    sync::{
+        aref::ARef,
+        atomic::{Atomic, Relaxed},
+        Arc, Mutex, MutexGuard,
+    },
 };
 use kext::net::{Namespace, NamespaceId};
-use rdma::{cm::Listener, IpPort, PortSpace};
+use rdma::cm::Listener;
+use reservation::Reservation;
 
 /// What an endpoint is bound to, or what a request is for.
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub(crate) struct Key {
     pub(crate) service_id: u64,
+    /// Tells apart the endpoints that share a port. A request has 0.
+    pub(crate) serial: u64,
     pub(crate) namespace: NamespaceId,
     pub(crate) host: Host,
     /// Where `host` was at the time, unless it is the wildcard.
@@ -42,7 +51,9 @@ struct Binding {
     namespace: ARef<Namespace>,
     /// Where a specific address was last seen.
     sgid: Option<SgidAttr>,
-    _ip_port: Option<IpPort>,
+    sharing: Sharing,
+    /// In rdma_cm's port spaces.
+    reservation: Option<Reservation>,
 }
 
 impl Binding {
@@ -55,6 +66,33 @@ impl Binding {
             _ => ours.scoped_gid == theirs,
         };
         self.key.namespace == key.namespace && self.sgid.zip(key.scoped_gid).is_none_or(shares)
+    }
+
+    /// Whether it keeps a new endpoint from the port.
+    fn excludes(&self, key: &Key, theirs: &Sharing) -> bool {
+        let ours = &self.sharing;
+        let may_share = (ours.reuse_addr && theirs.reuse_addr)
+            || (ours.ipv4_only && theirs.ipv6_only)
+            || (ours.ipv6_only && theirs.ipv4_only)
+            // rdma_cm has seen to it that the peers differ.
+            || (ours.peer.is_some() && theirs.peer.is_some());
+        let is_same = (self.key.namespace, self.key.host, self.key.scoped_gid)
+            == (key.namespace, key.host, key.scoped_gid);
+        (is_same || self.overlaps(key)) && !may_share
+    }
+
+    /// Whether a request for `key` is its own.
+    fn takes(&self, key: &Key) -> bool {
+        let is_barred = match key.host {
+            Host::Ip { addr, .. } if addr.is_ipv4() => self.sharing.ipv6_only,
+            _ => self.sharing.ipv4_only,
+        };
+        !is_barred && !self.is_shared() && self.overlaps(key)
+    }
+
+    /// Whether others may have the very same port, so that it cannot listen.
+    fn is_shared(&self) -> bool {
+        self.sharing.reuse_addr || self.sharing.peer.is_some()
     }
 
     /// A bond's address needs a listener on each member, or a failover would leave it deaf.
@@ -81,6 +119,7 @@ pub(crate) struct ServiceIds {
     /// By Service ID.
     #[pin]
     bindings: Shards<Mutex<RBTree<u64, KVVec<Binding>>>>,
+    last_serial: Atomic<u64>,
     devices: Arc<Devices>,
 }
 
@@ -89,6 +128,7 @@ impl ServiceIds {
         pin_init!(Self {
             listeners <- new_mutex!(RBTree::new(), "ServiceIds::listeners"),
             bindings <- Shards::new(|| new_mutex!(RBTree::new(), "ServiceIds::bindings")),
+            last_serial: Atomic::new(0),
             devices,
         })
     }
@@ -102,7 +142,7 @@ impl ServiceIds {
     pub(crate) fn owner(&self, key: &Key) -> Option<Owner> {
         let bindings = self.bindings.of(key.service_id).lock();
         let service = bindings.get(&key.service_id)?;
-        let mut owners = service.iter().filter(|binding| binding.overlaps(key));
+        let mut owners = service.iter().filter(|binding| binding.takes(key));
         owners.next()?.owner.filter(|_| owners.next().is_none())
     }
 
@@ -133,26 +173,32 @@ impl Config<'_> {
         &mut self,
         namespace: &Namespace,
         format: Format,
-        Addr { host, port }: Addr,
-        sgid: Option<SgidAttr>,
+        (Addr { host, port }, sgid): (Addr, Option<SgidAttr>),
+        sharing: Sharing,
     ) -> Result<(Key, u32), Cause> {
+        let serial = self
+            .service_ids
+            .last_serial
+            .fetch_add(1, Relaxed)
+            .wrapping_add(1);
         let key_of = |port| Key {
             service_id: format.service_id(port),
+            serial,
             namespace: namespace.id(),
             host,
             scoped_gid: sgid.map(|sgid| sgid.scoped_gid),
         };
         let is_free = |&port: &u32| {
             let key = key_of(port);
-            let clash =
-                |binding: &Binding| (binding.key == key || binding.overlaps(&key)).then_some(());
+            let clash = |binding: &Binding| binding.excludes(&key, &sharing).then_some(());
             self.service_ids.any(key.service_id, clash).is_none()
         };
-        let ip_port = format
-            .is_rdma_cm()
-            .then(|| reserve(namespace, format, port))
-            .transpose()?;
-        let port = match ip_port.as_ref().map_or(port, |held| held.number().into()) {
+        let reserve = |space| {
+            let (devices, local) = (&self.service_ids.devices, Addr { host, port });
+            Reservation::new(devices, namespace, (space, local), &sharing).map_err(port_error)
+        };
+        let reservation = format.rdma_cm_space().map(reserve).transpose()?;
+        let port = match reservation.as_ref().map_or(port, Reservation::port) {
             0 => shuffled_ports(namespace).find(is_free),
             port => Some(port).filter(is_free),
         };
@@ -165,7 +211,8 @@ impl Config<'_> {
             wants_requests: false,
             namespace: namespace.into(),
             sgid,
-            _ip_port: ip_port,
+            sharing,
+            reservation,
         };
         let mut bindings = self.service_ids.bindings.of(key.service_id).lock();
         match bindings.get_mut(&key.service_id) {
@@ -195,6 +242,12 @@ impl Config<'_> {
 
     pub(crate) fn set_owner(&mut self, key: &Key, owner: Owner) {
         self.change(key, |binding| binding.owner = Some(owner));
+    }
+
+    /// Whether others may have the very same port, so that this endpoint cannot listen.
+    pub(crate) fn is_shared(&self, key: &Key) -> bool {
+        let shared = |it: &Binding| (it.key == *key && it.is_shared()).then_some(());
+        self.service_ids.any(key.service_id, shared).is_some()
     }
 
     /// Starts or stops taking requests. An error changes nothing.
@@ -282,17 +335,45 @@ impl Config<'_> {
             for it in bindings.get_mut(&service_id).into_iter().flatten() {
                 if let (host @ Host::Ip { .. }, Some(sgid)) = (it.key.host, &mut it.sgid) {
                     let found = sgid.find_again(&self.service_ids.devices, &it.namespace, host);
+                    if let (Ok(found), Some(reservation)) = (found, &mut it.reservation) {
+                        reservation.follow(found.is_like(sgid));
+                    }
                     (*sgid, has_address) = (found.unwrap_or(*sgid), true);
                 }
             }
             drop(bindings);
-            for device in self.service_ids.devices.iter().take_while(|_| has_address) {
-                self.catch_up(&device.ib, service_id);
+            if has_address {
+                self.renew(service_id, Reservation::is_due);
+                // The wildcard that a later one had held may have been in the way.
+                self.renew(service_id, Reservation::is_lacking);
+                for device in self.service_ids.devices.iter() {
+                    self.catch_up(&device.ib, service_id);
+                }
             }
         }
     }
 
-    /// Stops listening on a device, and waits for the requests that are being handled.
+    /// Takes a service's ports from rdma_cm again, as far as they are `due`.
+    fn renew(&mut self, service_id: u64, due: impl Fn(&Reservation) -> bool) {
+        let shard = self.service_ids.bindings.of(service_id);
+        for index in 0.. {
+            let mut bindings = shard.lock();
+            let Some(it) = bindings
+                .get_mut(&service_id)
+                .and_then(|all| all.get_mut(index))
+            else {
+                return;
+            };
+            if let Some(mut reservation) = it.reservation.take_if(|it| due(it)) {
+                let (key, namespace) = (it.key, it.namespace.clone());
+                drop(bindings);
+                reservation.renew(&self.service_ids.devices, &namespace);
+                self.change(&key, |it| it.reservation = Some(reservation));
+            }
+        }
+    }
+
+    /// Lets go of a device, and waits for the requests that are being handled.
     pub(crate) fn remove_device(&mut self, device: &rdma::Device) {
         let index = device.index();
         while let Some(at) = self.listeners.cursor_lower_bound_mut(&(index, 0)) {
@@ -300,6 +381,9 @@ impl Config<'_> {
                 break;
             }
             at.remove_current();
+        }
+        for service_id in self.service_ids.services() {
+            self.renew(service_id, |it| it.holds(device));
         }
     }
 }
@@ -310,16 +394,6 @@ fn port_error(error: Error) -> Cause {
         _ if error == EACCES => Cause::PrivilegedPort,
         _ => Cause::PortInUse,
     }
-}
-
-fn reserve(namespace: &Namespace, format: Format, port: u32) -> Result<IpPort, Cause> {
-    let space = if format.is_lookup() {
-        PortSpace::Udp
-    } else {
-        PortSpace::Tcp
-    };
-    let port = port.try_into().map_err(|_| Cause::BadValue)?;
-    IpPort::reserve(namespace, space, port).map_err(port_error)
 }
 
 /// The namespace's ephemeral ports, from a random one round to the one before.

@@ -5,9 +5,15 @@
 mod query;
 
 use crate::{
-    api::{self, event::Event, request::Join, Cause, Counter, Handle, Info, Owner},
+    api::{
+        self,
+        event::Event,
+        request::{Join, Resolve},
+        Cause, Counter, Handle, Info, Owner,
+    },
     context::Context,
     counters::Counted,
+    monitor::Sink,
     ops::{self, Core},
     util::alloc::no_memory,
 };
@@ -91,7 +97,7 @@ impl File {
             Request::Listen(listen) => done(ops::listen(context, handle, *listen)),
             Request::Connect(connect) => ops::connect(context, handle, connect)
                 .map(|(made, existed)| give(uapi::ATTR_OUT_EXISTING, (made, existed.into()))),
-            Request::Destroy => done(ops::destroy(context, handle)),
+            Request::Destroy { keep_conns } => done(ops::destroy(context, handle, *keep_conns)),
             Request::Answer { exchange, answer } => {
                 done(context.with(|state| state.answer(handle, *exchange, answer)))
             }
@@ -102,7 +108,7 @@ impl File {
                 Ok(give(uapi::ATTR_OUT_IPOIB, (Handle::default(), flags.0)))
             }
             Request::Leave => done(context.with(|state| state.leave(handle))),
-            Request::Resolve(resolve) => ops::resolve(context, namespace()?, resolve),
+            Request::Resolve(resolve) => return self.resolve(call, resolve).map(|it| it.0),
             Request::CloseRoute => done(context.with(|state| state.close_route(handle))),
         };
         made.map(|it| it.0).map_err(abi::blame)
@@ -113,6 +119,20 @@ impl File {
         let mut room = KBox::<abi::Sources>::zeroed(GFP_KERNEL).map_err(no_memory)?;
         let sources = call.sources(join, &mut room)?;
         ops::join(&self.context, namespace()?, join, sources).map_err(abi::blame)
+    }
+
+    #[inline(never)]
+    fn resolve(&self, call: &Call<'_, User>, resolve: &Resolve) -> Result<Handle, abi::Error> {
+        let mut buffer = [0; size_of::<uapi::ib_accord_route_event>()];
+        let is_wanted = call.room(uapi::ATTR_OUT_EVENT).is_some();
+        let mut sink = |event: &Event<'_>| abi::encode_event(&mut buffer, event).is_some();
+        let at_once = is_wanted.then_some::<Sink<'_>>(&mut sink);
+        let made =
+            ops::resolve(&self.context, namespace()?, resolve, at_once).map_err(abi::blame)?;
+        if made == Handle::default() {
+            call.set_bytes(uapi::ATTR_OUT_EVENT, &buffer)?;
+        }
+        Ok(made)
     }
 
     /// Runs the calls of a batch up to the first that fails, and counts the others in `done`.

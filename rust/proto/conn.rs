@@ -116,6 +116,8 @@ pub struct Conn {
     clashes: u8,
     /// Whether the next QPs that are offered are to be passed over, because of that.
     skips_offer: bool,
+    /// Whether the connect has one QP for all its requests.
+    keeps_qp: bool,
     /// How many QPs have been passed over because they were resting.
     passes: u8,
     /// What is in the way, should the deadline pass now.
@@ -144,6 +146,7 @@ impl Conn {
             doubts: 0,
             clashes: 0,
             skips_offer: false,
+            keeps_qp: false,
             passes: 0,
             obstacle: Why::Unresolved,
             seed,
@@ -159,6 +162,26 @@ impl Conn {
         Self {
             timer: now,
             ..Self::new(rules, origin, call.deadline, seed)
+        }
+    }
+
+    /// Has a connect make do with one QP, which it is offered again at each prompt.
+    ///
+    /// Such a QP is spent once the peer has answered. So the connect then has no deadline, and ends
+    /// with that exchange, as one of rdma_cm's does.
+    pub fn keep_qp(&mut self) {
+        self.keeps_qp = true;
+    }
+
+    /// Whether it [does](Self::keep_qp).
+    pub fn keeps_qp(&self) -> bool {
+        self.keeps_qp
+    }
+
+    /// Notes that the peer has answered our request, if only with an MRA.
+    pub fn acknowledge(&mut self) {
+        if self.keeps_qp && self.state == State::Requesting {
+            self.deadline = Instant::NEVER;
         }
     }
 
@@ -240,7 +263,7 @@ impl Conn {
     pub fn timeout(&self) -> Option<Instant> {
         match self.state {
             State::Up | State::Closing | State::Ended(_) => None,
-            _ => Some(self.timer.min(self.deadline)),
+            _ => Some(self.timer.min(self.deadline)).filter(|&due| due != Instant::NEVER),
         }
     }
 
@@ -368,7 +391,7 @@ impl Conn {
 
     /// Leaves the current exchange. A connect goes on to another, with a new id and new QPs.
     fn lose_exchange(&mut self, now: Instant, why: Why, cm: &mut impl CmOps) {
-        if !self.is_called() {
+        if !self.is_called() || (self.keeps_qp && self.deadline == Instant::NEVER) {
             return self.end(End::Failed(why), cm);
         }
         cm.release();

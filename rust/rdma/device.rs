@@ -134,6 +134,14 @@ impl Device {
         )
     }
 
+    /// Whether its QPs can serve an RDMA FLUSH, of either kind.
+    pub fn can_flush(&self) -> bool {
+        let kinds = bindings::ib_device_cap_flags_IB_DEVICE_FLUSH_GLOBAL
+            | bindings::ib_device_cap_flags_IB_DEVICE_FLUSH_PERSISTENT;
+        // SAFETY: The device is registered, so this does not change.
+        unsafe { (*self.as_raw()).attrs.device_cap_flags & kinds as u64 != 0 }
+    }
+
     /// The namespace that it belongs to.
     pub fn namespace(&self) -> NamespaceId {
         // SAFETY: The device is valid.

@@ -2,9 +2,9 @@
 
 //! Ports of the RDMA IP CM service, which rdma_cm hands out.
 
-use crate::bindings;
+use crate::{bindings, Device};
 use core::{
-    net::{IpAddr, Ipv6Addr},
+    net::{IpAddr, SocketAddr},
     ptr,
 };
 use kernel::{
@@ -13,28 +13,38 @@ use kernel::{
 };
 use kext::net::Namespace;
 
-/// A set of port numbers.
+/// What is asked of rdma_cm.
 #[derive(Clone, Copy)]
-pub enum PortSpace {
-    /// For connections.
-    Tcp,
-    /// For UD services.
-    Udp,
+pub struct IpPortParam {
+    /// An `enum rdma_ucm_port_space`.
+    pub space: u16,
+    /// An address or a wildcard, and a port. 0 takes a free one.
+    pub local: SocketAddr,
+    /// The index of the interface that has the address, or 0 for a wildcard.
+    pub interface: u32,
+    /// Whether others who ask the same may have the port too.
+    pub reuse_addr: bool,
+    /// Whether the port is left free in the other IP version.
+    pub af_only: bool,
+    /// The only peer that a free port is for. It may be held already, toward other peers.
+    pub peer: Option<SocketAddr>,
 }
 
-/// Keeps rdma_cm's users in one namespace from a port, on every address.
+/// Keeps rdma_cm's users in one namespace from a port.
+///
+/// A port on an address holds that address's device, whose removal waits until this is dropped.
 ///
 /// # Invariants
 ///
-/// It owns the id, which is at most bound to the wildcard, and so gets no events.
+/// It owns the id, which is at most bound, and whose handler never has it destroyed.
 pub struct IpPort(*mut bindings::rdma_cm_id);
 
 // SAFETY: Any thread may destroy an id.
 unsafe impl Send for IpPort {}
 
 impl IpPort {
-    /// Takes `port`, or a free one if that is 0. Fails with `EADDRINUSE` if it is held.
-    pub fn reserve(namespace: &Namespace, space: PortSpace, port: u16) -> Result<Self> {
+    /// Fails with `EADDRINUSE` if the port is held.
+    pub fn reserve(namespace: &Namespace, param: &IpPortParam) -> Result<Self> {
         extern "C" fn ignore(
             _: *mut bindings::rdma_cm_id,
             _: *mut bindings::rdma_cm_event,
@@ -42,31 +52,34 @@ impl IpPort {
             0
         }
 
-        let (space, qp) = match space {
-            PortSpace::Tcp => (
-                bindings::rdma_ucm_port_space_RDMA_PS_TCP,
-                bindings::ib_qp_type_IB_QPT_RC,
-            ),
-            PortSpace::Udp => (
-                bindings::rdma_ucm_port_space_RDMA_PS_UDP,
-                bindings::ib_qp_type_IB_QPT_UD,
-            ),
-        };
-        let owner = c"ib_accord".as_char_ptr();
-        // SAFETY: The namespace is valid, and the name is static.
+        // SAFETY: The namespace is valid, and the name is static. Binding checks the port space.
         let id = Self(from_err_ptr(unsafe {
             bindings::__rdma_create_kernel_id(
                 namespace.as_raw(),
                 Some(ignore),
                 ptr::null_mut(),
-                space,
-                qp,
-                owner,
+                param.space.into(),
+                bindings::ib_qp_type_IB_QPT_RC,
+                c"ib_accord".as_char_ptr(),
             )
         })?);
-        let mut address = socket_address(Ipv6Addr::UNSPECIFIED.into(), port);
-        // SAFETY: The id is valid.
-        to_result(unsafe { bindings::rdma_set_afonly(id.0, 0) })?;
+        let mut address = socket_address(param.local.ip(), param.local.port());
+        address.sin6_scope_id = param.interface;
+        let peer = param
+            .peer
+            .filter(|it| it.is_ipv4() == param.local.is_ipv4());
+        // SAFETY: The id is valid, and nobody else knows of it before it is bound. Its destination
+        // has room for any address.
+        unsafe {
+            let ends = &raw mut (*id.0).route.addr;
+            (*ends).dev_addr.bound_dev_if = param.interface.try_into()?;
+            if let Some(peer) = peer {
+                let to = (&raw mut (*ends).dst_addr).cast::<bindings::sockaddr_in6>();
+                to.write(socket_address(peer.ip(), peer.port()));
+            }
+            to_result(bindings::rdma_set_afonly(id.0, param.af_only.into()))?;
+            to_result(bindings::rdma_set_reuseaddr(id.0, param.reuse_addr.into()))?;
+        }
         // SAFETY: Both are valid.
         match to_result(unsafe { bindings::rdma_bind_addr(id.0, (&raw mut address).cast()) }) {
             Ok(()) => Ok(id),
@@ -76,9 +89,15 @@ impl IpPort {
         }
     }
 
+    /// Whether it holds `device`.
+    pub fn holds(&self, device: &Device) -> bool {
+        // SAFETY: The id is bound, so this does not change.
+        unsafe { (*self.0).device == device.as_raw() }
+    }
+
     /// The port.
     pub fn number(&self) -> u16 {
-        // SAFETY: The id is bound to an IPv6 address, which does not change.
+        // SAFETY: The id is bound, so this does not change. Both IP versions have it there.
         u16::from_be(unsafe {
             let address = &raw const (*self.0).route.addr.src_addr;
             (*address.cast::<bindings::sockaddr_in6>()).sin6_port

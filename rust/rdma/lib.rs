@@ -19,7 +19,7 @@ pub use client::{Client, Registration};
 pub use defaults::RoceDefaults;
 pub use device::Device;
 pub use gid::{Gid, GidAttr, RoceVersion};
-pub use ip_port::{IpPort, PortSpace};
+pub use ip_port::{IpPort, IpPortParam};
 pub use multicast::{GroupRecord, Join, JoinState, Membership};
 pub use path::{AhAttr, Mtu, Path, RoceHop};
 pub use port::{Port, PortStatus};

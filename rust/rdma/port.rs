@@ -32,6 +32,8 @@ pub struct PortStatus {
     pub state: u8,
     /// The active MTU.
     pub mtu: Option<Mtu>,
+    /// Its base LID, on InfiniBand.
+    pub lid: u16,
     /// The LID of its subnet manager.
     pub sm_lid: u16,
 }
@@ -106,6 +108,7 @@ impl<'a> Port<'a> {
         Ok(PortStatus {
             state: attr.state as u8,
             mtu: Mtu::from_code(attr.active_mtu as u8),
+            lid: attr.lid as u16,
             sm_lid: attr.sm_lid as u16,
         })
     }

@@ -147,6 +147,12 @@ enum ib_accord_attr_id {
 	IB_ACCORD_ATTR_PORT_STRIDE	= 38,	/* bytes for each element of OUT_PORTS */
 	IB_ACCORD_ATTR_OBJECT_STRIDE	= 39,	/* bytes for each element of OUT_OBJECTS */
 	IB_ACCORD_ATTR_KEEPALIVE_MS	= 40,
+	IB_ACCORD_ATTR_PORT_SPACE	= 41,	/* enum rdma_ucm_port_space */
+	IB_ACCORD_ATTR_QP_FLAGS		= 42,
+	IB_ACCORD_ATTR_REASON		= 43,
+	IB_ACCORD_ATTR_SERVICE_ID	= 44,
+	IB_ACCORD_ATTR_OUT_EVENT	= 45,	/* struct ib_accord_route_event */
+	IB_ACCORD_ATTR_DEVICE		= 46,	/* as in struct ib_accord_port */
 };
 
 enum ib_accord_profile {
@@ -158,6 +164,14 @@ enum ib_accord_profile {
 
 enum ib_accord_bind_flags {
 	IB_ACCORD_BIND_DATAGRAM		= 1 << 0,	/* UD service lookups, not connections */
+	/* These are for IB_ACCORD_PROFILE_RDMA_CM, and mean what rdma_cm's options do. */
+	IB_ACCORD_BIND_REUSEADDR	= 1 << 1,
+	IB_ACCORD_BIND_IPV4_ONLY	= 1 << 2,
+	IB_ACCORD_BIND_IPV6_ONLY	= 1 << 3,
+};
+
+enum ib_accord_destroy_flags {
+	IB_ACCORD_DESTROY_KEEP_CONNS	= 1 << 0,
 };
 
 enum ib_accord_connect_flags {
@@ -166,6 +180,8 @@ enum ib_accord_connect_flags {
 
 enum ib_accord_qp_flags {
 	IB_ACCORD_QP_SRQ		= 1 << 0,
+	IB_ACCORD_QP_NO_FLOW_CONTROL	= 1 << 1,
+	IB_ACCORD_QP_VERBATIM		= 1 << 2,	/* any QPN, and depths that are not negotiated */
 };
 
 enum ib_accord_join_flags {
@@ -195,6 +211,9 @@ enum ib_accord_resolve_flags {
 	IB_ACCORD_RESOLVE_ROCE_V1	= 1 << 0,
 	IB_ACCORD_RESOLVE_ROCE_V2	= 1 << 1,	/* with neither, rdma_cm's default_roce_mode */
 	IB_ACCORD_RESOLVE_FRESH		= 1 << 2,	/* ask the SA even if the path is known */
+	IB_ACCORD_RESOLVE_ONCE		= 1 << 3,	/* RESOLVED is the last event */
+	IB_ACCORD_RESOLVE_NO_SA		= 1 << 4,	/* on InfiniBand, stop at the peer's GID */
+	IB_ACCORD_RESOLVE_WAIT		= 1 << 5,	/* keep asking until the deadline */
 };
 
 enum ib_accord_family {
@@ -217,6 +236,10 @@ enum ib_accord_link {
 	IB_ACCORD_LINK_ETHERNET		= 2,
 };
 
+enum ib_accord_port_flags {
+	IB_ACCORD_PORT_F_FLUSH		= 1 << 0,	/* its QPs can serve RDMA FLUSH */
+};
+
 /* A port of a device that the caller's namespace can use. */
 struct ib_accord_port {
 	__aligned_u64 node_guid;
@@ -227,7 +250,9 @@ struct ib_accord_port {
 	__u8 link;
 	__u8 state;		/* enum ibv_port_state */
 	__u8 name[64];		/* the device's, NUL-terminated */
-	__aligned_u64 reserved;
+	__u32 flags;
+	__u16 lid;
+	__u16 reserved;
 };
 
 /* Over all users of the module. Those named after an object count what exists now. */
@@ -431,6 +456,7 @@ enum ib_accord_conn_flags {
 	IB_ACCORD_CONN_F_CROSSED	= 1 << 1,	/* both sides had sent a request */
 	IB_ACCORD_CONN_F_PEER_SRQ	= 1 << 2,
 	IB_ACCORD_CONN_F_PEER_MRA	= 1 << 3,	/* our request waits for the peer's program */
+	IB_ACCORD_CONN_F_PEER_NO_FLOW_CONTROL = 1 << 4,
 };
 
 /*
@@ -461,7 +487,8 @@ struct ib_accord_conn_event {
 	__u16 data_len;
 	__u16 qpns_offset;		/* __u32[2][lanes]: ours, then the peer's */
 	__u16 data_offset;
-	__u32 reserved;
+	__u16 pkey;			/* with the bit of a full member */
+	__u16 reserved;
 };
 
 /* An event of IB_ACCORD_OBJECT_ENDPOINT. */

@@ -48,6 +48,8 @@ fn attributes() {
         ATTR_OUT_IPOIB = 36  ATTR_OUT_OBJECTS = 37
         ATTR_PORT_STRIDE = 38  ATTR_OBJECT_STRIDE = 39
         ATTR_KEEPALIVE_MS = 40
+        ATTR_PORT_SPACE = 41  ATTR_QP_FLAGS = 42  ATTR_REASON = 43  ATTR_SERVICE_ID = 44
+        ATTR_OUT_EVENT = 45  ATTR_DEVICE = 46
     }
 }
 
@@ -78,6 +80,9 @@ fn values() {
         RESOLVE_ROCE_V1 = 1  COUNTER_GROUPS = 10  COUNTER_ROUTES = 11  COUNTER_REJOINS = 12
         COUNTER_PEERS = 13  COUNTER_ENDINGS = 14  COUNTER_PROBES = 15  COUNTER_LOSSES = 16
         RESOLVE_ROCE_V2 = 2  RESOLVE_FRESH = 4  CONN_F_PEER_MRA = 8
+        BIND_REUSEADDR = 2  BIND_IPV4_ONLY = 4  BIND_IPV6_ONLY = 8  DESTROY_KEEP_CONNS = 1
+        QP_NO_FLOW_CONTROL = 2  QP_VERBATIM = 4  RESOLVE_ONCE = 8  RESOLVE_NO_SA = 16
+        RESOLVE_WAIT = 32  PORT_F_FLUSH = 1  CONN_F_PEER_NO_FLOW_CONTROL = 16
         STATE_ENDED = 0  STATE_BOUND = 1  STATE_LISTENING = 2  STATE_RESOLVING = 3
         STATE_AWAITING_QP = 4  STATE_REQUESTING = 5  STATE_REFUSED = 6  STATE_REPLIED = 7
         STATE_REQUESTED = 8  STATE_ACCEPTED = 9  STATE_UP = 10  STATE_CLOSING = 11
@@ -144,7 +149,7 @@ fn layouts() {
     layout! {
         ib_accord_port, 96 bytes:
         node_guid @ 0  device @ 8  port_num @ 12  ifindex @ 16  mtu @ 20  link @ 22  state @ 23
-        name @ 24  reserved @ 88
+        name @ 24  flags @ 88  lid @ 92
     }
     layout! {
         ib_accord_event, 16 bytes:
@@ -163,7 +168,7 @@ fn layouts() {
         peer @ 88  qp @ 120  exchange @ 192  flags @ 196  device @ 200  port_num @ 204
         linger_ms @ 208  ece_vendor @ 212  ece_options @ 216  peer_recv_mtu @ 220  cause @ 224
         reason @ 226  lanes @ 228  data_len @ 230  qpns_offset @ 232  data_offset @ 234
-        reserved @ 236
+        pkey @ 236
     }
     layout! {
         ib_accord_info, 176 bytes:

@@ -38,6 +38,8 @@ pub(crate) struct SgidAttr {
     pub(crate) port: u32,
     pub(crate) gid_index: u16,
     pub(crate) pkey_index: u16,
+    /// With the bit of a full member, whether or not the port is one.
+    pub(crate) pkey: u16,
     /// The port's count of them, when this was made.
     lid_changes: u32,
     /// The device's limits on reads served, and on reads out.
@@ -60,6 +62,7 @@ impl SgidAttr {
             port: port.number(),
             gid_index: entry.index(),
             pkey_index: port.pkey_index(pkey)?,
+            pkey: pkey | FULL_MEMBER,
             lid_changes: port.lid_changes(),
             read_depths: port.device().read_depths(),
         })

@@ -192,6 +192,7 @@ impl State {
         self.reporter.note(handle, conn);
         let merge = self.with_conn(handle, |conn, env| {
             conn.drive(env, |conn, cm| conn.expire(env.now, cm));
+            conn.offer_own_qp(env);
             let merge = conn.take_merge();
             conn.update_counters(env.now);
             merge

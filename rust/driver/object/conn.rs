@@ -26,7 +26,7 @@ use crate::{
         self,
         cm::{Exchange, HandshakeData},
         conn::{End, State, Why},
-        wire::{Digest, Format, Sender},
+        wire::{Digest, Format, Reason, Sender},
         Conn, Instant, Millis,
     },
     shared::Shared,
@@ -161,6 +161,7 @@ impl Body {
         let asked = self
             .param
             .as_ref()
+            .filter(|_| !self.local_qp.is_verbatim)
             .map(|it| it.resources)
             .unwrap_or_default();
         qp.max_dest_rd_atomic =
@@ -220,12 +221,15 @@ impl Connection {
         parts: Parts,
         param: KBox<ConnParam>,
     ) -> Self {
-        let machine = Conn::connect(
+        let mut machine = Conn::connect(
             now,
             parts.exchange.format.rules(),
             param.call,
             kext::random(),
         );
+        if param.qps.is_some() {
+            machine.keep_qp();
+        }
         let source = &param.resolver.source;
         let local = Addr {
             host: source.host,
@@ -288,6 +292,7 @@ impl Connection {
             format: self.exchange.format,
             body: &mut self.body,
             rnr_retry_count: None,
+            reason: Reason::CONSUMER,
         };
         (&mut self.machine, Cm::new(&mut self.exchange, transport))
     }

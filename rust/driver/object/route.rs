@@ -32,6 +32,9 @@ enum State {
         pause: Millis,
         /// Whether a path that is known already is still to be set aside.
         is_wary: bool,
+        asks_sa: bool,
+        /// Whether only the deadline ends it.
+        waits: bool,
     },
     Resolved,
     Ended(Cause),
@@ -60,7 +63,9 @@ pub(crate) struct Route {
     namespace: ARef<Namespace>,
     /// As the caller gave them, but with the version that was found.
     ends: Ends,
-    tos: Option<u8>,
+    class: PathClass,
+    /// Whether it ends once it is resolved.
+    is_once: bool,
     progress: Progress,
     origin: Option<Origin>,
     /// Zero until it is known, which on InfiniBand is before the SA has answered.
@@ -83,17 +88,18 @@ pub(crate) struct Resolved {
     pub(crate) interface: u32,
 }
 
-/// Asks the neighbour and the SA, without waiting.
+/// Asks the neighbour, and for a path if there is a `class`, without waiting.
 fn look(
     resolver: &mut Resolver,
     now: Instant,
-    tos: Option<u8>,
+    class: Option<PathClass>,
     is_wary: &mut bool,
     peer_gid: &mut Gid,
 ) -> Result<Found, Unresolved> {
     *peer_gid = resolver.peer_gid()?;
-    let service_id = None;
-    let class = PathClass { tos, service_id };
+    let Some(class) = class else {
+        return Ok(Found::default());
+    };
     if core::mem::take(is_wary) {
         resolver.distrust_path(*peer_gid, class);
     }
@@ -128,7 +134,11 @@ impl Route {
         let (now, generation) = (Instant(kext::now_ms()), namespace.route_generation());
         let found = outlast_failover(&namespace, [ends.local, ends.peer], || {
             let mut resolver = Resolver::find(devices, namespace.clone(), ends, &mut progress)?;
-            resolver.check_source()?;
+            match resolver.check_source() {
+                // A local address has its device and GID whatever the port's state.
+                Err(Cause::PortDown) if resolve.no_sa && resolver.is_local => (),
+                checked => checked?,
+            }
             resolver.follow_defaults(since).map(|()| resolver)
         });
         let (state, origin) = match found {
@@ -144,6 +154,8 @@ impl Route {
                     is_local: resolver.is_local,
                 };
                 let state = State::Resolving {
+                    asks_sa: !resolve.no_sa,
+                    waits: resolve.wait,
                     resolver,
                     deadline: now.after(Millis(resolve.deadline_ms)),
                     next_look: now,
@@ -157,7 +169,11 @@ impl Route {
             state,
             namespace,
             ends,
-            tos: resolve.tos,
+            class: PathClass {
+                tos: resolve.tos,
+                service_id: resolve.service_id,
+            },
+            is_once: resolve.once,
             progress,
             origin,
             peer_gid: Gid::default(),
@@ -177,7 +193,7 @@ impl Route {
             .host;
         Some(Resolved {
             ends: Ends { local, ..self.ends },
-            tos: self.tos,
+            tos: self.class.tos,
             interface: self.progress.egress.map_or(0, |egress| egress.interface),
         })
     }
@@ -190,6 +206,8 @@ impl Route {
             next_look,
             pause,
             is_wary,
+            asks_sa,
+            waits,
         } = &mut self.state
         else {
             return;
@@ -198,17 +216,21 @@ impl Route {
             return;
         }
         self.changes = resolver.source.entry.port().changes();
-        match look(resolver, now, self.tos, is_wary, &mut self.peer_gid) {
+        let class = (*asks_sa || resolver.source.entry.port().is_roce()).then_some(self.class);
+        match look(resolver, now, class, is_wary, &mut self.peer_gid) {
             Ok(found) => {
                 self.progress.sgid = Some(resolver.source.sgid_now());
                 (self.state, self.found) = (State::Resolved, Some(found));
+                if self.is_once {
+                    self.end(Cause::Closed);
+                }
             }
-            Err(Unresolved::Failed(cause)) => self.end(cause),
-            Err(Unresolved::Pending(cause)) if now >= *deadline => {
+            Err(Unresolved::Failed(cause)) if !*waits => self.end(cause),
+            Err(Unresolved::Pending(cause) | Unresolved::Failed(cause)) if now >= *deadline => {
                 counters::count(Counter::Timeouts);
                 self.end(cause);
             }
-            Err(Unresolved::Pending(_)) => {
+            Err(_) => {
                 *next_look = now.after(*pause).min(*deadline);
                 *pause = LONGEST_PAUSE.min(Millis(pause.0 * 2));
             }

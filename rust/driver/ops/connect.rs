@@ -37,6 +37,11 @@ fn check_connect(format: Format, connect: &Connect) -> Result<(), Error> {
     if format.rules() != Rules::Paired && connect.lanes != 1 {
         return Err(Cause::NotInProfile.at(Arg::Lanes));
     }
+    match connect.qps {
+        Some(_) if format.rules() != Rules::Plain => return Err(Cause::NotInProfile.at(Arg::Qpns)),
+        Some((qps, _)) if qps.qpns.len() != 1 => return Err(Cause::BadLength.at(Arg::Qpns)),
+        _ => (),
+    }
     let room = format.room(Kind::Request, connect.lanes.into());
     if connect.data.is_some_and(|data| data.len() > room) {
         return Err(Cause::DataTooLong.at(Arg::Data));

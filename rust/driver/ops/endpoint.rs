@@ -87,7 +87,12 @@ pub(crate) fn bind(
 
     let mut config = context.shared().service_ids.configure();
     let (key, port) = config
-        .bind(&namespace, format, Addr { host, port }, sgid)
+        .bind(
+            &namespace,
+            format,
+            (Addr { host, port }, sgid),
+            bind.sharing,
+        )
         .map_err(local)?;
     let add = |config: &mut Config<'_>| {
         config
@@ -119,6 +124,9 @@ pub(crate) fn listen(
     if backlog > 0 && format.is_rdma_cm() && is_unprivileged && !may_bind_anything() {
         return Err(Cause::PrivilegedPort);
     }
+    if backlog > 0 && config.is_shared(&key) {
+        return Err(Cause::WrongState);
+    }
     config.want_requests(&key, backlog > 0 || arbitrates(format))?;
     context.with(|state| {
         let endpoint = state.endpoint(handle)?;
@@ -128,13 +136,19 @@ pub(crate) fn listen(
     })
 }
 
-/// Frees an endpoint's port, and closes its connections.
-pub(crate) fn destroy(context: &Context, handle: Handle) -> Result<(), Cause> {
+/// Frees an endpoint's port, and closes its connections unless they are to be kept.
+pub(crate) fn destroy(context: &Context, handle: Handle, keep_conns: bool) -> Result<(), Error> {
     let mut config = context.shared().service_ids.configure();
-    let (key, has_conns) = context.with(|state| state.remove_endpoint(handle))?;
+    let (key, has_conns) = context.with(|state| {
+        // The port's next holder would know nothing of their pairs.
+        if keep_conns && arbitrates(state.endpoint(handle)?.format) {
+            return Err(Cause::NotInProfile.at(Arg::Flags));
+        }
+        Ok(state.remove_endpoint(handle)?)
+    })?;
     config.unbind(&key);
     drop(config);
-    if has_conns {
+    if has_conns && !keep_conns {
         context.each(&[Kind::Conn], |state, conn| state.close_if_of(conn, handle));
     }
     Ok(())

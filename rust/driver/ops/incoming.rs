@@ -74,6 +74,7 @@ fn decode<'a>(
     };
     let called = Key {
         service_id: request.service_id,
+        serial: 0,
         namespace: target.namespace,
         host: target.called,
         scoped_gid: Some(target.sgid.scoped_gid),
@@ -94,7 +95,7 @@ fn decode<'a>(
         },
         addresses: target.addresses,
         is_home: target.is_home,
-        remote_qp: RemoteQp::new(remote, qp),
+        remote_qp: RemoteQp::new(req.map(|req| req.remote), qp),
     };
     Ok((called, info))
 }

@@ -72,8 +72,10 @@ fn describe(port: Port<'_>, namespace: &Namespace) -> uapi::ib_accord_port {
         } else {
             uapi::LINK_INFINIBAND
         },
-        state: status.map_or(0, |status| status.state),
+        state: status.as_ref().map_or(0, |status| status.state),
         name: port.device().name(),
+        flags: uapi::PORT_F_FLUSH * u32::from(port.device().can_flush()),
+        lid: status.map_or(0, |status| status.lid),
         reserved: 0,
     }
 }

@@ -76,7 +76,7 @@ impl<'a, T: Transport, H: BorrowMut<HandshakeData>> Cm<'a, T, H> {
             }
             let handshake = exchange.handshake_mut();
             let handshake = handshake.ok_or(Invalid::Prompt(BadAnswer::WrongState))?;
-            if answer.qpns.iter().any(|qpn| handshake.local.contains(qpn)) {
+            if !conn.keeps_qp() && answer.qpns.iter().any(|qpn| handshake.local.contains(qpn)) {
                 return Err(Invalid::QpnSpent);
             }
             handshake.local = answer.qpns;

@@ -69,7 +69,7 @@ impl<T: Transport, H: BorrowMut<HandshakeData>> Cm<'_, T, H> {
             Inbound::Established => Message::Rtu,
             Inbound::Mra => {
                 self.exchange.remote.has_sent_mra |= state == State::Requesting;
-                return;
+                return conn.acknowledge();
             }
             // Destroying the id would send the DREP too, but later, from a worker. Until then the
             // CM would take a new request from the peer's QPN for a stale one.

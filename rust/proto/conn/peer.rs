@@ -174,6 +174,7 @@ impl Conn {
             (State::Requesting, Message::Rep { crossed, patience }) => {
                 // Where the REP can say, its word counts, so that both sides agree.
                 self.crossed = crossed || (self.crossed && self.rules == Rules::Rfc4755);
+                self.acknowledge();
                 self.enter(State::Replied);
                 self.timer = now.after(patience);
             }
@@ -232,6 +233,9 @@ impl Conn {
     fn request_refused(&mut self, now: Instant, rej: Rej, cm: &mut impl CmOps) {
         let (pause, crossed) = match rej {
             Rej::Final(refuser) => return self.end(End::Rejected(refuser), cm),
+            Rej::Stale if self.keeps_qp && !self.waits() => {
+                return self.end(End::Rejected(Refuser::Stack), cm);
+            }
             Rej::Stale => return self.lose_exchange(now, Why::NoAnswer, cm),
             Rej::SameGuid => return self.clash(now, cm),
             Rej::TooLarge => (Millis(0), false),

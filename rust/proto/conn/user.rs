@@ -136,7 +136,7 @@ impl Conn {
 
     /// A late request that names a QP would have the peer's CM end the connection that uses it.
     fn passes_over(&mut self, cm: &mut impl CmOps) -> bool {
-        let passes = self.passes < MAX_PASSES && cm.pass_over_resting();
+        let passes = !self.keeps_qp && self.passes < MAX_PASSES && cm.pass_over_resting();
         self.passes += u8::from(passes);
         passes
     }

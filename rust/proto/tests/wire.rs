@@ -83,6 +83,8 @@ fn service_ids() {
         // RDMA_PS_TCP and RDMA_PS_UDP, above the port.
         (RdmaCm, 7471, 0x0106_1d2f),
         (RdmaCmLookup, 7471, 0x0111_1d2f),
+        (RdmaCmIb, 7471, 0x013f_1d2f),
+        (RdmaCmIpoib, 7471, 0x0002_1d2f),
     ] {
         assert_eq!(format.service_id(port), id);
         for port in [0, port, format.max_port()] {
@@ -92,7 +94,7 @@ fn service_ids() {
     }
     for foreign in [
         0,
-        0x013f_0001,
+        0x0140_0001,
         0x0100_0000_0100_0000,
         0x1102_4143_0002_0000,
         u64::MAX,

@@ -47,10 +47,15 @@ formats! {
     RdmaCm = super::rdma_cm::TCP,
     /// The RDMA IP CM service, in the UDP port space.
     RdmaCmLookup = super::rdma_cm::UDP,
+    /// The same in the InfiniBand port space, for connections.
+    RdmaCmIb = super::rdma_cm::IB,
+    /// The same in the IPoIB port space, for lookups.
+    RdmaCmIpoib = super::rdma_cm::IPOIB,
 }
 
 impl Format {
-    /// The format of the profile with this number, for lookups or for connections.
+    /// The format of the profile with this number, for lookups or for connections. If the profile
+    /// has several, it is the usual one.
     pub fn of(number: u8, is_lookup: bool) -> Option<Self> {
         let mut all = Self::ALL.iter().copied();
         all.find(|format| (format.number(), format.is_lookup()) == (number, is_lookup))
@@ -79,6 +84,12 @@ impl Format {
     /// Whether the ports are shared with rdma_cm, and requests name IP addresses.
     pub fn is_rdma_cm(self) -> bool {
         self.ports() == PortSpace::RdmaCm
+    }
+
+    /// Which of rdma_cm's port spaces it has, if any.
+    pub fn rdma_cm_space(self) -> Option<u16> {
+        self.is_rdma_cm()
+            .then_some((self.service_id(0) >> 16) as u16)
     }
 
     /// The largest port. All its bits are set.

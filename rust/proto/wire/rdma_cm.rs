@@ -25,6 +25,16 @@ pub(super) const UDP: Profile = Profile {
     ..TCP
 };
 
+pub(super) const IB: Profile = Profile {
+    service_prefix: 0x0000_0000_013f_0000,
+    ..TCP
+};
+
+pub(super) const IPOIB: Profile = Profile {
+    service_prefix: 0x0000_0000_0002_0000,
+    ..UDP
+};
+
 const VERSION: u8 = 0;
 
 struct RdmaCm;

@@ -74,6 +74,7 @@ impl<'a> Event<'a> {
                         guid: u64::from_be(rep.remote_ca_guid),
                         qpn: rep.remote_qpn,
                         srq: rep.srq() != 0,
+                        flow_control: rep.flow_control() != 0,
                         ece: Ece::from_raw(rep.ece),
                     };
                     Self::Rep(

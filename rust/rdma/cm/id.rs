@@ -194,7 +194,7 @@ impl Id {
             remote_cm_response_timeout: req.cm_timeout.min(31),
             local_cm_response_timeout: req.cm_timeout.min(31),
             max_cm_retries: req.cm_retries.min(15),
-            flow_control: 1,
+            flow_control: req.qp.flow_control.into(),
             retry_count: req.retry_count.min(7),
             rnr_retry_count: req.qp.rnr_retry_count.min(7),
             srq: req.qp.srq.into(),
@@ -221,7 +221,7 @@ impl Id {
             initiator_depth: rep.qp.initiator_depth,
             // "Failover not supported": we never load an alternate path.
             failover_accepted: 1,
-            flow_control: 1,
+            flow_control: rep.qp.flow_control.into(),
             rnr_retry_count: rep.qp.rnr_retry_count.min(7),
             srq: rep.qp.srq.into(),
             ece: rep.qp.ece.into_raw(),

@@ -45,6 +45,8 @@ pub struct QpParam {
     pub rnr_retry_count: u8,
     /// Whether it has a shared receive queue.
     pub srq: bool,
+    /// Whether it gives end-to-end credits.
+    pub flow_control: bool,
     /// Its vendor's options.
     pub ece: Ece,
 }
@@ -98,6 +100,7 @@ pub struct Remote {
     pub guid: u64,
     pub qpn: u32,
     pub srq: bool,
+    pub flow_control: bool,
     pub ece: Ece,
 }
 

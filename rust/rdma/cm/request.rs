@@ -174,6 +174,7 @@ pub(super) unsafe fn deliver(id: *mut bindings::ib_cm_id, event: &bindings::ib_c
                 qpn: req.remote_qpn,
                 // SAFETY: `req` is valid.
                 srq: unsafe { bindings::accord_req_has_srq(req) },
+                flow_control: req.flow_control() != 0,
                 ece: Ece::from_raw(req.ece),
             },
             remote_gid: Gid::from_raw(&path.dgid),

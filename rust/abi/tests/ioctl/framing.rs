@@ -49,8 +49,14 @@ fn reserved_fields_and_flags() {
                 .fails(Cause::Reserved, UNKNOWN);
         }
     }
-    for method in [BIND, CONNECT, OFFER, ACCEPT] {
-        for bit in 1..64 {
+    for (method, known) in [
+        (BIND, 4),
+        (CONNECT, 1),
+        (DESTROY, 1),
+        (OFFER, 3),
+        (ACCEPT, 3),
+    ] {
+        for bit in known..64 {
             call(method)
                 .number(ATTR_FLAGS, 1 << bit)
                 .fails(Cause::Reserved, ATTR_FLAGS);

@@ -140,9 +140,80 @@ fn bind_and_listen() {
 }
 
 #[test]
+fn only_rdma_cms_ports_are_shared() {
+    let rdma_cm = |flags: u32| {
+        call(BIND)
+            .number(ATTR_PROFILE, 3)
+            .number(ATTR_FLAGS, flags.into())
+    };
+    let space = |flags, space| rdma_cm(flags).number(ATTR_PORT_SPACE, space);
+    let formats =
+        [(0, 0x106), (1, 0x111), (0, 0x13f), (1, 2)].map(|it| bind(space(it.0, it.1)).format);
+    assert_eq!(
+        formats,
+        [
+            Format::RdmaCm,
+            Format::RdmaCmLookup,
+            Format::RdmaCmIb,
+            Format::RdmaCmIpoib
+        ]
+    );
+    for (flags, wrong) in [(1, 0x106), (0, 0x111), (0, 0), (0, 0x107)] {
+        space(flags, wrong).fails(Cause::BadValue, ATTR_PORT_SPACE);
+    }
+    call(BIND)
+        .number(ATTR_PORT_SPACE, 0x106)
+        .fails(Cause::NotInProfile, ATTR_PORT_SPACE);
+    for flag in [BIND_REUSEADDR, BIND_IPV4_ONLY, BIND_IPV6_ONLY] {
+        call(BIND)
+            .number(ATTR_FLAGS, flag.into())
+            .fails(Cause::NotInProfile, ATTR_FLAGS);
+    }
+    assert!(bind(rdma_cm(BIND_REUSEADDR)).sharing.reuse_addr);
+    rdma_cm(BIND_IPV4_ONLY | BIND_IPV6_ONLY).fails(Cause::BadValue, ATTR_FLAGS);
+}
+
+#[test]
+fn a_connect_may_bring_its_qp() {
+    let with = |qpn: u32, flags: u32| {
+        call(CONNECT)
+            .buffer(ATTR_QPNS, qpn.as_bytes())
+            .number(ATTR_QP_FLAGS, flags.into())
+            .number(ATTR_DEVICE, 5)
+    };
+    let Ok(Request::Connect(Connect {
+        qps: Some((qps, 5)),
+        ..
+    })) = with(0, QP_VERBATIM | QP_SRQ).decode()
+    else {
+        panic!("no QP");
+    };
+    assert_eq!(
+        (&*numbers(&qps), qps.srq, qps.no_flow_control),
+        (&[0][..], true, false)
+    );
+    call(CONNECT)
+        .buffer(ATTR_QPNS, 2u32.as_bytes())
+        .fails(Cause::MissingAttr, ATTR_DEVICE);
+    with(0, 0).fails(Cause::BadValue, ATTR_QPNS);
+    with(1 << 24, QP_VERBATIM).fails(Cause::BadValue, ATTR_QPNS);
+    with(2, 8).fails(Cause::Reserved, ATTR_QP_FLAGS);
+}
+
+#[test]
+fn a_reject_has_one_of_two_reasons() {
+    let with = |reason| call(REJECT).number(ATTR_REASON, reason);
+    assert!(matches!(answer(with(35)), Answer::Reject { reason, .. } if reason.0 == 35));
+    with(8).fails(Cause::BadValue, ATTR_REASON);
+}
+
+#[test]
 fn methods_without_arguments() {
     assert!(matches!(call(QUERY).decode(), Ok(Request::Query)));
-    assert!(matches!(call(DESTROY).decode(), Ok(Request::Destroy)));
+    assert!(matches!(
+        call(DESTROY).decode(),
+        Ok(Request::Destroy { keep_conns: false })
+    ));
     assert!(matches!(call(NOTIFY).decode(), Ok(Request::Notify)));
     assert!(matches!(call(CLOSE).decode(), Ok(Request::Close)));
     assert!(matches!(answer(call(READY)), Answer::Ready));
@@ -232,7 +303,7 @@ fn private_data_keeps_its_length_up_to_the_largest_field() {
     let data = |caller: Caller| match caller.decode().unwrap() {
         Request::Connect(Connect { data, .. })
         | Request::Answer {
-            answer: Answer::Accept(Accept { data, .. }) | Answer::Reject(data),
+            answer: Answer::Accept(Accept { data, .. }) | Answer::Reject { data, .. },
             ..
         } => data,
         other => panic!("{other:?}"),

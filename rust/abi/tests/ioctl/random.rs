@@ -24,7 +24,7 @@ fn awkward(rng: &mut Rng) -> u64 {
 fn damaged(rng: &mut Rng) -> Space {
     let mut caller = call(rng.choice(METHODS).unwrap());
     for _ in 0..rng.u8(..6) {
-        let id = rng.u16(..40);
+        let id = rng.u16(..=ATTR_DEVICE + 1);
         caller = match rng.u8(..4) {
             0 => caller.attr(id, awkward(rng) as u32, awkward(rng)),
             1 => caller.buffer(id, &[rng.u8(..3); 200][..rng.usize(..=200)]),
@@ -60,7 +60,8 @@ fn any_call_is_taken_or_refused_with_a_cause() {
         );
         seen.insert(told.cause);
     }
-    assert_eq!(seen, (CAUSE_NONE..=CAUSE_BAD_HANDLE).collect());
+    let all = (CAUSE_NONE..=CAUSE_BAD_HANDLE).chain([CAUSE_NOT_IN_PROFILE]);
+    assert_eq!(seen, all.collect());
 }
 
 /// Another thread of the caller could change a byte between two reads.

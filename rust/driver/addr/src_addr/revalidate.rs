@@ -4,7 +4,7 @@
 //!
 //! Nothing here takes a lock that a context may not.
 
-use super::{is_link_local, SgidAttr, SrcAddr, ROCE_PKEY};
+use super::{is_link_local, SgidAttr, SrcAddr};
 use crate::{
     api::{Cause, Host},
     device::Devices,
@@ -89,7 +89,7 @@ impl SgidAttr {
         if !entry.is_usable() {
             return Err(Cause::PortDown);
         }
-        let pkey_index = port.pkey_index(self.pkey(port.is_roce()));
+        let pkey_index = port.pkey_index(self.pkey);
         if pkey_index != Some(self.pkey_index) || port.lid_changes() != self.lid_changes {
             return Err(Cause::FabricChanged);
         }
@@ -120,13 +120,5 @@ impl SgidAttr {
                 .get(self.device)
                 .map_or(Cause::DeviceRemoved, |_| cause)
         })
-    }
-
-    fn pkey(&self, is_roce: bool) -> u16 {
-        if is_roce {
-            ROCE_PKEY
-        } else {
-            self.scoped_gid.scope as u16
-        }
     }
 }

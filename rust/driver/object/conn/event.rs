@@ -100,6 +100,7 @@ impl Object for Connection {
             exchange: self.machine.exchange(),
             flags: self.flags(),
             port: body.sgid.port_id(),
+            pkey: body.sgid.pkey,
             linger_ms: match event {
                 Some(Event::Up | Event::End(_)) => body.linger_ms(),
                 _ => 0,
@@ -143,6 +144,7 @@ impl Connection {
             is_active: self.machine.is_active(),
             has_crossed: self.machine.has_crossed(),
             peer_srq: self.body.remote_qp.srq,
+            peer_no_flow_control: self.body.remote_qp.no_flow_control,
             peer_mra: self.exchange.remote.has_sent_mra,
         }
     }

@@ -6,7 +6,7 @@ use super::{Addresses, Pair};
 use crate::{
     addr::resolver::Resolver,
     api::{
-        request::{Connect, Options, Resources},
+        request::{Connect, Options, Qps, Resources},
         Addr, Cause, Handle,
     },
     proto::{conn::Call, Instant, Millis},
@@ -26,6 +26,8 @@ pub(crate) struct ConnParam {
     pub(super) data: KVec<u8>,
     pub(super) resources: Resources,
     pub(super) options: Options,
+    /// What is offered at each prompt, if the connect has brought its QP, and that one's device.
+    pub(super) qps: Option<(Qps, u32)>,
     pub(super) class: PathClass,
     /// Whether a call to our GID would reach our namespace.
     pub(super) is_home: bool,
@@ -60,6 +62,7 @@ impl ConnParam {
             data,
             resources: connect.resources,
             options: connect.options,
+            qps: connect.qps,
             class,
             is_home,
             is_port_one_peer: false,
@@ -108,6 +111,9 @@ impl ConnParam {
 #[derive(Default)]
 pub(super) struct LocalQp {
     pub(super) srq: bool,
+    pub(super) no_flow_control: bool,
+    /// Whether the read depths are as each side says, and not the lower of the two.
+    pub(super) is_verbatim: bool,
     /// For a reply: whether a call to our GID would reach our namespace.
     pub(super) is_home: bool,
     pub(super) ece: cm::Ece,
@@ -125,13 +131,22 @@ impl LocalQp {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct RemoteQp {
     pub(super) srq: bool,
+    pub(super) no_flow_control: bool,
     pub(super) ece: cm::Ece,
     /// What follows for our QP.
     pub(super) qp: cm::QpAttr,
 }
 
 impl RemoteQp {
-    pub(crate) fn new(cm::Remote { srq, ece, .. }: cm::Remote, qp: cm::QpAttr) -> Self {
-        Self { srq, ece, qp }
+    /// A lookup has no `remote`.
+    pub(crate) fn new(remote: Option<cm::Remote>, qp: cm::QpAttr) -> Self {
+        let cm::Remote { srq, ece, .. } = remote.unwrap_or_default();
+        let no_flow_control = remote.is_some_and(|it| !it.flow_control);
+        Self {
+            srq,
+            no_flow_control,
+            ece,
+            qp,
+        }
     }
 }

@@ -31,6 +31,8 @@ pub(crate) struct CmTransport<'a> {
     pub(super) body: &'a mut Body,
     /// What the application has given with its accept.
     pub(super) rnr_retry_count: Option<u8>,
+    /// The same with its reject.
+    pub(super) reason: Reason,
 }
 
 impl CmTransport<'_> {
@@ -46,6 +48,7 @@ impl CmTransport<'_> {
             initiator_depth,
             rnr_retry_count: rnr_retry_count.unwrap_or(DEFAULT_RNR_RETRY_COUNT),
             srq: local_qp.srq,
+            flow_control: !local_qp.no_flow_control,
             ece: local_qp.ece,
         }
     }
@@ -320,7 +323,7 @@ impl Transport for CmTransport<'_> {
                 data,
             }),
             Outbound::Rtu(data) => id.send_rtu(data),
-            Outbound::Rej(data) => id.send_rej(Reason::CONSUMER.0, data),
+            Outbound::Rej(data) => id.send_rej(self.reason.0, data),
             Outbound::Drep => id.send_drep(),
             Outbound::Mra => self.open(id).and_then(|()| id.prepare_mra()),
             Outbound::Established => id.notify(),
@@ -358,7 +361,7 @@ impl Transport for CmTransport<'_> {
             (None, None) => return None,
         };
         let options = param.options;
-        self.body.remote_qp = RemoteQp::new(rep.unwrap_or_default(), qp);
+        self.body.remote_qp = RemoteQp::new(rep, qp);
         self.body.limit_qp();
         let timeout = Millis::from_cm_timeout(options.cm_timeout).0;
         Some(Millis(

@@ -34,7 +34,11 @@ impl Endpoint {
 
     pub(crate) fn remove_device(&mut self, device: u32) {
         if self.sgid.is_some_and(|sgid| sgid.device == device) {
-            self.notice.set(Err(Cause::DeviceRemoved));
+            match self.format.is_rdma_cm() {
+                // Programs of rdma_cm hold the device open until they hear of this.
+                true => self.notice.overrule(Some(Cause::DeviceRemoved)),
+                false => self.notice.set(Err(Cause::DeviceRemoved)),
+            }
         }
     }
 

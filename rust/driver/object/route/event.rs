@@ -29,7 +29,7 @@ impl Route {
         match (self.told, self.found, self.cause()) {
             (0, Some(_), _) => Some((EventType::Resolved, None)),
             (0, None, cause @ Some(_)) => Some((EventType::Failed, cause)),
-            (1, Some(_), cause @ Some(_)) => Some((EventType::Down, cause)),
+            (1, Some(_), cause @ Some(_)) if !self.is_once => Some((EventType::Down, cause)),
             _ => None,
         }
     }

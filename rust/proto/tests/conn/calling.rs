@@ -336,3 +336,45 @@ fn resting_qps_are_passed_over_sixteen_times() {
     }
     rig.did(&[SendReq { echo: 0 }]);
 }
+
+fn keeping_its_qp(call: Call) -> Rig {
+    let mut rig = Rig::called(Rules::Plain, call);
+    rig.conn.keep_qp();
+    rig.cm.is_resting = true;
+    rig.wait();
+    rig.reply(Event::NeedQp, Answer::Offer);
+    rig.did(&[SendReq { echo: 0 }]);
+    rig
+}
+
+#[test]
+fn one_qp_serves_until_the_peer_has_answered() {
+    let mut rig = keeping_its_qp(WAIT);
+    rig.receive(Message::Recalled);
+    rig.wait();
+    rig.reply(Event::NeedQp, Answer::Offer);
+    assert_eq!(rig.conn.timeout(), Some(DEADLINE));
+    rig.receive(REP);
+    rig.refused(Rej::GaveUp);
+    rig.ends(End::Failed(Why::PeerGaveUp));
+}
+
+#[test]
+fn an_mra_lifts_the_deadline_only_with_one_qp() {
+    let (mut one, mut any) = (keeping_its_qp(NO_WAIT), requesting());
+    one.conn.acknowledge();
+    any.conn.acknowledge();
+    assert_eq!(
+        (one.conn.timeout(), any.conn.timeout()),
+        (None, Some(DEADLINE))
+    );
+    one.receive(Message::Timeout);
+    one.ends(End::Failed(Why::NoAnswer));
+}
+
+#[test]
+fn one_qp_that_is_stale_is_rejected() {
+    let mut rig = keeping_its_qp(NO_WAIT);
+    rig.refused(Rej::Stale);
+    rig.ends(End::Rejected(Refuser::Stack));
+}

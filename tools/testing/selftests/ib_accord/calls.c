@@ -352,7 +352,7 @@ static void endpoint_methods(void)
 	start();
 	endpoint = CHECK_METHOD(ENDPOINT, BIND, 0, REQUIRED(ADDR(LOCAL, HERE, 7000)),
 				RANGE(PROFILE, IB_ACCORD_PROFILE_RFC4755, 0, 3),
-				RANGE(FLAGS, 0, 0, 1), RANGE(RECV_MTU, 2044, 1, ANY_U32),
+				RANGE(FLAGS, 0, 0, 15), RANGE(RECV_MTU, 2044, 1, ANY_U32),
 				RANGE(OUT_PORT, 0, 0, ANY_U64));
 	CHECK_METHOD(ENDPOINT, LISTEN, endpoint, RANGE(BACKLOG, 1, 0, IB_ACCORD_MAX_BACKLOG),
 		     DEADLINE);
@@ -360,7 +360,9 @@ static void endpoint_methods(void)
 	REFUSED(CALL(ROUTE, CLOSE, endpoint), ENOENT, BAD_HANDLE, 0);
 	REFUSED(CALL(GROUP, LEAVE, endpoint), ENOENT, BAD_HANDLE, 0);
 	CHECK_EQ(run(open_accord(0), CALL(ENDPOINT, DESTROY, endpoint)), ENOENT);
-	CHECK_METHOD(ENDPOINT, DESTROY, endpoint);
+	REFUSED(CALL(ENDPOINT, DESTROY, endpoint, NUMBER(FLAGS, IB_ACCORD_DESTROY_KEEP_CONNS)),
+		EOPNOTSUPP, NOT_IN_PROFILE, AT(FLAGS));
+	CHECK_METHOD(ENDPOINT, DESTROY, endpoint, RANGE(FLAGS, 0, 0, 1));
 
 	next = bind_in(fd, NULL).endpoint;
 	CHECK(next != endpoint);
@@ -403,6 +405,7 @@ static void binds_that_cannot_be(void)
 
 static void connects_that_cannot_be(void)
 {
+	__u32 two[] = { 7, 8 };
 	struct side us;
 
 	start();
@@ -422,18 +425,28 @@ static void connects_that_cannot_be(void)
 	REFUSED(CONNECT(HERE, 7000, NUMBER(MTU, 1500)), EINVAL, BAD_VALUE, AT(MTU));
 	REFUSED(CONNECT(HERE, 7000, BUFFER(DATA, bytes, 92)), EMSGSIZE, DATA_TOO_LONG, AT(DATA));
 	REFUSED(CONNECT(NULL, 7000, NUMBER(ROUTE, us.endpoint)), ENOENT, BAD_HANDLE, AT(ROUTE));
+	REFUSED(CONNECT(HERE, 7000, NEW_QP, NUMBER(DEVICE, 0)), EOPNOTSUPP, NOT_IN_PROFILE,
+		AT(QPNS));
 
-	us.endpoint = must(fd, BIND(NULL, 0, NUMBER(PROFILE, IB_ACCORD_PROFILE_RDMA_CM)), __FILE__,
-			   __LINE__);
+	us.endpoint = must(fd, BIND(NULL, 0, NUMBER(PROFILE, IB_ACCORD_PROFILE_RDMA_CM),
+				    NUMBER(FLAGS, IB_ACCORD_BIND_REUSEADDR)), __FILE__, __LINE__);
+	REFUSED(CALL(ENDPOINT, LISTEN, us.endpoint), EBADFD, WRONG_STATE, 0);
+	REFUSED(CONNECT(HERE, 7000, BUFFER(QPNS, two, sizeof(two)), NUMBER(DEVICE, 0)), EINVAL,
+		BAD_LENGTH, AT(QPNS));
 	REFUSED(CONNECT(HERE, 7000, NUMBER(KEY, 1)), EOPNOTSUPP, NOT_IN_PROFILE, AT(KEY));
 	REFUSED(CONNECT(HERE, 7000, NUMBER(LANES, 2)), EOPNOTSUPP, NOT_IN_PROFILE, AT(LANES));
+
+	/* A request must not name a QP of another device. */
+	must(fd, CONNECT(HERE, 7000, NEW_QP, NUMBER(DEVICE, 1 << 20)), __FILE__, __LINE__);
+	CHECK_EQ(expect(fd, IB_ACCORD_EVENT_FAILED, __FILE__, __LINE__).conn.cause,
+		 IB_ACCORD_CAUSE_GID_CHANGED);
 }
 
 #define ANSWER(name, prompt, ...) \
 	CALL(CONN, name, (prompt).hdr.handle, NUMBER(EXCHANGE, (prompt).conn.exchange), __VA_ARGS__)
 #define CHECK_WITH_QPS(name, prompt, ...)						\
 	CHECK_METHOD(CONN, name, (prompt).hdr.handle, EXCHANGE(prompt), REQUIRED(NEW_QP), \
-		     RANGE(FLAGS, 0, 0, 1), RANGE(ECE_VENDOR, 1, 0, 0xffffff),		\
+		     RANGE(FLAGS, 0, 0, 7), RANGE(ECE_VENDOR, 1, 0, 0xffffff),		\
 		     RANGE(ECE_OPTIONS, 1, 0, ANY_U32), __VA_ARGS__)
 
 static void connection_methods(void)
@@ -484,6 +497,7 @@ static void connection_methods(void)
 	REFUSED(CALL(CONN, CLOSE, ours.hdr.handle), ENOENT, BAD_HANDLE, 0);
 
 	fd = server.fd;
+	REFUSED(ANSWER(REJECT, theirs, NUMBER(REASON, 35)), EOPNOTSUPP, NOT_IN_PROFILE, AT(REASON));
 	CHECK_METHOD(CONN, REJECT, theirs.hdr.handle, EXCHANGE(theirs),
 		     OPTIONAL(BUFFER(DATA, bytes, 1)));
 	CHECK_EQ(EXPECT(client.fd, REJECTED).conn.data_len, 1);
@@ -523,7 +537,8 @@ static void route_methods(void)
 		     NUMBER(FLAGS, IB_ACCORD_RESOLVE_ROCE_V1 | IB_ACCORD_RESOLVE_ROCE_V2)),
 		EINVAL, BAD_VALUE, AT(FLAGS));
 	route = CHECK_METHOD(ROUTE, RESOLVE, 0, REQUIRED(ADDR(PEER, HERE, 0)),
-			     OPTIONAL(ADDR(LOCAL, HERE, 0)), RANGE(FLAGS, 0, 0, 7),
+			     OPTIONAL(ADDR(LOCAL, HERE, 0)), RANGE(FLAGS, 0, 0, 63),
+			     RANGE(SERVICE_ID, 1, 0, ANY_U64),
 			     RANGE(TOS, 0, 0, 255), DEADLINE);
 	CHECK_EQ(EXPECT(fd, RESOLVED).hdr.handle, route);
 	REFUSED(CONNECT("192.0.2.2", 7000, NUMBER(ROUTE, route)), EINVAL, BAD_VALUE, AT(PEER));

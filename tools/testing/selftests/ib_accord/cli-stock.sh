@@ -54,12 +54,11 @@ ucmatose_calls_us() {
 	expect_eq "$(jq 'select(.event == "down").answered' "$TMP/ours" | xargs)" "10 10"
 }
 
-# We hold the port on all addresses, and rdma_cm's word for a clash with a wildcard is EADDRNOTAVAIL.
 a_port_has_one_holder() {
 	listen ours 1 --wire rdma-cm --from 192.0.2.1
 	start stock 1 ucmatose -b 192.0.2.1
 	wait_until 60 has_ended stock
-	complains stock 'bind.*Cannot assign requested address'
+	complains stock 'bind.*Address already in use'
 
 	start holder 2 rdma_server -s 192.0.2.2
 	connect client 1 192.0.2.2 --wire rdma-cm --local-port 0 --no-greeting --hold 100

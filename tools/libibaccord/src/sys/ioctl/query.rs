@@ -67,6 +67,10 @@ pub struct Port {
     pub mtu: u16,
     /// The index of its Ethernet interface in this namespace, or 0.
     pub ifindex: u32,
+    /// Its LID, on InfiniBand.
+    pub lid: u16,
+    /// Whether its QPs can serve an RDMA FLUSH.
+    pub can_flush: bool,
 }
 
 impl Port {
@@ -106,6 +110,8 @@ impl Port {
             link: self.link.to_raw(),
             state: self.state,
             name,
+            flags: uapi::PORT_F_FLUSH * u32::from(self.can_flush),
+            lid: self.lid,
             reserved: 0,
         }
     }
@@ -121,6 +127,8 @@ impl Port {
             state: raw.state,
             mtu: raw.mtu,
             ifindex: raw.ifindex,
+            lid: raw.lid,
+            can_flush: raw.flags & uapi::PORT_F_FLUSH != 0,
         }
     }
 }
