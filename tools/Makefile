@@ -20,6 +20,7 @@ release := $(CARGO_TARGET_DIR)/release
 version := $(shell sed -n 's/^version = "\(.*\)"/\1/p' $(top)/Cargo.toml)
 soname := libibaccord.so.1
 library := $(soname).$(version)
+preload := $(release)/libibaccord_preload.so
 map := libibaccord/c/libibaccord.map
 headers := $(top)/include/ibaccord.h $(top)/include/uapi/rdma/ib_accord.h
 compile = $(LINK.c) -Wall -Wextra -I$(top)/include -I$(top)/include/uapi -o $@ $<
@@ -27,13 +28,13 @@ compile = $(LINK.c) -Wall -Wextra -I$(top)/include -I$(top)/include/uapi -o $@ $
 examples := $(patsubst examples/c/%.c,$(O)/bin/accord-c-%,$(wildcard examples/c/*.c))
 benchmarks := $(patsubst bench/%.c,$(O)/bin/accord-bench-%,$(wildcard bench/*.c))
 
-all: $(release)/ibaccord $(O)/libibaccord.so $(O)/libibaccord.a $(examples)
+all: $(release)/ibaccord $(preload) $(O)/libibaccord.so $(O)/libibaccord.a $(examples)
 
 benchmarks: $(benchmarks)
 
 # After `make` as yourself, `sudo make install` needs no cargo.
-$(release)/ibaccord $(release)/libibaccord_c.a &: $(if $(filter install,$(MAKECMDGOALS)),,FORCE)
-	@$(CARGO) build --release --locked -p ibaccord-cli -p ibaccord-c -p ibaccord-examples
+$(release)/ibaccord $(release)/libibaccord_c.a $(preload) &: $(if $(filter install,$(MAKECMDGOALS)),,FORCE)
+	@$(CARGO) build --release --locked -p ibaccord-cli -p ibaccord-c -p ibaccord-preload -p ibaccord-examples
 
 # One object with only our own symbols. Those of Rust, and its stand-ins for ibv_*, stay inside.
 $(O)/ibaccord.o: $(release)/libibaccord_c.a $(map)
@@ -66,7 +67,7 @@ completion = install -d $(dir $(DESTDIR)$(DATADIR)/$2) && \
 
 install: all
 	install -D -t $(DESTDIR)$(BINDIR) $(release)/ibaccord
-	install -D -m 644 -t $(DESTDIR)$(LIBDIR) $(O)/$(library) $(O)/libibaccord.a
+	install -D -m 644 -t $(DESTDIR)$(LIBDIR) $(O)/$(library) $(O)/libibaccord.a $(preload)
 	cp -P $(O)/$(soname) $(O)/libibaccord.so $(DESTDIR)$(LIBDIR)
 	install -D -m 644 -t $(DESTDIR)$(INCLUDEDIR) $(top)/include/ibaccord.h
 	install -D -m 644 -t $(DESTDIR)$(INCLUDEDIR)/rdma $(top)/include/uapi/rdma/ib_accord.h

@@ -11,7 +11,7 @@ pub use diagnosis::{DoctorArgs, MonitorArgs, Part, ResolveArgs, ShowArgs};
 pub use groups::{JoinArgs, SendArgs};
 
 use crate::ping::{MAX_SIZE, MIN_SIZE};
-use clap::{value_parser, Args, Parser, Subcommand, ValueEnum};
+use clap::{value_parser, Args, Parser, Subcommand, ValueEnum, ValueHint};
 use ibaccord::Profile;
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
@@ -31,6 +31,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Run a librdmacm program, unchanged, on ib_accord
+    Run(RunArgs),
     /// Connect to a peer that listens, or that connects to us
     Connect(ConnectArgs),
     /// Accept connections, and echo what they send
@@ -58,6 +60,22 @@ pub enum Command {
     /// Write the man pages to a directory
     #[command(hide = true)]
     ManPages { dir: PathBuf },
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// Fail what ib_accord cannot carry, in place of leaving it to rdma_cm
+    #[arg(long)]
+    pub strict: bool,
+    /// Have a connect outlast a server that has not started yet
+    #[arg(long)]
+    pub wait: bool,
+    /// Seconds for which a peer's host may be silent, or 0 for ever [default: 60]
+    #[arg(long, value_name = "S", value_parser = keepalive)]
+    pub keepalive: Option<Duration>,
+    /// The program, and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    pub command: Vec<OsString>,
 }
 
 #[derive(Args)]
@@ -215,6 +233,11 @@ fn number<T: TryFrom<u64>>(text: &str) -> Result<T, String> {
     let bits = 8 * size_of::<T>();
     let number = number.ok().and_then(|number| number.try_into().ok());
     number.ok_or_else(|| format!("expected a number of up to {bits} bits, decimal or after 0x"))
+}
+
+fn keepalive(text: &str) -> Result<Duration, &'static str> {
+    let span = Some(seconds(text)?).filter(|it| it.as_millis() < u32::MAX.into());
+    span.ok_or("expected at most 49 days, or 0 for ever")
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

@@ -17,6 +17,7 @@ mod peer;
 mod ping;
 mod report;
 mod resolve;
+mod run;
 mod send;
 mod session;
 mod show;
@@ -40,6 +41,7 @@ fn main() -> ExitCode {
         },
     };
     let done = match &cli.command {
+        Command::Run(args) => return run::run(args, report),
         Command::Connect(args) => connect::run(args, report),
         Command::Listen(args) => listen::run(args, report),
         Command::Join(args) => join::run(args, report),
