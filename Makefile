@@ -29,7 +29,7 @@ deb:
 	@scripts/package/deb
 
 demo:
-	@scripts/lab run -- sh -c 'scripts/demo && scripts/demo-keepalive'
+	@scripts/lab run -- sh -c 'scripts/demo && scripts/demo-keepalive && scripts/demo-run'
 	@scripts/lab run --fabric ib -- scripts/demo-multicast
 
 check:
@@ -52,6 +52,9 @@ check-soak:
 
 check-soak-debug:
 	@scripts/check --kernel debug soak
+
+check-programs:
+	@scripts/check programs
 
 check-quirks:
 	@scripts/check quirks
@@ -82,6 +85,7 @@ help:
 	@echo '  check-races      ten minutes of racing calls, on the debug kernel'
 	@echo '  check-soak       dying peers at full size, and twenty minutes of faults under 16 ranks'
 	@echo '  check-soak-debug five minutes of those faults under 6 ranks, on the debug kernel'
+	@echo '  check-programs   rping, perftest, fio and others under ibaccord run, and random calls beside stock'
 	@echo '  check-quirks     the connection and multicast tests, on verbs that behave as real HCAs do'
 	@echo '  check-compat     the released programs, on this module and against these programs'
 	@echo '  fuzz             ten minutes of cargo-fuzz on each parser'
@@ -99,4 +103,5 @@ help:
 	@echo '  clean            remove build output, but not the lab'
 
 .PHONY: modules modules_install tools install deb demo check check-debug check-lab check-install
-.PHONY: check-races check-quirks check-compat fuzz bench lint rust-analyzer clean help
+.PHONY: check-races check-soak check-soak-debug check-programs check-quirks check-compat
+.PHONY: fuzz bench lint rust-analyzer clean help

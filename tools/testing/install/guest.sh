@@ -79,6 +79,11 @@ an_example_builds_and_runs() {
 	expect_eq "$(cat "$TMP"/[12] | xargs)" 'hello from rank 1 hello from rank 0'
 }
 
+the_preload_is_found() {
+	ibaccord run grep -q /usr/lib/.*/libibaccord_preload.so /proc/self/maps
+	LD_PRELOAD=libibaccord_preload.so grep -q libibaccord_preload.so /proc/self/maps
+}
+
 there_are_man_pages_and_completions() {
 	expect_match "$(man ibaccord-connect)" local-port
 	expect_match "$(man 3 libibaccord)" ibaccord_mesh
@@ -116,7 +121,7 @@ ln -s /proc/self/fd /dev/fd 2>/dev/null
 (
 	ktap_main dkms_says_why_a_kernel_cannot_take_it modprobe_loads_the_modules \
 		doctor_is_content_once_there_is_a_device 'users_cross ibaccord' \
-		'an_example_builds_and_runs /usr/share/doc/libibaccord-dev/examples' \
+		'an_example_builds_and_runs /usr/share/doc/libibaccord-dev/examples' the_preload_is_found \
 		there_are_man_pages_and_completions purging_leaves_nothing a_clone_installs_and_works \
 		'users_cross /opt/stage/cargo/bin/ibaccord' the_kernel_has_not_complained
 ) >/dev/ttyS1 && echo 'all passed'

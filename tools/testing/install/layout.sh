@@ -39,6 +39,13 @@ it_exports_the_header_and_no_more() {
 	expect_match "$(objdump -p "$PREFIX"/lib/libibaccord.so)" 'SONAME +libibaccord.so.1'$'\n'
 }
 
+the_command_finds_its_preload() {
+	expect_eq "$(nm -Dj --defined-only "$PREFIX"/lib/libibaccord_preload.so | xargs)" 'close open open64 write'
+	# There is no module here, which is the next thing that it looks for.
+	expect_fail "$PREFIX"/bin/ibaccord run true 2>"$TMP/error"
+	expect_match "$(<"$TMP/error")" 'modprobe ib_accord'
+}
+
 the_archive_links_beside_libibverbs() {
 	cc -o "$TMP/mesh" tools/examples/c/mesh.c -I"$PREFIX"/include "$PREFIX"/lib/libibaccord.a -libverbs
 	expect_fail "$TMP/mesh" 0 bad:address 2>"$TMP/error"
@@ -65,4 +72,5 @@ the_layouts_are_pinned() {
 }
 
 ktap_main it_installs_under_destdir 'the_header_serves gcc c c99' 'the_header_serves g++ c++ c++11' \
-	it_exports_the_header_and_no_more the_archive_links_beside_libibverbs the_layouts_are_pinned
+	it_exports_the_header_and_no_more the_command_finds_its_preload the_archive_links_beside_libibverbs \
+	the_layouts_are_pinned

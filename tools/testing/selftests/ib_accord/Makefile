@@ -11,6 +11,9 @@ TEST_PROGS += races.sh tracing.sh
 TEST_PROGS += advice.sh quirks.sh
 TEST_GEN_PROGS_EXTENDED += quirks
 
+TEST_PROGS += run.sh run-programs.sh
+TEST_GEN_PROGS_EXTENDED += rdmacm_calls rdmacm_process
+
 # Debian's kernel cannot be made to fail allocations. On any other, a skip is reported.
 ifeq ($(LAB_KERNEL),stock)
 TEST_GEN_PROGS_EXTENDED += no_memory
@@ -31,3 +34,4 @@ $(with_library): CFLAGS += -I$(top_srcdir)/include
 $(with_library): LDLIBS += -L$(TOOLS) -Wl,-rpath,$(TOOLS) -libaccord -libverbs
 $(with_library): $(top_srcdir)/include/ibaccord.h
 $(OUTPUT)/c_ending: LDLIBS += -lrdmacm
+$(OUTPUT)/rdmacm_calls $(OUTPUT)/rdmacm_process: LDLIBS += -lrdmacm -libverbs

@@ -29,6 +29,14 @@ solicit() {
 	ip netns exec node1 sysctl -qw "net.ipv4.neigh.$NETDEV.mcast_solicit=$1"
 }
 
+a_stock_program_hears_that_its_device_has_gone() {
+	start it 1 ibaccord run --strict --verbose rping -s -a 192.0.2.1
+	wait_until 60 has_printed it.err listens
+	defer plug_in
+	$UNPLUG
+	wait_until 60 has_printed it.err 'detected device removal'
+}
+
 # The stopped pair has real QPs, and neither reads an event nor closes anything.
 a_device_goes_and_comes_back_under_objects_in_every_state() {
 	listen server 2 --count 1
@@ -116,6 +124,7 @@ holds_connections() {
 	[[ $(ibaccord show --json) == *"\"conns\":$1,"* ]]
 }
 
-ktap_main a_device_goes_and_comes_back_under_objects_in_every_state \
+ktap_main a_stock_program_hears_that_its_device_has_gone \
+	a_device_goes_and_comes_back_under_objects_in_every_state \
 	the_module_stays_while_a_file_is_open the_module_unloads_straight_after_its_users_are_killed \
 	the_module_unloads_with_endings_owed
