@@ -44,6 +44,22 @@ def thousand() -> Samples:
     yield "rdmacm-qps", timed_rdmacm(1000, with_qps=True)
 
 
+def under_run(fabric: str) -> Samples:
+    run = ("ibaccord", "run", "--strict")
+    for name, prefixes in (("run", (run, run)), ("stock", programs.PLAIN)):
+        settle()
+        with rdmacm(1000, prefixes, with_qps=True) as microseconds:
+            yield f"{name}-{fabric}", microseconds
+
+
+def run_roce() -> Samples:
+    return under_run("roce")
+
+
+def run_ib() -> Samples:
+    return under_run("ib")
+
+
 def lanes() -> Samples:
     yield "ours-lanes", timed(1024, "--no-qp", "--lanes", 16)
     yield "rdmacm-1024", timed_rdmacm(1024)
@@ -144,10 +160,10 @@ def feed() -> Samples:
 
 
 PARTS: dict[str, list[Callable[[], Samples]]] = {
-    "pairs": [thousand, lanes, calls, memory, scale],
+    "pairs": [thousand, run_roce, lanes, calls, memory, scale],
     "mesh": [mesh],
     "peers": [peers],
-    "ib": [paths, feed, joins],
+    "ib": [paths, run_ib, feed, joins],
 }
 
 

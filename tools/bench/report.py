@@ -35,6 +35,8 @@ ROWS = [
     ("1,000 connections with QPs", "µs each", "ours-qps", "librdmacm", "rdmacm-qps", faster(1.1)),
     ("1,024 pairs in lanes of 16, no QPs", "µs each", "ours-lanes", "librdmacm", "rdmacm-1024", faster(10)),
     ("1,024 pairs in lanes of 16, with QPs", "µs each", "ours-lanes-qps", "librdmacm", "rdmacm-1024-qps", None),
+    ("1,000 with QPs under `run`, RoCE", "µs each", "run-roce", "stock", "stock-roce", faster(1)),
+    ("1,000 with QPs under `run`, InfiniBand", "µs each", "run-ib", "stock", "stock-ib", faster(1)),
     ("16-node mesh", "ms", "mesh-accord", "librdmacm", "mesh-rdmacm", faster(1.2)),
     ("500 joins", "ms", "join-accord", "librdmacm", "join-rdmacm", faster(1)),
     ("500 joins, ours with IGMP", "ms", "join-announced", "librdmacm", "join-rdmacm", None),
