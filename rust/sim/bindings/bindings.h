@@ -3,6 +3,7 @@
 #ifndef IBDEVSIM_BINDINGS_H
 #define IBDEVSIM_BINDINGS_H
 
+#include <linux/delay.h>
 #include <linux/kthread.h>
 #include <linux/vmalloc.h>
 #include <rdma/ib_mad.h>

@@ -84,3 +84,8 @@ struct task_struct *ibdevsim_kthread_run(int (*run)(void *), void *data, const c
 	wake_up_process(task);
 	return task;
 }
+
+void ibdevsim_usleep(unsigned long microseconds)
+{
+	usleep_range(microseconds, microseconds + 1);
+}

@@ -10,13 +10,15 @@ use kernel::configfs::{AttributeOperations, Group, GroupOperations, Subsystem};
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 use kernel::str::{CString, Formatter};
-use kernel::sync::{Arc, Mutex};
+use kernel::sync::{atomic::Relaxed, Arc, Mutex};
 use kernel::{configfs_attrs, faux, new_mutex};
 use provider::thread::Thread;
 use provider::Registration;
 
 use crate::debugfs::{HcaFiles, RootFiles};
 use crate::{hca::MAX_RULES, name::Name, simulator::Simulator, verbs::Device};
+
+const MAX_COMMAND_US: u32 = 1_000_000;
 
 /// The top directory. Each HCA's directory holds the module, and so this.
 pub(crate) struct Root {
@@ -59,7 +61,7 @@ impl GroupOperations for Root {
         let item_type = configfs_attrs! {
             container: Group<HcaDir>,
             data: HcaDir,
-            attributes: [link: 0, faults: 1, quirks: 2],
+            attributes: [link: 0, faults: 1, quirks: 2, command_us: 3],
         };
         // `Group::new` leaks a long name if its data fails, so we fail before it.
         let dir = HcaDir::plug(self, name)?;
@@ -108,7 +110,7 @@ impl HcaDir {
     }
 
     fn set_cable(&self, cabled: bool) {
-        let Device { sim, slot } = self.device();
+        let Device { sim, slot, .. } = self.device();
         sim.with(|fabric| fabric.subnet.set_cable(*slot, cabled));
     }
 }
@@ -164,7 +166,7 @@ impl AttributeOperations<0> for HcaDir {
     type Data = Self;
 
     fn show(dir: &Self, page: &mut [u8; PAGE_SIZE]) -> Result<usize> {
-        let Device { sim, slot } = dir.device();
+        let Device { sim, slot, .. } = dir.device();
         let cabled = sim.with(|fabric| fabric.subnet.is_cabled(*slot));
         show(page, |out| {
             out.write_str(if cabled { "up\n" } else { "down\n" })
@@ -246,5 +248,26 @@ impl AttributeOperations<2> for HcaDir {
             hca.quirks = quirks;
             Ok(())
         })
+    }
+}
+
+/// `command_us`
+#[vtable]
+impl AttributeOperations<3> for HcaDir {
+    type Data = Self;
+
+    fn show(dir: &Self, page: &mut [u8; PAGE_SIZE]) -> Result<usize> {
+        let microseconds = dir.device().command_us.load(Relaxed);
+        show(page, |out| writeln!(out, "{microseconds}"))
+    }
+
+    fn store(dir: &Self, text: &[u8]) -> Result {
+        let text = core::str::from_utf8(text.trim_ascii()).unwrap_or_default();
+        let Ok(microseconds @ ..=MAX_COMMAND_US) = text.parse() else {
+            pr_info!("command_us is a number from 0 to {MAX_COMMAND_US}\n");
+            return Err(EINVAL);
+        };
+        dir.device().command_us.store(microseconds, Relaxed);
+        Ok(())
     }
 }

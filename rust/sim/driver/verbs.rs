@@ -5,6 +5,7 @@
 use ibdevsim_subnet::{Gid, Lid, Mad, Port, Qpn, Slot};
 use kernel::prelude::*;
 use kernel::rbtree::RBTreeNode;
+use kernel::sync::atomic::{Atomic, Relaxed};
 use kernel::sync::Arc;
 use provider::{
     Access, AhAttr, AhId, Capacity, Completion, CompletionRing, CqId, CqNotify, Handle, Key,
@@ -26,6 +27,8 @@ const DOORBELL_PACKETS: usize = 64;
 pub(crate) struct Device {
     pub(crate) sim: Arc<Simulator>,
     pub(crate) slot: Slot,
+    /// How long a QP command takes, in microseconds.
+    pub(crate) command_us: Atomic<u32>,
 }
 
 impl Device {
@@ -35,7 +38,19 @@ impl Device {
             pr_info!("all {} ports of the switch are in use\n", Slot::COUNT);
             return Err(ENOSPC);
         };
-        Ok(Self { sim, slot })
+        let command_us = Atomic::new(0);
+        Ok(Self {
+            sim,
+            slot,
+            command_us,
+        })
+    }
+
+    /// Stands for the firmware, which works on several commands at once.
+    fn await_command(&self) {
+        if let microseconds @ 1.. = self.command_us.load(Relaxed) {
+            provider::thread::sleep(microseconds);
+        }
     }
 
     pub(crate) fn hca<R>(&self, f: impl FnOnce(&mut Hca) -> Result<R>) -> Result<R> {
@@ -198,6 +213,7 @@ impl Provider for Device {
         send: Option<SendRing>,
         recv: Option<RecvRing>,
     ) -> Result<Qpn> {
+        self.await_command();
         let mut new = Reserved::new(Qp::new(handle, init, send, recv)?)?;
         self.hca(|hca| {
             let qpn = Qpn(match init.kind {
@@ -211,6 +227,7 @@ impl Provider for Device {
     }
 
     fn destroy_qp(&self, qpn: Qpn) {
+        self.await_command();
         self.destroy(|hca, schedule| {
             let qp = hca.qps.get_mut(qpn.0)?;
             qp.cancel(schedule);
@@ -222,10 +239,12 @@ impl Provider for Device {
     }
 
     fn modify_qp(&self, qpn: Qpn, change: &QpModify<'_>) -> Result {
+        self.await_command();
         self.qp(qpn, |qp, cx| qp.modify(cx, change))
     }
 
     fn query_qp(&self, qpn: Qpn) -> Result<(QpInitAttr, QpAttr)> {
+        self.await_command();
         self.qp(qpn, |qp, _| Ok((qp.init, qp.attr)))
     }
 

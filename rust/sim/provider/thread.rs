@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A kernel thread that is joined when its owner drops it.
+//! Sleeping, and a kernel thread that is joined when its owner drops it.
 
 use core::ptr::NonNull;
 
@@ -10,6 +10,12 @@ use kernel::sync::{aref::ARef, Arc};
 use kernel::task::Task;
 
 use crate::c;
+
+/// Sleeps for that long. Unlike `fsleep`, it gives the timer next to no slack.
+pub fn sleep(microseconds: u32) {
+    // SAFETY: This takes any number, and only sleeps.
+    unsafe { c::ibdevsim_usleep(microseconds as usize) }
+}
 
 /// What a thread does.
 pub trait Job: Send + Sync + 'static {

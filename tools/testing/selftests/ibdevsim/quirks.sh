@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # The switches that make an HCA behave as some real one does.
-# shellcheck disable=SC2317 # ktap_main calls the functions
+# shellcheck disable=SC2317,SC2016 # ktap_main calls the functions, and eval expands the quoted text
 # shellcheck source=tools/testing/selftests/ibdevsim/lib.sh
 . "$(dirname "$0")/lib.sh"
 
@@ -99,5 +99,24 @@ bad_words_change_nothing() {
 	expect_eq "$(<"$CONFIG/next_node_guid")" default
 }
 
-ktap_main opa_mtu_is_in_path_records opa_mtu_is_taken_by_connections \
+# The pingpong makes a QP, moves it to INIT, RTR and RTS, asks about it, and destroys it.
+qp_commands_take_their_time() {
+	local switch=$CONFIG/sim1/command_us start word
+
+	expect_eq "$(<"$switch")" 0
+	defer eval "echo 0 >$switch"
+	echo 1000000 >"$switch"
+	for word in 1000001 -1 slow; do
+		expect_fail eval "echo $word >$switch"
+	done
+	expect_eq "$(<"$switch")" 1000000
+	on 2 ibv_rc_pingpong -d sim2 -n 1 &
+	wait_until "$DEADLINE" eval '[[ $(ss -N node2 -Hltn sport 18515) ]]'
+	start=${EPOCHREALTIME/./}
+	on 1 ibv_rc_pingpong -d sim1 -n 1 192.0.2.2
+	((${EPOCHREALTIME/./} - start >= 6000000)) || fail "six commands took under six seconds"
+	wait $!
+}
+
+ktap_main qp_commands_take_their_time opa_mtu_is_in_path_records opa_mtu_is_taken_by_connections \
 	opa_mtu_is_in_multicast_records node_guid_can_be_chosen bad_words_change_nothing
