@@ -129,7 +129,12 @@ fn fail_over([first, second]: [&str; 2], has_moved: impl Fn() -> bool) {
         (&to_bond, &late_bond, bond),
     ];
     let conns = waiting.map(|(client, server, host)| {
-        let conn = client.connect(Addr::new(host, server.endpoint.port()), &patient());
+        // An Ethernet bond keeps its MAC, so only a repeat makes up for a REQ that its failover loses.
+        let options = match host == bond && !is_ib() {
+            true => Connect::default(),
+            false => patient(),
+        };
+        let conn = client.connect(Addr::new(host, server.endpoint.port()), &options);
         client.offered(conn);
         conn
     });
