@@ -19,9 +19,11 @@
 #include <linux/workqueue.h>
 #include <net/addrconf.h>
 #include <net/arp.h>
+#include <net/fib_notifier.h>
 #include <net/ip.h>
 #include <net/ip6_route.h>
 #include <net/netevent.h>
+#include <net/nexthop.h>
 #include <net/route.h>
 #include <net/rtnetlink.h>
 #include <rdma/ib_addr.h>

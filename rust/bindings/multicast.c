@@ -31,6 +31,35 @@ void accord_mld_report(struct ifmcaddr6 *group)
 		refcount_inc(&group->mca_refcnt);
 }
 
+/* Under RCU or the RTNL. The stack makes the table once an interface has a few groups. */
+struct ip_mc_list *accord_find_ipv4_group(struct in_device *in_dev, __be32 address)
+{
+	struct ip_mc_list __rcu **table = rcu_dereference_rtnl(in_dev->mc_hash);
+	u32 bucket = hash_32((__force u32)address, MC_HASH_SZ_LOG);
+	struct ip_mc_list *group;
+
+	group = rcu_dereference_rtnl(*(table ? &table[bucket] : &in_dev->mc_list));
+	while (group && group->multiaddr != address)
+		group = rcu_dereference_rtnl(*(table ? &group->next_hash : &group->next_rcu));
+	return group;
+}
+
+/* Under the interface's addr_list_lock. */
+struct netdev_hw_addr *accord_find_listed(struct net_device *dev, const u8 *address)
+{
+	struct rb_node *node = dev->mc.tree.rb_node;
+
+	while (node) {
+		struct netdev_hw_addr *listed = rb_entry(node, struct netdev_hw_addr, node);
+		int order = memcmp(address, listed->addr, dev->addr_len);
+
+		if (!order)
+			return listed;
+		node = order < 0 ? node->rb_left : node->rb_right;
+	}
+	return NULL;
+}
+
 struct inet6_dev *accord_in6_dev_get(const struct net_device *dev)
 {
 	return in6_dev_get(dev);
@@ -47,6 +76,34 @@ int accord_receive_now(struct socket *sock, void *buffer, size_t length)
 	struct msghdr msg = {};
 
 	return kernel_recvmsg(sock, &msg, &vec, 1, length, MSG_DONTWAIT);
+}
+
+typedef bool (*accord_keep_fn)(const u8 *packet, size_t length);
+
+static void sift_newest(struct sock *sk)
+{
+	struct sk_buff_head *queue = &sk->sk_receive_queue;
+	accord_keep_fn keep = sk->sk_user_data;
+	struct sk_buff *skb;
+
+	scoped_guard(spinlock_irqsave, &queue->lock) {
+		skb = skb_peek_tail(queue);
+		if (!skb || skb_is_nonlinear(skb) || keep(skb->data, skb->len))
+			return;
+		__skb_unlink(skb, queue);
+	}
+	consume_skb(skb);
+}
+
+/*
+ * For a socket on which nobody sleeps. A module cannot attach a socket filter. Packets arrive under
+ * RCU, for which unloading waits.
+ */
+void accord_sift_packets(struct socket *sock, accord_keep_fn keep)
+{
+	sock->sk->sk_user_data = keep;
+	/* A packet may arrive at any time, and sift_newest() needs the line above. */
+	smp_store_release(&sock->sk->sk_data_ready, sift_newest);
 }
 
 int accord_socket_drops(struct socket *sock)

@@ -168,7 +168,18 @@ struct neighbour *accord_dst_neigh_lookup(const struct dst_entry *dst, const voi
 
 u8 accord_neigh_state(const struct neighbour *neigh)
 {
-	return READ_ONCE(neigh->nud_state);
+	/* One that is being removed says nothing. If that is seen late, its state still held. */
+	return data_race(neigh->dead) ? NUD_NONE : READ_ONCE(neigh->nud_state);
+}
+
+struct net_device *accord_neigh_dev(const struct neighbour *neigh)
+{
+	return neigh->dev;
+}
+
+void accord_neigh_key(struct in6_addr *key, const struct neighbour *neigh)
+{
+	memcpy(key, neigh->primary_key, min(neigh->tbl->key_len, sizeof(*key)));
 }
 
 void accord_neigh_event_send(struct neighbour *neigh)

@@ -2,6 +2,8 @@
 
 //! The ways in from the RDMA core, the CM and the network stack.
 
+mod neighbours;
+mod routes;
 mod watch;
 
 pub(crate) use watch::Watch;
@@ -16,16 +18,23 @@ use crate::{
 };
 use kernel::{prelude::*, sync::Arc};
 use kext::net;
+use neighbours::Neighbours;
 use rdma::cm;
 
 pub(crate) struct Callbacks {
     core: Core,
     watch: Arc<Watch>,
+    neighbours: Neighbours,
 }
 
 impl Callbacks {
-    pub(crate) fn new(core: Core, watch: Arc<Watch>) -> Self {
-        Self { core, watch }
+    pub(crate) fn new(core: Core, watch: Arc<Watch>) -> Result<Self> {
+        let neighbours = Neighbours::new()?;
+        Ok(Self {
+            core,
+            watch,
+            neighbours,
+        })
     }
 }
 
@@ -56,6 +65,12 @@ impl net::Observer for Callbacks {
         self.watch.revalidate_soon();
     }
 
+    fn neighbour_updated(&self, entry: &net::NeighbourEntry) {
+        if self.neighbours.is_news(entry) {
+            self.watch.revalidate_soon();
+        }
+    }
+
     fn interface_up(&self) {
         self.core.shared.claims.set(0);
     }
@@ -74,13 +89,12 @@ impl cm::Handler for Callbacks {
     }
 
     fn event(&self, tag: cm::IdTag, event: cm::Event<'_>) {
-        if !self.core.shared.peers.observe(tag, &event) {
-            return;
-        }
-        let (token, slot) = conn::split_id_context(tag.context);
-        if let Some(context) = self.core.contexts.get(token) {
-            context.with(|state| state.receive(slot, tag, event));
-        }
+        self.core.shared.peers.observe(tag, event, |event| {
+            let (token, slot) = conn::split_id_context(tag.context);
+            if let Some(context) = self.core.contexts.get(token) {
+                context.with(|state| state.receive(slot, tag, event));
+            }
+        });
     }
 }
 

@@ -142,6 +142,18 @@ impl Context {
         }
     }
 
+    /// Polls the groups that wait for an answer, and those whose turn to ask has come.
+    pub(crate) fn poll_pending(&self) {
+        let mut next = Some(Default::default());
+        while let Some(from) = next {
+            let turn = |state: &mut State| {
+                (0..OBJECTS_PER_TURN).try_fold(from, |from, _| state.poll_pending(from))
+            };
+            next = self.with(turn);
+            kext::cond_resched();
+        }
+    }
+
     /// Drops every object. `unbind` gets each endpoint's key, with the lock released.
     pub(crate) fn clear(&self, mut unbind: impl FnMut(Key)) {
         // The timer's job must not be the one to drop the context, which waits for that job.

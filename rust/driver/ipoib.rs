@@ -198,10 +198,11 @@ impl Claims {
         &self,
         listeners: &mut RBTree<InterfaceId, Listener>,
         id: InterfaceId,
+        has_changed: bool,
     ) -> Option<()> {
         let interfaces = self.interfaces.lock();
         let interface = interfaces.get(&id)?;
-        let (namespace, wanted) = (interface.namespace.clone(), interface.needs_leaves());
+        let (namespace, wanted) = (interface.namespace.clone(), interface.needs_leaves);
         drop(interfaces);
         if !wanted.contains(&true) {
             return listeners.remove(&id).map(drop);
@@ -211,7 +212,7 @@ impl Claims {
             added.ok()?;
         }
         let (listener, device) = (listeners.get_mut(&id)?, namespace.device(id.1)?);
-        listener.adjust(&namespace, &device, wanted);
+        listener.adjust(&namespace, &device, wanted, has_changed);
 
         let mut interfaces = self.interfaces.lock();
         let interface = interfaces.get_mut(&id)?;
@@ -222,13 +223,22 @@ impl Claims {
 
     /// Makes an interface's list agree with the claims: on all groups, or on one and its aliases.
     ///
-    /// This is the only step there is, for a new claim, a release and a poll alike.
-    fn reconcile(self: &Timer<Self>, id: InterfaceId, only: Option<Key>) {
+    /// This is the only step there is, for a new claim, a release and a poll alike. It returns
+    /// whether anything may have changed since the last.
+    fn reconcile(self: &Timer<Self>, id: InterfaceId, only: Option<Key>) -> bool {
         let mut interfaces = self.interfaces.lock();
         let Some(device) = interfaces.get(&id).and_then(|it| it.namespace.device(id.1)) else {
             interfaces.remove(&id);
-            return;
+            return true;
         };
+        if only.is_none()
+            && interfaces
+                .get_mut(&id)
+                .is_some_and(|it| it.is_settled(&device))
+        {
+            self.set_if_idle(POLL_MS);
+            return false;
+        }
         let interface = interfaces.get_mut(&id);
         if interface.is_some_and(|it| it.inspect(&device, only)) {
             drop(interfaces);
@@ -241,7 +251,7 @@ impl Claims {
         }
 
         let Some(interface) = interfaces.get_mut(&id) else {
-            return;
+            return true;
         };
         if interface.publish(&device, only) {
             self.wake.poll_now();
@@ -251,6 +261,7 @@ impl Claims {
         } else if device.is_infiniband() {
             self.set_if_idle(POLL_MS);
         }
+        true
     }
 }
 
@@ -259,8 +270,8 @@ impl Job for Claims {
         let mut next = self.interfaces.lock().keys().next().copied();
         while let Some(id) = next {
             let mut listeners = self.changing.lock();
-            self.reconcile(id, None);
-            self.answer_leaves(&mut listeners, id);
+            let has_changed = self.reconcile(id, None);
+            self.answer_leaves(&mut listeners, id, has_changed);
             drop(listeners);
             let interfaces = self.interfaces.lock();
             let after = interfaces.cursor_lower_bound(&(id.0, id.1.saturating_add(1)));

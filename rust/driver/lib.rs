@@ -99,7 +99,7 @@ impl kernel::Module for Accord {
             shared: Arc::pin_init(shared, GFP_KERNEL)?,
             contexts,
         };
-        let callbacks = Arc::new(Callbacks::new(core.clone(), watch), GFP_KERNEL)?;
+        let callbacks = Arc::new(Callbacks::new(core.clone(), watch)?, GFP_KERNEL)?;
         let options = chardev::Options {
             name: c"ib_accord",
             node: c"infiniband/accord",

@@ -6,7 +6,7 @@
 //! When its connection lets go, the member stays until the peer has heard of that.
 //!
 //! One table holds it all, under one lock, which a context may take under its own. So what a
-//! connection is to learn from here, a worker brings it as [`News`].
+//! connection is to learn from here is brought to it later, as [`News`].
 
 mod addresses;
 mod resting;
@@ -194,15 +194,31 @@ impl Peers {
         is_resting && (!is_listener || caller.refusals.fetch_add(1, Relaxed) < MAX_REFUSALS)
     }
 
-    /// Takes an event of any id, before its connection does. Returns whether it may have one.
-    pub(crate) fn observe(self: &Timer<Self>, tag: cm::IdTag, event: &cm::Event<'_>) -> bool {
-        self.with(|table| match table::peer_of(tag) {
+    /// Takes an event of any id, and then gives it to `receive` if the id may have a connection.
+    ///
+    /// The request that gets its slot is sent from here, which spares waking the worker for each.
+    pub(crate) fn observe<'a>(
+        self: &Timer<Self>,
+        tag: cm::IdTag,
+        event: cm::Event<'a>,
+        receive: impl FnOnce(cm::Event<'a>),
+    ) {
+        let (has_conn, turn) = self.with(|table| match table::peer_of(tag) {
             Some(peer) => {
-                table.end_probe(peer, tag, event);
-                false
+                table.end_probe(peer, tag, &event);
+                (false, None)
             }
-            None => table.observe(tag.local_id(), event) != Some(Kind::Dreq),
-        })
+            None => {
+                let has_conn = table.observe(tag.local_id(), &event) != Some(Kind::Dreq);
+                (has_conn, table.pass_turn())
+            }
+        });
+        if has_conn {
+            receive(event);
+        }
+        if let Some(next) = turn {
+            self.courier.bring(next, News::Turn);
+        }
     }
 
     /// Answers a probe.

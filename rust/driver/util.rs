@@ -3,6 +3,7 @@
 //! Tables and allocation.
 
 pub(crate) mod alloc;
+pub(crate) mod hash;
 pub(crate) mod index;
 pub(crate) mod shards;
 pub(crate) mod slab;

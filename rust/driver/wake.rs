@@ -7,12 +7,15 @@ pub(crate) trait Wake: Send + Sync {
     /// Has every object revalidated.
     fn revalidate_soon(&self);
 
-    /// Has what is cheap to see collected: the SA's answers, IPoIB's state and monitors' news.
+    /// Has what is cheap to see collected for every group, and monitors' news.
     fn poll_now(&self);
 
-    /// The same, after a pause in which more news may come.
+    /// The same for the groups that wait for an answer, after a pause in which more may come.
     fn poll_soon(&self);
 
-    /// For a resolved route, which calls this again at each poll.
-    fn poll_later(&self);
+    /// A route has been resolved, or is so no longer.
+    fn routes_recount(&self);
+
+    /// The routing tables have changed, or are about to.
+    fn routes_changing(&self);
 }

@@ -3,6 +3,7 @@
 //! Network namespaces, interfaces, routes and multicast groups.
 
 mod device;
+mod fib;
 mod multicast;
 mod notifier;
 mod route;
@@ -10,10 +11,11 @@ mod socket;
 mod walk;
 
 pub use device::{HardwareAddress, NetDevice};
+pub use fib::{FibNotifiers, FibObserver};
 pub use multicast::{IpGroup, Rtnl};
 pub use notifier::{Notifiers, Observer};
-pub use route::{Neighbour, Route};
-pub use socket::{Member, RawSocket};
+pub use route::{Neighbour, NeighbourEntry, Route};
+pub use socket::{Member, RawSocket, Sieve};
 pub use walk::each_interface;
 
 use crate::bindings;

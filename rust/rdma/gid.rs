@@ -4,6 +4,7 @@
 
 use crate::{bindings, Device, Port};
 use core::{
+    cmp::Ordering,
     net::{IpAddr, Ipv6Addr},
     ptr::NonNull,
 };
@@ -14,8 +15,23 @@ use kernel::{
 use kext::net::{HardwareAddress, NetDevice};
 
 /// A GID, as on the wire.
-#[derive(Clone, Copy, Default, Eq, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Default, Eq, PartialEq)]
 pub struct Gid(pub [u8; 16]);
+
+/// The order of the bytes, without a call to `memcmp`.
+impl Ord for Gid {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        u128::from_be_bytes(self.0).cmp(&u128::from_be_bytes(other.0))
+    }
+}
+
+impl PartialOrd for Gid {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
 
 impl Gid {
     /// The GID in an IPoIB link-layer address, after its flags and QPN.

@@ -224,7 +224,10 @@ impl Membership {
             Ok(()) => result.record.populate(GroupRecord(record)),
             Err(error) => result.error.populate(error),
         };
-        result.callback.answered();
+        match status != 0 && result.record.as_ref().is_some() {
+            true => result.callback.membership_lost(),
+            false => result.callback.answered(),
+        }
         // Anything else would have the core free it.
         0
     }

@@ -25,6 +25,9 @@ pub trait SaCallback: Send + Sync {
     /// For a join or a check.
     fn answered(&self);
 
+    /// For a membership that had been granted, and has been lost.
+    fn membership_lost(&self);
+
     /// For a path query.
     fn path_answered(&self);
 }

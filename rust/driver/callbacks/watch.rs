@@ -5,6 +5,7 @@
 //! News says only that something has happened. Each object then compares what it holds with what
 //! is there now, so nothing depends on the order of notifications, or on how many were merged.
 
+use super::routes::{self, RouteWatch};
 use crate::{
     api::Kind,
     context::{Contexts, State},
@@ -26,10 +27,8 @@ use kext::work::{Job, Timer};
 const SETTLE_MS: u32 = 20;
 /// A revalidation is followed by a rest this many times as long, however often neighbours change.
 const REST_FACTOR: u64 = 4;
-/// Nothing tells a module of routing changes in all namespaces, so routes look for themselves.
-const ROUTE_POLL_MS: u32 = 250;
 
-/// The SA answers a batch of joins one by one, and a poll visits every group.
+/// The SA answers a batch of joins one by one. After the first, its answers wait this long.
 const GATHER_MS: u32 = 4;
 /// While path queries are out.
 const QUERY_POLL_MS: u32 = 250;
@@ -58,16 +57,25 @@ impl Job for Revalidate {
     }
 }
 
-/// Collects what is cheap to see: the SA's answers, IPoIB's state, routing changes, monitors' news.
-struct Poll(Arc<Contexts>);
+/// Collects what is cheap to see: the SA's answers, IPoIB's state and monitors' news.
+struct Poll {
+    contexts: Arc<Contexts>,
+    /// Whether it is for all groups, or for those that wait for an answer.
+    is_for_all: bool,
+    last_run: Atomic<u64>,
+}
 
 impl Job for Poll {
     fn run(self: &Timer<Self>) {
-        for context in self.0.iter() {
+        self.last_run.store(kext::now_ms(), Relaxed);
+        for context in self.contexts.iter() {
             if context.shared().monitors.has_unread(context.token()) {
                 context.with(State::wake_monitor);
             }
-            context.each(&[Kind::Group, Kind::Route], State::poll);
+            match self.is_for_all {
+                true => context.each(&[Kind::Group], State::poll_group),
+                false => context.poll_pending(),
+            }
         }
     }
 }
@@ -95,6 +103,8 @@ pub(crate) struct Watch {
     answers: Timer<Poll>,
     #[pin]
     ask: Timer<Ask>,
+    #[pin]
+    routes: Timer<RouteWatch>,
 }
 
 impl Watch {
@@ -104,7 +114,12 @@ impl Watch {
         devices: &Arc<Devices>,
     ) -> impl PinInit<Self> {
         let ask = Ask(devices.clone());
-        let [poll, answers] = [(); 2].map(|()| Poll(contexts.clone()));
+        let [poll, answers] = [true, false].map(|is_for_all| Poll {
+            contexts: contexts.clone(),
+            is_for_all,
+            last_run: Atomic::new(0),
+        });
+        let routes = RouteWatch::new(contexts.clone());
         let revalidate = Revalidate {
             contexts: contexts.clone(),
             service_ids: service_ids.clone(),
@@ -115,6 +130,7 @@ impl Watch {
             poll <- Timer::new(poll),
             answers <- Timer::new(answers),
             ask <- Timer::new(ask),
+            routes <- routes,
         })
     }
 
@@ -124,6 +140,7 @@ impl Watch {
         self.poll.stop();
         self.answers.stop();
         self.ask.stop();
+        self.routes.end();
     }
 }
 
@@ -137,17 +154,27 @@ impl Wake for Watch {
     }
 
     fn poll_soon(&self) {
-        self.answers.set_if_idle(GATHER_MS);
+        let is_burst = kext::now_ms() < self.answers.last_run.load(Relaxed) + u64::from(GATHER_MS);
+        self.answers
+            .set_if_idle(if is_burst { GATHER_MS } else { 0 });
     }
 
-    fn poll_later(&self) {
-        self.poll.set_if_idle(ROUTE_POLL_MS);
+    fn routes_recount(&self) {
+        self.routes.look_within(routes::LATER_MS);
+    }
+
+    fn routes_changing(&self) {
+        self.routes.look_within(routes::SOON_MS);
     }
 }
 
 impl rdma::SaCallback for Watch {
     fn answered(&self) {
         self.poll_soon();
+    }
+
+    fn membership_lost(&self) {
+        self.poll.set_if_idle(GATHER_MS);
     }
 
     fn path_answered(&self) {

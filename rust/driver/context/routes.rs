@@ -42,6 +42,22 @@ impl State {
         route.resolved().ok_or(Cause::WrongState)
     }
 
+    /// Ends a route if the tables have changed under it. Returns its namespace, if it still holds.
+    ///
+    /// A look that is not thorough trusts the tables' generation, which a redirect leaves alone.
+    pub(crate) fn poll_route(&mut self, handle: Handle, is_thorough: bool) -> Option<&Namespace> {
+        self.drive_route(
+            handle,
+            if is_thorough {
+                Route::revalidate
+            } else {
+                Route::poll
+            },
+        );
+        let route = self.objects.routes.get(handle)?;
+        route.resolved().map(|_| route.namespace())
+    }
+
     /// Gives a route an input, and does what is then due. Does nothing if `handle` is no route's.
     pub(super) fn drive_route(
         &mut self,
@@ -51,11 +67,12 @@ impl State {
         let Some(route) = self.objects.routes.get_mut(handle) else {
             return;
         };
+        let was_resolved = route.resolved().is_some();
         f(route, &self.shared.devices, self.now);
         self.reporter.note(handle, route);
         route.expire(self.now);
-        if route.resolved().is_some() {
-            self.shared.wake.poll_later();
+        if route.resolved().is_some() != was_resolved {
+            self.shared.wake.routes_recount();
         }
         self.refresh(handle);
     }

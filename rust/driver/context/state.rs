@@ -12,6 +12,7 @@ use crate::{
     object::{
         conn::{Dependencies, Finding, Pair},
         endpoint::Endpoint,
+        group::Pending,
         route::Route,
     },
     peer::Caller,
@@ -43,6 +44,9 @@ pub(crate) struct State {
     pub(super) objects: Objects,
     /// The connection that holds each pair.
     pub(super) pairs: Index<Pair>,
+    /// The groups that wait for something, each with its turn.
+    pub(super) pending: Index<(Pending, u64)>,
+    pub(super) last_turn: u64,
     pub(super) ids: cm::IdOwner,
     pub(super) caller: Arc<Caller>,
     pub(super) cached: Option<CachedRoute>,
@@ -71,6 +75,8 @@ impl State {
             now: Instant::default(),
             objects: Objects::new(account),
             pairs: Index::new(),
+            pending: Index::new(),
+            last_turn: 0,
             ids,
             caller,
             cached: None,
@@ -210,19 +216,6 @@ impl State {
         self.refresh(handle);
     }
 
-    /// The part of [`Self::revalidate`] that costs next to nothing if nothing has happened.
-    pub(crate) fn poll(&mut self, handle: Handle) {
-        if self
-            .objects
-            .groups
-            .get(handle)
-            .is_some_and(|it| !it.is_quiet())
-        {
-            self.drive_group(handle, |group, sa| sa.poll(group));
-        }
-        self.drive_route(handle, Route::poll);
-    }
-
     /// Has an object let go of a device.
     pub(crate) fn remove_device(&mut self, handle: Handle, device: u32) {
         if let Some(endpoint) = self.objects.endpoints.get_mut(handle) {
@@ -259,6 +252,10 @@ impl State {
         if let Some(group) = self.objects.groups.get_mut(handle) {
             group.leave(&self.shared);
             self.deferred.extend(group.take_claim());
+            self.pending.set(&mut group.place, None, handle);
+        }
+        if self.objects.routes.get(handle).is_some() {
+            self.shared.wake.routes_recount();
         }
         self.objects.remove(handle);
     }

@@ -5,7 +5,7 @@
 use crate::{
     api::{Cause, IpoibFlag, IpoibFlags},
     proto::{leaves::Owed, mgid, Instant, Tally, Terms},
-    util::alloc::no_memory,
+    util::{alloc::no_memory, hash::Hash},
     wake::Wake,
 };
 use core::net::IpAddr;
@@ -18,11 +18,13 @@ use kernel::{
         Arc,
     },
 };
-use kext::net::{IpGroup, Namespace, NetDevice, Rtnl};
+use kext::net::{HardwareAddress, IpGroup, Namespace, NetDevice, Rtnl};
 use rdma::Gid;
 
 /// A subnet has no more MLIDs. It also bounds the work of a poll.
 const MAX_GROUPS: usize = 16384;
+/// The bits of an MGID that are the interface's.
+const SCOPE_AND_PKEY: u128 = 0x000f_0000_ffff << 80;
 
 /// A group. Those that share an MGID are neighbours in the order.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
@@ -34,8 +36,6 @@ pub(super) struct Key {
 
 impl Key {
     pub(super) fn new(Gid(mgid): Gid, group: Option<IpAddr>) -> Self {
-        const SCOPE_AND_PKEY: u128 = 0x000f_0000_ffff << 80;
-
         let mgid = u128::from_be_bytes(mgid) & !SCOPE_AND_PKEY;
         Self { mgid, group }
     }
@@ -44,9 +44,30 @@ impl Key {
         Self::new(Gid(mgid::of_ip(group, [0; 16])), Some(group))
     }
 
+    /// What it is listed as on an IPoIB interface: the multicast QPN, and then the MGID.
+    fn link_address(&self, device: &NetDevice) -> HardwareAddress {
+        let mut address = device.broadcast();
+        let own = u128::from_be_bytes(Gid::of_ipoib(&address).0) & SCOPE_AND_PKEY;
+        address[4..20].copy_from_slice(&(self.mgid | own).to_be_bytes());
+        address
+    }
+
     fn is_within(&self, only: Option<Self>) -> bool {
         only.is_none_or(|only| only.mgid == self.mgid)
     }
+}
+
+fn add_group(hash: Hash, group: IpGroup) -> Hash {
+    let state = (u64::from(group.users) << 1) | u64::from(group.is_loaded);
+    match group.address {
+        IpAddr::V4(address) => hash.add((state << 32) | u64::from(address.to_bits())),
+        IpAddr::V6(address) => hash.add(state).add_bytes(&address.octets()),
+    }
+}
+
+fn add_listed(hash: Hash, address: &HardwareAddress, references: u32) -> Hash {
+    hash.add_bytes(&Gid::of_ipoib(address).0)
+        .add(references.into())
 }
 
 /// What the memberships of a group read, without a lock.
@@ -74,6 +95,8 @@ struct Entry {
     seen: Option<IpGroup>,
     references: u32,
     owed: Owed,
+    /// Whether any membership can have read its flags.
+    is_published: bool,
 }
 
 impl Entry {
@@ -116,6 +139,13 @@ pub(super) struct Interface {
     entries: RBTree<Key, Entry>,
     len: usize,
     has_umcast: bool,
+    is_usable: bool,
+    /// The hash of what the last full inspection saw, if no claim or reload has been due since.
+    settled: Option<Hash>,
+    /// Whether other hosts' leaves were of concern then, for IPv4 and for IPv6.
+    pub(super) needs_leaves: [bool; 2],
+    /// Whether any entry may owe a report.
+    is_owing: bool,
     wake: Arc<dyn Wake>,
 }
 
@@ -126,6 +156,10 @@ impl Interface {
             entries: RBTree::new(),
             len: 0,
             has_umcast: false,
+            is_usable: false,
+            settled: None,
+            needs_leaves: [false; 2],
+            is_owing: false,
             wake,
         }
     }
@@ -160,6 +194,7 @@ impl Interface {
                 seen: None,
                 references: 0,
                 owed: Owed::Nothing,
+                is_published: false,
             };
             let added = self
                 .entries
@@ -189,14 +224,15 @@ impl Interface {
     }
 
     /// Calls `f` for every entry, or for those with the MGID of `only`. It says if the entry stays.
-    fn retain(&mut self, only: Option<Key>, mut f: impl FnMut(&mut Entry) -> bool) {
+    fn retain(&mut self, only: Option<Key>, mut f: impl FnMut(&Key, &mut Entry) -> bool) {
         let first = Key {
             mgid: only.map_or(0, |only| only.mgid),
             group: None,
         };
         let mut cursor = self.entries.cursor_lower_bound_mut(&first);
         while let Some(mut at) = cursor.filter(|at| at.current().0.is_within(only)) {
-            if f(at.current_mut().1) {
+            let (key, entry) = at.current_mut();
+            if f(key, entry) {
                 cursor = at.move_next();
             } else {
                 // Removing the last moves the cursor back.
@@ -207,9 +243,9 @@ impl Interface {
         }
     }
 
-    fn each(&mut self, only: Option<Key>, mut f: impl FnMut(&mut Entry)) {
-        self.retain(only, |entry| {
-            f(entry);
+    fn each(&mut self, only: Option<Key>, mut f: impl FnMut(&Key, &mut Entry)) {
+        self.retain(only, |key, entry| {
+            f(key, entry);
             true
         });
     }
@@ -219,33 +255,66 @@ impl Interface {
         if !device.is_infiniband() {
             return false;
         }
+        let switches = self.read_switches(device);
+        match only {
+            Some(only) => {
+                let references = device.references_to(&only.link_address(device));
+                self.each(Some(only), |key, entry| {
+                    (entry.seen, entry.references) = (None, references);
+                    if key.group.is_some() {
+                        device.each_group(key.group, |group| entry.seen = Some(group));
+                    }
+                });
+                self.settled = None;
+            }
+            None => self.settled = Some(self.inspect_all(device, switches)),
+        }
+        let mut is_amiss = false;
+        self.each(only, |_, entry| is_amiss |= entry.is_amiss());
+        self.settled = self.settled.filter(|_| !is_amiss);
+        is_amiss
+    }
+
+    fn read_switches(&mut self, device: &NetDevice) -> Hash {
         self.has_umcast = device.has_umcast().unwrap_or(self.has_umcast);
-        self.each(only, |entry| (entry.seen, entry.references) = (None, 0));
-        device.each_group(|group| {
-            let key = Some(Key::of(group.address)).filter(|key| key.is_within(only));
-            if let Some(entry) = key.and_then(|key| self.entries.get_mut(&key)) {
+        self.is_usable = device.is_usable();
+        Hash::default()
+            .add(self.has_umcast.into())
+            .add(self.is_usable.into())
+    }
+
+    /// Returns `hash`, with all that it has seen added.
+    fn inspect_all(&mut self, device: &NetDevice, mut hash: Hash) -> Hash {
+        self.each(None, |_, entry| (entry.seen, entry.references) = (None, 0));
+        device.each_group(None, |group| {
+            hash = add_group(hash, group);
+            if let Some(entry) = self.entries.get_mut(&Key::of(group.address)) {
                 entry.seen = Some(group);
             }
         });
         device.each_listed(|address, references| {
+            hash = add_listed(hash, address, references);
             let key = Key::new(Gid::of_ipoib(address), None);
-            if key.is_within(only) {
-                self.each(Some(key), |entry| entry.references = references);
-            }
+            self.each(Some(key), |_, entry| entry.references = references);
         });
-        let mut is_amiss = false;
-        self.each(only, |entry| is_amiss |= entry.is_amiss());
-        is_amiss
+        self.needs_leaves = [false, true]
+            .map(|is_ipv6| self.entries.values().any(|it| it.may_miss_queries(is_ipv6)));
+        hash
     }
 
-    /// Whether other hosts' leaves are of concern, for IPv4 and for IPv6.
-    pub(super) fn needs_leaves(&self) -> [bool; 2] {
-        [false, true].map(|is_ipv6| self.entries.values().any(|it| it.may_miss_queries(is_ipv6)))
+    /// Whether all is as at the last full inspection, and was in order then. This is much quicker.
+    pub(super) fn is_settled(&mut self, device: &NetDevice) -> bool {
+        self.settled.is_some_and(|settled| {
+            let mut hash = self.read_switches(device);
+            device.each_group(None, |group| hash = add_group(hash, group));
+            device.each_listed(|address, references| hash = add_listed(hash, address, references));
+            hash == settled
+        })
     }
 
     pub(super) fn hear_leave(&mut self, group: IpAddr) {
         if let Some(entry) = self.entries.get_mut(&Key::of(group)) {
-            entry.owed = Owed::Both;
+            (entry.owed, self.is_owing) = (Owed::Both, true);
         }
     }
 
@@ -253,13 +322,14 @@ impl Interface {
     pub(super) fn assume_leaves(&mut self, is_ipv6: bool) {
         let entries = self.entries.values_mut();
         for entry in entries.filter(|it| it.may_miss_queries(is_ipv6)) {
-            entry.owed = Owed::Both;
+            (entry.owed, self.is_owing) = (Owed::Both, true);
         }
     }
 
     /// Sends the reports that are due. While IPoIB is attached, the stack hears the query itself.
     pub(super) fn report(&mut self, device: &NetDevice, now: Instant) {
-        if self.entries.values().all(|it| it.owed == Owed::Nothing) {
+        self.is_owing = self.is_owing && self.entries.values().any(|it| it.owed != Owed::Nothing);
+        if !self.is_owing {
             return;
         }
         for entry in self.entries.values_mut().filter(|it| it.seen.is_none()) {
@@ -271,10 +341,16 @@ impl Interface {
         });
     }
 
-    pub(super) fn reload(&self, device: &NetDevice, rtnl: &mut Rtnl, only: Option<Key>) {
-        device.reload_groups(rtnl, |group| {
-            let key = Some(Key::of(group.address)).filter(|key| key.is_within(only));
-            let entry = key.and_then(|key| self.entries.get(&key));
+    pub(super) fn reload(&mut self, device: &NetDevice, rtnl: &mut Rtnl, only: Option<Key>) {
+        if only.is_some() {
+            return self.each(only, |key, entry| {
+                if key.group.is_some() {
+                    device.reload_groups(rtnl, key.group, |group| entry.wants_loaded(group));
+                }
+            });
+        }
+        device.reload_groups(rtnl, None, |group| {
+            let entry = self.entries.get(&Key::of(group.address));
             entry.map_or(group.is_loaded, |entry| entry.wants_loaded(group))
         });
     }
@@ -283,9 +359,9 @@ impl Interface {
     ///
     /// An entry without claims goes only when its group is as the stack would have it.
     pub(super) fn publish(&mut self, device: &NetDevice, only: Option<Key>) -> bool {
-        let (is_ipoib, is_usable) = (device.is_infiniband(), device.is_usable());
+        let (is_ipoib, is_usable) = (device.is_infiniband(), self.is_usable);
         let (umcast, mut is_news) = (self.has_umcast, false);
-        self.retain(only, |entry| {
+        self.retain(only, |_, entry| {
             if entry.tally.is_empty() {
                 return entry.is_amiss();
             }
@@ -297,7 +373,9 @@ impl Interface {
                 0
             };
             entry.status.is_void.store(is_void, Relaxed);
-            is_news |= is_void || entry.status.flags.xchg(flags, Relaxed) != flags;
+            let was_published = core::mem::replace(&mut entry.is_published, true);
+            is_news |=
+                is_void || (entry.status.flags.xchg(flags, Relaxed) != flags && was_published);
             !is_void
         });
         is_news
@@ -307,7 +385,7 @@ impl Interface {
 impl Drop for Interface {
     fn drop(&mut self) {
         if !self.is_unclaimed() {
-            self.each(None, |entry| entry.status.is_void.store(true, Relaxed));
+            self.each(None, |_, entry| entry.status.is_void.store(true, Relaxed));
             self.wake.poll_now();
         }
     }

@@ -21,12 +21,23 @@ use crate::{
     ipoib::Claim,
     proto::{self, group::State, Instant},
     shared::Shared,
+    util::index::Entry,
 };
 use kernel::sync::Arc;
 use rdma::{GroupRecord, Membership};
 use target::McastAddr;
 
 pub(crate) type Machine = proto::group::Group<Cause>;
+
+/// What a group waits for.
+#[derive(Clone, Copy, Default, Eq, Ord, PartialEq, PartialOrd)]
+pub(crate) enum Pending {
+    /// That of the SA, or of the worker that reads a port's defaults.
+    #[default]
+    Answer,
+    /// Its turn to ask, at this device.
+    Turn(Option<u32>),
+}
 
 /// All of a group but its state machine.
 struct Body {
@@ -74,6 +85,8 @@ pub(crate) struct Group {
     /// IPoIB's state, as of the last input.
     ipoib: IpoibFlags,
     bookkeeping: Bookkeeping,
+    /// Its place among the groups that are pending.
+    pub(crate) place: Entry<(Pending, u64)>,
     _counted: Counted<{ Counter::Groups as usize }>,
 }
 
@@ -100,6 +113,7 @@ impl Group {
             told: None,
             ipoib: IpoibFlags::default(),
             bookkeeping: Bookkeeping::new()?,
+            place: Entry::new()?,
             _counted: Counted::new(),
         })
     }
@@ -142,6 +156,15 @@ impl Group {
             && self.body.reading.is_none()
             && !is_void
             && self.ipoib == self.ipoib_flags()
+    }
+
+    pub(crate) fn pending(&self) -> Option<Pending> {
+        let is_asking = self.body.membership.is_some() && self.machine.state() != State::Member;
+        match self.body.queued {
+            _ if self.has_ended() => None,
+            Some(_) => Some(Pending::Turn(self.body.mcast.device())),
+            None => (is_asking || self.body.reading.is_some()).then_some(Pending::Answer),
+        }
     }
 
     pub(crate) fn has_ended(&self) -> bool {

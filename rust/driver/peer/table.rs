@@ -156,7 +156,7 @@ impl Table {
     /// The delay to set the timer to, if it is not set early enough.
     pub(crate) fn earlier_timeout(&mut self) -> Option<Millis> {
         // A long timer may fire late, so that one which is overdue is set again too.
-        let due = match self.list(0, List::Mail).next() {
+        let due = match self.first_mail() {
             Some(_) => Instant(0),
             None => Some(self.due.first()?.0 .0)
                 .filter(|&due| due > self.now)
@@ -189,6 +189,20 @@ impl Table {
                 None
             }
         })
+    }
+
+    /// Hands on a slot that has just come free, and returns the id whose request may now go.
+    pub(crate) fn pass_turn(&mut self) -> Option<cm::IdTag> {
+        // A flow that has been served is filed again, which calls for a second run.
+        for _ in 0..2 {
+            let first = self.due.first().filter(|it| it.0 .0 <= self.now);
+            if let Some(((_, task @ Task::Gate(port)), ())) = first {
+                self.set_due(task, |_| None);
+                self.run_gate(port);
+            }
+        }
+        let news = self.members.get(&self.first_mail()?)?.news;
+        matches!(news, Some(News::Turn)).then(|| Some(self.take_mail()?.0))?
     }
 
     /// Has a task run at `time`, or sooner.

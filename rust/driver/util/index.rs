@@ -55,9 +55,14 @@ impl<K: Copy + Ord, V: Copy> Index<K, V> {
 
     /// The entries whose keys are at least `from`, in order.
     pub(crate) fn starting_at(&self, from: &K) -> impl Iterator<Item = (K, V)> + '_ {
-        core::iter::successors(first_from(&self.0, *from), |(last, _)| {
-            let cursor = self.0.cursor_lower_bound(last)?;
-            cursor.peek_next().map(|(key, value)| (*key, *value))
+        let (from, mut cursor) = (*from, None::<Option<rbtree::Cursor<'_, K, V>>>);
+        core::iter::from_fn(move || {
+            let at = match cursor.take() {
+                None => self.0.cursor_lower_bound(&from),
+                Some(last) => last.and_then(|it| self.0.cursor_lower_bound(it.peek_next()?.0)),
+            };
+            let (key, value) = cursor.insert(at).as_ref()?.current();
+            Some((*key, *value))
         })
     }
 

@@ -53,21 +53,21 @@ pub struct IpGroup {
 }
 
 impl NetDevice {
-    /// Calls `f`, which must not sleep, for each IP group.
-    pub fn each_group(&self, mut f: impl FnMut(IpGroup)) {
+    /// Calls `f`, which must not sleep, for each IP group, or for `only` that one.
+    pub fn each_group(&self, only: Option<IpAddr>, mut f: impl FnMut(IpGroup)) {
         let _rcu = rcu::read_lock();
         // SAFETY: RCU is held.
         unsafe {
-            self.ipv4_groups().for_each(|(_, group)| f(group));
+            self.ipv4_groups(only).for_each(|(_, group)| f(group));
             let ipv6 = bindings::accord_in6_dev_rcu_rtnl(self.as_raw());
-            ipv6_groups(ipv6).for_each(|(_, group)| f(group));
+            ipv6_groups(ipv6, only).for_each(|(_, group)| f(group));
         }
     }
 
     /// Whether it is a member of an IP group.
     pub fn has_group(&self, address: IpAddr) -> bool {
         let mut is_member = false;
-        self.each_group(|group| is_member |= group.address == address);
+        self.each_group(Some(address), |_| is_member = true);
         is_member
     }
 
@@ -84,25 +84,42 @@ impl NetDevice {
             let mut link = (*head).next;
             while link != head {
                 let entry = container_of!(link, bindings::netdev_hw_addr, list);
-                let references = (*entry).refcount.saturating_sub((*entry).sync_cnt);
-                f(&(*entry).addr, references.try_into().unwrap_or(0));
+                f(&(*entry).addr, references(&*entry));
                 link = (*link).next;
             }
         }
     }
 
-    /// Loads and unloads the groups of an IPoIB interface, as `wanted` says of each.
+    /// That number for one address, or 0 if it is not listed.
+    pub fn references_to(&self, address: &HardwareAddress) -> u32 {
+        let raw = self.as_raw();
+        // SAFETY: The interface is valid, and the address is of the longest length. The lock keeps
+        // the entry as it is.
+        unsafe {
+            bindings::accord_addr_lock_bh(raw);
+            let _unlock = ScopeGuard::new(move || bindings::accord_addr_unlock_bh(raw));
+            let entry = bindings::accord_find_listed(raw, address.as_ptr());
+            entry.as_ref().map_or(0, references)
+        }
+    }
+
+    /// Loads and unloads the groups of an IPoIB interface, or `only` one, as `wanted` says of each.
     ///
     /// A group that cannot be loaded for lack of memory stays as it is. The guard is exclusive so
     /// that `wanted` cannot toggle a group again, which would put its mark and the list at odds.
-    pub fn reload_groups(&self, _rtnl: &mut Rtnl, mut wanted: impl FnMut(IpGroup) -> bool) {
+    pub fn reload_groups(
+        &self,
+        _rtnl: &mut Rtnl,
+        only: Option<IpAddr>,
+        mut wanted: impl FnMut(IpGroup) -> bool,
+    ) {
         if !self.is_infiniband() {
             return;
         }
         let mut toggles = |group: IpGroup| wanted(group) != group.is_loaded && self.toggle(group);
         // SAFETY: The RTNL is held, under which IPv4 groups and their marks change.
         unsafe {
-            for (raw, group) in self.ipv4_groups().filter(|&(_, group)| toggles(group)) {
+            for (raw, group) in self.ipv4_groups(only).filter(|&(_, group)| toggles(group)) {
                 (&raw mut (*raw).loaded).write_volatile((!group.is_loaded).into());
             }
         }
@@ -114,7 +131,7 @@ impl NetDevice {
             }
             bindings::accord_mc_lock(ipv6);
             let _unlock = ScopeGuard::new(|| bindings::accord_mc_unlock(ipv6));
-            for (raw, _) in ipv6_groups(ipv6).filter(|&(_, group)| toggles(group)) {
+            for (raw, _) in ipv6_groups(ipv6, only).filter(|&(_, group)| toggles(group)) {
                 let flags = &raw mut (*raw).mca_flags;
                 atomic_store(flags, *flags ^ bindings::MAF_LOADED, Relaxed);
             }
@@ -131,7 +148,7 @@ impl NetDevice {
         let rcu = rcu::read_lock();
         // SAFETY: RCU is held. The shim takes the group's lock, and a reference for its timer.
         unsafe {
-            for (raw, _) in self.ipv4_groups().filter(|(_, it)| wanted(it.address)) {
+            for (raw, _) in self.ipv4_groups(None).filter(|(_, it)| wanted(it.address)) {
                 bindings::accord_igmp_report(raw);
             }
         }
@@ -143,7 +160,7 @@ impl NetDevice {
                 return;
             }
             bindings::accord_mc_lock(ipv6);
-            for (raw, _) in ipv6_groups(ipv6).filter(|(_, it)| wanted(it.address)) {
+            for (raw, _) in ipv6_groups(ipv6, None).filter(|(_, it)| wanted(it.address)) {
                 bindings::accord_mld_report(raw);
             }
             bindings::accord_mc_unlock(ipv6);
@@ -191,13 +208,25 @@ impl NetDevice {
     /// # Safety
     ///
     /// RCU or the RTNL must be held for as long as the result is used.
-    unsafe fn ipv4_groups(&self) -> impl Iterator<Item = (*mut bindings::ip_mc_list, IpGroup)> {
+    unsafe fn ipv4_groups(
+        &self,
+        only: Option<IpAddr>,
+    ) -> impl Iterator<Item = (*mut bindings::ip_mc_list, IpGroup)> {
         // SAFETY: By the caller's promise, the IPv4 part and its groups are not freed. The fields
         // that may change meanwhile are each read once.
         unsafe {
             let ipv4 = bindings::accord_in_dev_rcu_rtnl(self.as_raw());
             let head = NonNull::new(ipv4).map(|ipv4| &raw mut (*ipv4.as_ptr()).mc_list);
-            chain(head, |raw| &raw mut (*raw).__bindgen_anon_1.next_rcu).map(|raw| {
+            let found = match (only, head) {
+                (Some(IpAddr::V4(ip)), Some(_)) => {
+                    NonNull::new(bindings::accord_find_ipv4_group(ipv4, ip.to_bits().to_be()))
+                }
+                _ => None,
+            };
+            let all = chain(head.filter(|_| only.is_none()), |raw| {
+                &raw mut (*raw).__bindgen_anon_1.next_rcu
+            });
+            Iterator::chain(all, found.map(NonNull::as_ptr)).map(|raw| {
                 let group = IpGroup {
                     address: Ipv4Addr::from_bits(u32::from_be((*raw).multiaddr)).into(),
                     users: atomic_load(&raw mut (*raw).users, Relaxed).unsigned_abs(),
@@ -209,25 +238,41 @@ impl NetDevice {
     }
 }
 
+fn references(entry: &bindings::netdev_hw_addr) -> u32 {
+    let references = entry.refcount.saturating_sub(entry.sync_cnt);
+    references.try_into().unwrap_or(0)
+}
+
+/// The stack has no index of these, but it keeps the newest first.
+///
 /// # Safety
 ///
 /// `ipv6` must be null, or valid with RCU or its `mc_lock` held for as long as the result is used.
 unsafe fn ipv6_groups(
     ipv6: *mut bindings::inet6_dev,
+    only: Option<IpAddr>,
 ) -> impl Iterator<Item = (*mut bindings::ifmcaddr6, IpGroup)> {
     // SAFETY: By the caller's promise, the groups are not freed. The fields that may change
     // meanwhile are each read once.
     unsafe {
         let head = NonNull::new(ipv6).map(|ipv6| &raw mut (*ipv6.as_ptr()).mc_list);
-        chain(head, |raw| &raw mut (*raw).next).map(|raw| {
-            let flags = atomic_load(&raw mut (*raw).mca_flags, Relaxed);
-            let group = IpGroup {
-                address: (*raw).mca_addr.in6_u.u6_addr8.into(),
-                users: atomic_load(&raw mut (*raw).mca_users, Relaxed).unsigned_abs(),
-                is_loaded: flags & bindings::MAF_LOADED != 0,
-            };
-            (raw, group)
-        })
+        let all = chain(head.filter(|_| only.is_none_or(|it| it.is_ipv6())), |raw| {
+            &raw mut (*raw).next
+        });
+        let is_meant = move |&raw: &*mut bindings::ifmcaddr6| {
+            only.is_none_or(|it| it == IpAddr::from((*raw).mca_addr.in6_u.u6_addr8))
+        };
+        all.filter(is_meant)
+            .take(only.map_or(usize::MAX, |_| 1))
+            .map(|raw| {
+                let flags = atomic_load(&raw mut (*raw).mca_flags, Relaxed);
+                let group = IpGroup {
+                    address: (*raw).mca_addr.in6_u.u6_addr8.into(),
+                    users: atomic_load(&raw mut (*raw).mca_users, Relaxed).unsigned_abs(),
+                    is_loaded: flags & bindings::MAF_LOADED != 0,
+                };
+                (raw, group)
+            })
     }
 }
 

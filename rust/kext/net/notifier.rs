@@ -2,7 +2,7 @@
 
 //! News of interfaces, addresses and neighbours, from all namespaces.
 
-use super::NetDevice;
+use super::{NeighbourEntry, NetDevice};
 use crate::bindings;
 use kernel::{container_of, error::to_result, prelude::*, sync::Arc, types::Opaque};
 
@@ -11,6 +11,9 @@ pub trait Observer: Send + Sync {
     /// Something has changed, or is about to. This must not sleep.
     fn changed(&self);
 
+    /// A neighbour's entry has a new state or address. This must not sleep.
+    fn neighbour_updated(&self, entry: &NeighbourEntry);
+
     /// An interface has come up, so that the stack has listed its groups again. The RTNL is held.
     fn interface_up(&self);
 
@@ -18,7 +21,8 @@ pub trait Observer: Send + Sync {
     fn interface_unregistering(&self, interface: &NetDevice);
 }
 
-type Callback = unsafe extern "C" fn(*mut bindings::notifier_block, c_ulong, *mut c_void) -> c_int;
+pub(super) type Callback =
+    unsafe extern "C" fn(*mut bindings::notifier_block, c_ulong, *mut c_void) -> c_int;
 type ChainFn = unsafe extern "C" fn(*mut bindings::notifier_block) -> c_int;
 
 struct Block {
@@ -68,12 +72,14 @@ impl Drop for Notifier {
 ///
 /// ```
 /// use kernel::sync::Arc;
-/// use kext::net::{NetDevice, Notifiers, Observer};
+/// use kext::net::{NeighbourEntry, NetDevice, Notifiers, Observer};
 ///
 /// struct Log;
 ///
 /// impl Observer for Log {
 ///     fn changed(&self) {}
+///
+///     fn neighbour_updated(&self, _: &NeighbourEntry) {}
 ///
 ///     fn interface_up(&self) {}
 ///
@@ -104,13 +110,13 @@ impl Notifiers {
         let ipv4 = [register_inetaddr_notifier, unregister_inetaddr_notifier];
         let ipv6 = [register_inet6addr_notifier, unregister_inet6addr_notifier];
         let neighbours = [register_netevent_notifier, unregister_netevent_notifier];
-        // SAFETY: Each pair is of one chain. Only `of_interface` looks at the chain's argument.
+        // SAFETY: Each pair is of one chain. `of_any` does not look at the chain's argument.
         let chains = unsafe {
             [
                 Notifier::new(&observer, links, of_interface)?,
                 Notifier::new(&observer, ipv4, of_any)?,
                 Notifier::new(&observer, ipv6, of_any)?,
-                Notifier::new(&observer, neighbours, of_any)?,
+                Notifier::new(&observer, neighbours, of_neighbour)?,
             ]
         };
         Ok(Self { _chains: chains })
@@ -135,6 +141,26 @@ unsafe extern "C" fn of_any(
 ) -> c_int {
     // SAFETY: Unregistering the block waits for this function.
     unsafe { observer(block) }.changed();
+    bindings::NOTIFY_DONE as c_int
+}
+
+/// # Safety
+///
+/// Only the netevent chain may call this, for a [`Notifier`].
+unsafe extern "C" fn of_neighbour(
+    block: *mut bindings::notifier_block,
+    event: c_ulong,
+    info: *mut c_void,
+) -> c_int {
+    // SAFETY: Unregistering the block waits for this function.
+    let observer = unsafe { observer(block) };
+    match event as bindings::netevent_notif_type {
+        bindings::netevent_notif_type_NETEVENT_NEIGH_UPDATE => {
+            // SAFETY: With this event the chain passes an entry, which its caller holds.
+            observer.neighbour_updated(unsafe { NeighbourEntry::from_raw(info.cast()) })
+        }
+        _ => observer.changed(),
+    }
     bindings::NOTIFY_DONE as c_int
 }
 

@@ -12,6 +12,7 @@ use kernel::{
     error::from_err_ptr,
     prelude::*,
     sync::{aref::ARef, rcu},
+    types::Opaque,
 };
 
 /// What is known of a route's next hop.
@@ -181,26 +182,65 @@ impl Neighbour {
         if entry.is_null() {
             return None;
         }
-        let mut address = HardwareAddress::default();
-        // SAFETY: We own a reference, and `address` is of the longest length.
-        let state = unsafe {
-            let state = bindings::accord_neigh_state(entry);
-            bindings::accord_neigh_ha_snapshot(address.as_mut_ptr().cast(), entry);
+        // SAFETY: We own a reference.
+        unsafe {
+            let state = NeighbourEntry::from_raw(entry).state();
             if solicit {
                 bindings::accord_neigh_event_send(entry);
             }
             bindings::accord_neigh_release(entry);
+            Some(state)
+        }
+    }
+}
+
+/// An entry of the ARP table, or of IPv6's.
+#[repr(transparent)]
+pub struct NeighbourEntry(Opaque<bindings::neighbour>);
+
+impl NeighbourEntry {
+    /// # Safety
+    ///
+    /// `raw` must be held during `'a`.
+    pub(super) unsafe fn from_raw<'a>(raw: *mut bindings::neighbour) -> &'a Self {
+        // SAFETY: By the caller's promise. `Self` is transparent.
+        unsafe { &*raw.cast() }
+    }
+
+    /// The interface that it is on.
+    pub fn interface(&self) -> &NetDevice {
+        // SAFETY: An entry holds its interface, which never changes.
+        unsafe { NetDevice::from_raw(bindings::accord_neigh_dev(self.0.get())) }
+    }
+
+    /// Its IP address, followed by zeros.
+    pub fn key(&self) -> [u8; 16] {
+        let mut key = bindings::in6_addr::default();
+        // SAFETY: Both are valid, and every member of the union is plain bytes.
+        unsafe {
+            bindings::accord_neigh_key(&mut key, self.0.get());
+            key.in6_u.u6_addr8
+        }
+    }
+
+    /// What it says now.
+    pub fn state(&self) -> Neighbour {
+        let mut address = HardwareAddress::default();
+        // SAFETY: The entry is valid, and `address` is of the longest length.
+        let state = unsafe {
+            let state = bindings::accord_neigh_state(self.0.get());
+            bindings::accord_neigh_ha_snapshot(address.as_mut_ptr().cast(), self.0.get());
             state
         };
         // An entry turns valid just before its address is written.
         let is_valid = state & bindings::ACCORD_NUD_VALID != 0;
-        Some(if is_valid && address != HardwareAddress::default() {
-            Self::Known(address)
+        if is_valid && address != HardwareAddress::default() {
+            Neighbour::Known(address)
         } else if u32::from(state) == bindings::NUD_FAILED {
-            Self::Failed
+            Neighbour::Failed
         } else {
-            Self::Pending
-        })
+            Neighbour::Pending
+        }
     }
 }
 

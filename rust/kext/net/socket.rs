@@ -48,6 +48,12 @@ impl Member {
     }
 }
 
+/// Picks the packets that a [`RawSocket`] keeps.
+pub trait Sieve {
+    /// This is called as the packet arrives, with interrupts off.
+    fn keeps(packet: &[u8]) -> bool;
+}
+
 /// Gets a copy of each packet of one protocol that an interface receives.
 ///
 /// Joining and dropping take the RTNL.
@@ -100,6 +106,21 @@ impl RawSocket {
             bindings::sock_bindtoindex(sk, interface.index() as c_int, true)
         })?;
         Ok(Self(socket))
+    }
+
+    /// Has the packets that `S` does not keep take up no room. A few may still get through.
+    pub fn sift<S: Sieve>(&mut self) {
+        /// # Safety
+        ///
+        /// `packet` must be valid for `length` bytes.
+        unsafe extern "C" fn keep<S: Sieve>(packet: *const u8, length: usize) -> bool {
+            // SAFETY: By the caller's promise.
+            S::keeps(unsafe { core::slice::from_raw_parts(packet, length) })
+        }
+
+        // SAFETY: The socket is ours, and is never waited for. The shim passes the data of a packet
+        // that is queued, under the queue's lock.
+        unsafe { bindings::accord_sift_packets(self.0.raw, Some(keep::<S>)) }
     }
 
     /// Joins a group of its family.

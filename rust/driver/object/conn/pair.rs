@@ -34,14 +34,15 @@ impl Addresses {
     }
 }
 
-/// The order of the fields keeps [kin](Self::kin) together in an index.
+/// The order of the fields keeps [kin](Self::kin) together in an index, and has the quickest to
+/// compare come first.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 pub(crate) struct Pair {
-    pub(crate) endpoint: Handle,
-    pub(crate) scoped_gid: ScopedGid,
-    pub(crate) peer: Gid,
-    pub(crate) port: u32,
     pub(crate) key: u64,
+    pub(crate) port: u32,
+    pub(crate) endpoint: Handle,
+    pub(crate) peer: Gid,
+    pub(crate) scoped_gid: ScopedGid,
     pub(crate) addresses: Addresses,
 }
 
@@ -52,10 +53,13 @@ impl Pair {
 
     /// The connection that has this pair.
     pub(crate) fn holder(self, pairs: &Index<Self>) -> Option<Handle> {
-        pairs.get(&self).or_else(|| match self.addresses {
-            Addresses::ALL => self.kin(pairs).next(),
-            _ => pairs.get(&self.with(Addresses::ALL)),
-        })
+        match self.addresses {
+            Addresses::ALL => {
+                let kin = self.kin(pairs).next()?;
+                pairs.get(&self).or(Some(kin))
+            }
+            _ => (pairs.get(&self)).or_else(|| pairs.get(&self.with(Addresses::ALL))),
+        }
     }
 
     /// The connections whose pairs differ from this in their addresses at most.

@@ -388,8 +388,14 @@ impl Table {
         Some(())
     }
 
+    /// The member that has had news for longest.
+    pub(crate) fn first_mail(&self) -> Option<u32> {
+        let (place, local) = self.roster.first()?;
+        (place.list == List::Mail).then_some(local)
+    }
+
     pub(crate) fn take_mail(&mut self) -> Option<(cm::IdTag, News)> {
-        let (_, local) = self.list(0, List::Mail).next()?;
+        let local = self.first_mail()?;
         let member = self.members.get(&local)?;
         let (tag, news) = (member.tag, member.news?);
         match member.is_released {
