@@ -16,11 +16,12 @@ use crate::ucma::abi::{self, Kind};
 use crate::ucma::{deputy, Channel, Command, Token};
 use accord_abi::event::{split, ConnEvent};
 use accord_abi::{uapi, Cause};
+use foldhash::{HashMap, HashMapExt};
 use group::Membership;
 use listen::Request;
 use module::{Module, StartReader};
 use rustix::io::Errno;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 use std::{mem, os::fd::RawFd, thread::ThreadId};
 use zerocopy::FromBytes;
@@ -72,6 +73,10 @@ pub struct Cm {
     armed: Option<Instant>,
     /// Whether the channels have been opened with different credentials.
     needs_deputies: bool,
+    /// Whether the program has read an event since the reader last looked, with more behind it.
+    is_behind: bool,
+    /// Whether the reader leaves the module's events to the program's own thread, for a moment.
+    is_reader_resting: bool,
     buffer: Vec<u8>,
 }
 
@@ -88,6 +93,8 @@ impl Cm {
             timewaits: BTreeSet::new(),
             armed: None,
             needs_deputies: false,
+            is_behind: false,
+            is_reader_resting: false,
             buffer: Vec::new(),
         }
     }
@@ -303,7 +310,21 @@ impl Cm {
                 });
             id.shadow.reported += u32::from(event.is_some());
         });
+        if self.is_reader_resting && token.is_latest() {
+            self.catch_up();
+        }
+        self.is_behind = self.channels.len() == 1 && !token.is_latest();
+        if !self.is_behind && mem::take(&mut self.is_reader_resting) {
+            self.module.rouse_reader();
+        }
         event.is_some_and(|event| command.respond(&event).is_ok())
+    }
+
+    /// Whether the reader may rest. While the program works through its only channel, a new event
+    /// would just wait at the back, and waking for each takes the CPU and the lock from the program.
+    pub fn lets_reader_rest(&mut self) -> bool {
+        self.is_reader_resting = mem::take(&mut self.is_behind) && self.channels.len() == 1;
+        self.is_reader_resting
     }
 
     /// Takes the module's events, and does what is due.

@@ -10,11 +10,13 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
-use std::thread::{self, ThreadId};
-use std::{io, mem, process, ptr};
+use std::thread::{self, Thread};
+use std::{io, mem, process, ptr, time::Duration};
 
 /// A channel's descriptor is below this, which is the kernel's default for `fs.nr_open`.
 const MAX_FDS: usize = 1 << 20;
+/// How long the reader leaves the module's events to a program that is busy with earlier ones.
+const REST: Duration = Duration::from_millis(10);
 /// glibc's and musl's.
 const PTHREAD_CANCEL_DISABLE: libc::c_int = 1;
 
@@ -97,19 +99,25 @@ pub fn with<R>(f: impl FnOnce(&mut Cm) -> R) -> R {
     result
 }
 
-fn start_reader(accord: Arc<Accord>) -> io::Result<ThreadId> {
+fn start_reader(accord: Arc<Accord>) -> io::Result<Thread> {
     let read = move || {
-        while accord.wait().is_ok() {
+        let mut rests = false;
+        while rests || accord.wait().is_ok() {
             let mut cm = lock();
             if !cm.is_reader(thread::current().id()) {
                 return;
             }
             cm.catch_up();
+            rests = cm.lets_reader_rest();
+            drop(cm);
+            if rests {
+                thread::park_timeout(REST);
+            }
         }
     };
     let read = move || catch_unwind(read).unwrap_or_else(|_| process::abort());
     let thread = thread::Builder::new().name("ibaccord".into()).spawn(read)?;
-    Ok(thread.thread().id())
+    Ok(thread.thread().clone())
 }
 
 extern "C" fn before_fork() {

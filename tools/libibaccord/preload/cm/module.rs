@@ -8,14 +8,18 @@ use crate::settings::{say, SETTINGS};
 use accord_abi::uapi::ib_accord_port;
 use accord_abi::Cause;
 use std::time::{Duration, Instant};
-use std::{io, sync::Arc, thread::ThreadId};
+use std::{
+    io,
+    sync::Arc,
+    thread::{Thread, ThreadId},
+};
 
 /// Starts the thread that reads a file's events.
-pub type StartReader = fn(Arc<Accord>) -> io::Result<ThreadId>;
+pub type StartReader = fn(Arc<Accord>) -> io::Result<Thread>;
 
 pub struct Module {
     start_reader: StartReader,
-    open: Option<(Arc<Accord>, ThreadId)>,
+    open: Option<(Arc<Accord>, Thread)>,
     has_complained: bool,
     /// With the time at which they were listed, which takes a firmware command for each.
     ports: Option<(Instant, Vec<ib_accord_port>)>,
@@ -36,7 +40,11 @@ impl Module {
     }
 
     pub fn is_reader(&self, thread: ThreadId) -> bool {
-        self.open.as_ref().is_some_and(|it| it.1 == thread)
+        self.open.as_ref().is_some_and(|it| it.1.id() == thread)
+    }
+
+    pub fn rouse_reader(&self) {
+        self.open.iter().for_each(|it| it.1.unpark());
     }
 
     pub fn open(&mut self) -> Result {

@@ -32,7 +32,9 @@ pub fn with(kind: Kind, status: i32, param: &(impl IntoBytes + Immutable)) -> Ev
 }
 
 fn padded(data: &[u8]) -> [u8; 256] {
-    std::array::from_fn(|index| data.get(index).copied().unwrap_or(0))
+    let (mut all, len) = ([0; 256], data.len().min(256));
+    all[..len].copy_from_slice(&data[..len]);
+    all
 }
 
 /// The peer's REQ or REP.

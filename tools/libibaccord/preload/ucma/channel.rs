@@ -13,6 +13,9 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 /// The status of an internal event that is a token.
 const TOKEN_STATUS: i32 = i32::from_be_bytes(*b"acrd");
 
+/// That of the next token.
+static SERIAL: AtomicU64 = AtomicU64::new(0);
+
 /// Stands in the kernel's queue for an event of ours.
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub struct Token {
@@ -22,6 +25,11 @@ pub struct Token {
 }
 
 impl Token {
+    /// Whether none has been queued since, on any channel.
+    pub fn is_latest(self) -> bool {
+        self.serial + 1 == SERIAL.load(Relaxed)
+    }
+
     /// From the first words of an event: its uid, id, type, status and argument.
     pub(super) fn of(words: [u32; 7]) -> Option<Self> {
         let [_, _, id, kind, status, serial @ ..] = words;
@@ -148,8 +156,6 @@ impl Channel {
 
     /// Queues a token on an id, and wakes whoever waits for the channel.
     pub fn post(self, id: u32) -> Result<Token> {
-        static SERIAL: AtomicU64 = AtomicU64::new(0);
-
         let serial = SERIAL.fetch_add(1, Relaxed);
         let event = abi::WriteEvent {
             id,
