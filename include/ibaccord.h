@@ -11,7 +11,8 @@
  *
  * Handles are never 0. One is valid until its last event has been returned.
  *
- * Threads. The library starts none. A context may move between threads, but calls on it must not
+ * Threads. The library starts none, unless you ask for workers.
+ * A context may move between threads, but calls on it must not
  * overlap: one that does, from a callback too, fails with EBUSY. Contexts are independent.
  *
  * Fork. A child must make no call on an inherited context, not even ibaccord_close(). It may open
@@ -199,13 +200,14 @@ struct ibaccord_need {
 };
 
 enum ibaccord_supplier_mask {
-	IBACCORD_SUPPLIER_DISCARD	= 1 << 0
+	IBACCORD_SUPPLIER_DISCARD	= 1 << 0,
+	IBACCORD_SUPPLIER_MAKE		= 1 << 1	/* and assign */
 };
 
 /*
  * Makes QPs, on your own ibv_context, PD and CQs. The library sets their states, and never polls
  * your CQs. One connect may ask twice: the loser of a crossing needs another QP.
- * The callbacks run inside your calls, and must return to them. Only @supply is required.
+ * The callbacks but @make run inside your calls, and must return to them. Only @supply is required.
  */
 struct ibaccord_supplier {
 	uint64_t comp_mask;
@@ -229,6 +231,13 @@ struct ibaccord_supplier {
 	 * comes to @take_back when the context closes.
 	 */
 	void (*discard)(void *arg, struct ibv_qp *qp);
+	/*
+	 * If there are workers, they call this in place of @supply, at any time and several at once.
+	 * It gives an RC QP for a connection that may not be known yet. After NULL, @supply is asked.
+	 */
+	struct ibv_qp *(*make)(void *arg, const struct ib_accord_port *port);
+	/* A QP of @make is now for this need. One that never is goes straight to @take_back. */
+	void (*assign)(void *arg, struct ibv_qp *qp, const struct ibaccord_need *need);
 };
 
 /* The sizes of the library's own QPs. */
@@ -248,6 +257,11 @@ struct ibaccord *ibaccord_open_verbs(const struct ibaccord_verbs_attr *attr);
 struct ibaccord *ibaccord_open_no_qp(uint32_t first_qpn);
 /* Ends everything, tells the peers, and gives all QPs back at once, in ERR. */
 int ibaccord_close(struct ibaccord *accord);
+/*
+ * Has up to 256 threads make RC QPs and set their states side by side, and keep a @stock of up to
+ * 4,096 ready on each port that is in use. They take no signals. 0 threads is the default.
+ */
+int ibaccord_set_workers(struct ibaccord *accord, unsigned int threads, unsigned int stock);
 
 /* Readable when there is work. Get events until EAGAIN before you wait for it. */
 int ibaccord_fd(struct ibaccord *accord);

@@ -10,7 +10,7 @@ use crate::args::BenchArgs;
 use crate::report::Report;
 use crate::wait;
 use ibaccord::{uapi, Accept, Accord, Addr, Bind, Cause, Connect, Endpoint, Error, ErrorKind};
-use ibaccord::{Event, Host, IdleQps, Listen, NoQp, Result, Supplier};
+use ibaccord::{Event, Host, IdleQps, Listen, NoQp, Result, Supplier, Workers};
 use serde_json::json;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
@@ -31,9 +31,15 @@ fn numbers() -> NoQp {
 
 pub fn run(args: &BenchArgs, report: Report) -> Result<bool> {
     fn with(supplier: impl Supplier, args: &BenchArgs, report: Report) -> Result<()> {
+        let mut accord = Accord::open(supplier)?;
+        // With no stock, so that every QP is made while the clock runs.
+        accord.set_workers(&Workers {
+            threads: args.workers.into(),
+            stock: 0,
+        })?;
         match args.addr.as_ref().zip(args.connections) {
-            Some((server, pairs)) => call(Accord::open(supplier)?, server, pairs, args, report),
-            None => serve(Accord::open(supplier)?, args, report),
+            Some((server, pairs)) => call(accord, server, pairs, args, report),
+            None => serve(accord, args, report),
         }
     }
 
@@ -179,6 +185,7 @@ fn call(
     let [each, confirmed] = [ours, both].map(|time| time.as_secs_f64() * 1e6 / f64::from(pairs));
     let fields = json!({
         "connections": pairs, "lanes": lanes, "exchanges": exchanges, "qps": !args.no_qp,
+        "workers": args.workers,
         "seconds": ours.as_secs_f64(), "us_per_connection": each,
         "confirmed_us_per_connection": confirmed,
     });

@@ -3,9 +3,10 @@
 //! Answering the module's prompts.
 
 use crate::state::{Engine, Phase, Response};
-use crate::system::{Reply, System, Types};
+use crate::system::{QpState, Reply, System, Types};
 use crate::value::{Accept, Answer, Conn, Prompt};
 use accord_abi::Cause;
+use alloc::vec::Vec;
 use core::{mem, slice};
 
 impl<T: Types> Engine<T> {
@@ -108,7 +109,7 @@ impl<T: Types> Engine<T> {
     pub fn flush(&mut self, sys: &mut impl System<T>) {
         while !self.replies.is_empty() {
             let replies = mem::take(&mut self.replies);
-            for (result, reply) in sys.send(&replies).into_iter().zip(replies) {
+            for (result, reply) in self.send(sys, &replies).into_iter().zip(replies) {
                 let (conn, answers_prompt) = (reply.conn, reply.exchange.is_some());
                 match self.settle(sys, reply, result) {
                     Err(error) if answers_prompt => self.abandon(conn, error),
@@ -167,8 +168,19 @@ impl<T: Types> Engine<T> {
         Ok(Reply { options, ..reply })
     }
 
+    fn send(
+        &self,
+        sys: &mut impl System<T>,
+        replies: &[Reply<T::Qps>],
+    ) -> Vec<Result<(), T::Error>> {
+        let is_ready = |qps: &&T::Qps| T::state(qps) == QpState::Rts;
+        sys.send(replies, |conn| {
+            self.conns.get(&conn)?.sets.iter().rfind(is_ready)
+        })
+    }
+
     fn send_now(&mut self, sys: &mut impl System<T>, reply: Reply<T::Qps>) -> Result<(), T::Error> {
-        let result = sys.send(slice::from_ref(&reply)).remove(0);
+        let result = self.send(sys, slice::from_ref(&reply)).remove(0);
         self.settle(sys, reply, result)
     }
 
@@ -186,6 +198,7 @@ impl<T: Types> Engine<T> {
         }
         match (reply.qps, self.conns.get_mut(&conn)) {
             (Some(qps), Some(state)) if result.is_ok() => {
+                state.sets.reserve_exact(1);
                 state.sets.push(qps);
                 if answer == Answer::Accept {
                     self.await_rtu(sys, conn, None);

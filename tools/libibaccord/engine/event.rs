@@ -60,9 +60,10 @@ impl<T: Types> Engine<T> {
         self.on_change(conn);
         self.take_phase(conn);
         let state = self.entry(conn);
-        let mut spent = mem::take(&mut state.sets);
-        let used = spent.iter().rposition(|qps| T::names(info, qps));
-        state.sets.extend(used.map(|used| spent.remove(used)));
+        let used = state.sets.iter().rposition(|qps| T::names(info, qps));
+        let used = used.map(|used| state.sets.remove(used));
+        let spent = state.sets.drain(..).collect();
+        state.sets.extend(used);
         let accepted = state.sets.last_mut();
         let accepted = accepted.filter(|qps| T::state(qps) == QpState::Rtr);
         let ready = accepted.map_or(Ok(()), |qps| sys.modify_rts(qps));

@@ -83,7 +83,14 @@ pub trait System<T: Types> {
     /// The time since any fixed moment.
     fn now(&self) -> Duration;
     /// Makes these calls in order, and gives a result for each.
-    fn send(&mut self, replies: &[Reply<T::Qps>]) -> Vec<Result<(), T::Error>>;
+    ///
+    /// The step to RTR, and one to RTS that follows it, may have been put off until here, so that
+    /// many are taken at once. `offered` gives the QPs that an [`Answer::Ready`] speaks of.
+    fn send<'a>(
+        &mut self,
+        replies: &'a [Reply<T::Qps>],
+        offered: impl Fn(Conn) -> Option<&'a T::Qps>,
+    ) -> Vec<Result<(), T::Error>>;
     /// The UD QP and the Q_Key to answer with, if the request is a lookup.
     fn service(&mut self, info: &T::Info) -> Result<Option<(Qpn, u32)>, T::Error>;
     /// Takes unused QPs from the supplier, in INIT.

@@ -9,16 +9,21 @@ mod io;
 mod pool;
 mod routes;
 mod service;
+mod stock;
 mod turn;
+mod workers;
 
+pub use workers::Workers;
+
+use crate::addr::{Addr, Host};
 use crate::error::{Error, Result};
 use crate::event::{Event, Step};
+use crate::supplier::Supplier;
 use crate::sys::ioctl::{
     check_rnr_timer, Bind, Call, Connect, Endpoint, File, Group, Info, Listen, Object, Port,
     Profile, Route, Status,
 };
 use crate::sys::poll::{Epoll, Timer};
-use crate::{addr::Addr, supplier::Supplier};
 use accord_abi::{uapi, Cause};
 use attach::UdQps;
 use groups::GroupState;
@@ -47,6 +52,7 @@ pub struct Connecting {
 }
 
 pub(crate) struct EndpointState<Q> {
+    host: Host,
     /// Only a datagram endpoint has one.
     qkey: Option<u32>,
     /// Whether its connections have keys.
@@ -142,7 +148,8 @@ impl<S: Supplier> Accord<S> {
 
     /// The port that a group, a route or an object names.
     pub fn port_at(&mut self, device: u32, port_num: u8) -> Result<Port> {
-        self.pool.port(&self.file, device, port_num)
+        let port = self.pool.port(&self.file, device, port_num)?;
+        Ok(Port::clone(&port))
     }
 
     /// The port that a connection uses.
@@ -170,6 +177,7 @@ impl<S: Supplier> Accord<S> {
         let handle = handle.map_err(|error| error.context(format_args!("cannot bind {local}")))?;
         let qkey = options.qkey.unwrap_or(DEFAULT_QKEY);
         let state = EndpointState {
+            host: local.host,
             qkey: options.datagram.then_some(qkey),
             is_paired: options.profile == Profile::Native && !options.datagram,
             listen: Listen {
@@ -179,6 +187,9 @@ impl<S: Supplier> Accord<S> {
             qps: HashMap::new(),
         };
         self.endpoints.insert(handle, state);
+        if !options.datagram {
+            self.plan_qps(local.host, 0);
+        }
         let port = call.out_number(uapi::ATTR_OUT_PORT);
         Ok(Endpoint(handle, port as u32))
     }

@@ -5,7 +5,7 @@
 //!
 //! An [`Accord`] holds endpoints, connections, groups and routes. It takes QPs from a
 //! [`Supplier`], and drives them through their states.
-//! It starts no thread, and works while you ask it for events.
+//! It starts no thread unless you ask for [`Workers`], and works while you ask it for events.
 //!
 //! ```no_run
 //! use ibaccord::{Accord, Addr, Bind, Connect, Event, Verbs};
@@ -34,7 +34,7 @@ mod limit;
 mod supplier;
 mod sys;
 
-pub use accord::{Accord, Connecting};
+pub use accord::{Accord, Connecting, Workers};
 pub use accord_abi::{uapi, Cause};
 pub use addr::{interface_index, interface_name, Addr, Gid, Host};
 pub use error::{Error, ErrorKind, Result};
@@ -46,7 +46,7 @@ pub use extras::verbs::{Verbs, VerbsConfig, VerbsQp};
 pub use ibaccord_engine::{Accept, Answer, Conn, Prompt, Qpn};
 /// The binding of libibverbs whose types this crate takes and gives.
 pub use rdma_mummy_sys as ffi;
-pub use supplier::{Activity, Need, NoQp, Owner, Supplier};
+pub use supplier::{Activity, Need, NoQp, Order, Owner, Supplier};
 pub use sys::ioctl::{
     query, Bind, Change, Connect, Counters, Destination, Detail, Endpoint, Group, Guid, Info,
     Ipoib, Join, Link, Listen, Mac, Membership, Object, Packet, Path, Port, Profile, Resolve, Role,

@@ -4,9 +4,10 @@
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::sys::ioctl::{Destination, Endpoint, Info, Packet, Port, UdQp};
+use crate::sys::threads::Threads;
 use crate::sys::verbs::{Ece, QpRef};
 use ibaccord_engine::{Conn, Qpn};
-use std::os::fd::BorrowedFd;
+use std::{os::fd::BorrowedFd, sync::mpsc};
 
 /// What a QP is for.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -55,6 +56,38 @@ pub enum Activity {
     Broken(Error),
 }
 
+/// Waits for a worker's QP, and says whether that is in INIT. `None` if it could not be made.
+pub(crate) type Made<Q> = Box<dyn FnOnce() -> Option<(Q, bool)> + Send>;
+
+/// The making of one RC QP, which a supplier leaves to a worker.
+#[allow(clippy::type_complexity)] // It is private, and hides that `Q` is `Send`.
+pub struct Order<Q>(Box<dyn FnOnce(&Threads, u8, u16) -> Made<Q>>);
+
+impl<Q: Send + 'static> Order<Q> {
+    /// A worker runs `make`, and has the QP lent to it by `lend`, to move it to INIT.
+    pub fn new(
+        make: impl FnOnce() -> Result<Q> + Send + 'static,
+        lend: fn(&Q) -> QpRef<'_>,
+    ) -> Self {
+        Self(Box::new(move |threads, port_num, pkey_index| {
+            let (sender, receiver) = mpsc::sync_channel(1);
+            threads.spawn(move || {
+                if let Ok(qp) = make() {
+                    let is_init = lend(&qp).modify_init(port_num, pkey_index, None).is_ok();
+                    let _ = sender.send((qp, is_init));
+                }
+            });
+            Box::new(move || receiver.recv().ok())
+        }))
+    }
+}
+
+impl<Q> Order<Q> {
+    pub(crate) fn place(self, threads: &Threads, port_num: u8, pkey_index: u16) -> Made<Q> {
+        self.0(threads, port_num, pkey_index)
+    }
+}
+
 /// Makes the QPs that an [`Accord`](crate::Accord) connects, on contexts and PDs of its own.
 ///
 /// One connect may ask for QPs more than once, because the side that loses a crossing must accept
@@ -67,6 +100,18 @@ pub trait Supplier {
     /// Gives an unused QP, new or taken back, in any state. An error ends the connection, except
     /// that after `ENOMEM`, `EAGAIN`, `ENOBUFS`, `EMFILE` or `ENFILE` the library tries for a while.
     fn supply(&mut self, need: &Need<'_>) -> Result<Self::Qp>;
+
+    /// In place of `supply`, if there are [`Workers`](crate::Workers): says how one of them is to
+    /// make an RC QP on `port`, for a connection that may not be known yet. After `None` or any
+    /// error, `supply` is asked. A QP that is never needed goes straight to `take_back`.
+    fn order(&mut self, _port: &Port) -> Result<Option<Order<Self::Qp>>> {
+        Ok(None)
+    }
+
+    /// A QP that was ordered is now for this need. An error counts as one of `supply`.
+    fn assign(&mut self, _qp: &mut Self::Qp, _need: &Need<'_>) -> Result<()> {
+        Ok(())
+    }
 
     /// Lends the QP, so that the library can read its number and set its state.
     fn lend<'a>(&'a self, qp: &'a Self::Qp) -> QpRef<'a>;

@@ -4,4 +4,5 @@
 
 pub(crate) mod ioctl;
 pub(crate) mod poll;
+pub(crate) mod threads;
 pub(crate) mod verbs;

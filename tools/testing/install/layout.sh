@@ -61,7 +61,7 @@ the_layouts_are_pinned() {
 		accept_attr.rnr_retry_count=26 listen_attr.accept=16 connect_attr.tos=94 mesh_attr.arg=32 \
 		supplier.discard=48 need.max_datagram=46 accept_attr.min_rnr_timer=27 \
 		connect_attr.min_rnr_timer=95 join_attr.tos=50 \
-		accept_attr.keepalive_ms=28 connect_attr.keepalive_ms=96 \
+		accept_attr.keepalive_ms=28 connect_attr.keepalive_ms=96 supplier.assign=64 \
 		join_attr.attach=49 resolve_attr.tos=48 destination=96 item=56 udp=88 gid=40; do
 		if [[ $pin =~ (.*)\.(.*)=(.*) ]]; then
 			printf '_Static_assert(offsetof(struct ibaccord_%s, %s) == %s, "");\n' "${BASH_REMATCH[@]:1}"

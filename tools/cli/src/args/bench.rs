@@ -30,6 +30,9 @@ pub struct BenchArgs {
     /// Exchanges under way at once
     #[arg(long, value_name = "N", default_value = "128", value_parser = value_parser!(u16).range(1..))]
     pub window: u16,
+    /// Threads that issue this side's QP commands side by side, up to 256
+    #[arg(long, value_name = "N", default_value = "0", conflicts_with = "no_qp", value_parser = value_parser!(u16).range(..=256))]
+    pub workers: u16,
     /// Seconds to wait for the server, and for each step after that
     #[arg(long, value_name = "S", default_value = "60", value_parser = seconds)]
     pub deadline: Duration,

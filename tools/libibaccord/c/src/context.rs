@@ -6,9 +6,9 @@ use crate::edge::{self, given, refuse};
 use crate::event::{self, Held, HeldMesh};
 use crate::supplier::{Arg, Theirs};
 use crate::{attr, sys};
-use ibaccord::{Accord, Cause, Endpoint, Error, Result, Verbs};
+use ibaccord::{Accord, Cause, Endpoint, Error, Result, Verbs, Workers};
 use std::collections::HashMap;
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_int, c_uint, c_void};
 use std::mem::ManuallyDrop;
 use std::os::fd::AsRawFd;
 use std::panic::{catch_unwind, AssertUnwindSafe};
@@ -120,6 +120,12 @@ export! {
         // SAFETY: It is from an open, no call is in it, and the caller makes no more.
         drop(unsafe { Box::from_raw(accord.cast::<Shared>()) });
         Ok(0)
+    }
+
+    fn ibaccord_set_workers(accord: *mut sys::ibaccord, threads: c_uint, stock: c_uint) -> c_int {
+        let workers = Workers { threads: threads as usize, stock: stock as usize };
+        // SAFETY: By the header's contract.
+        on!(unsafe { Context::enter(accord) }?, it => it.set_workers(&workers)).map(|()| 0)
     }
 
     fn ibaccord_fd(accord: *mut sys::ibaccord) -> c_int {

@@ -51,7 +51,7 @@ const CONNECT_BITS: u32 =
     ACCEPT_BITS | IBACCORD_CONN_RETRY_COUNT | IBACCORD_CONN_TOS | IBACCORD_CONN_FLOW_LABEL;
 
 growing! {
-    ibaccord_supplier: take_back, 0, IBACCORD_SUPPLIER_DISCARD => discard;
+    ibaccord_supplier: take_back, 0, IBACCORD_SUPPLIER_DISCARD => discard, IBACCORD_SUPPLIER_MAKE => assign;
     ibaccord_verbs_attr: srq_depth, 0;
     ibaccord_bind_attr: recv_mtu, IBACCORD_BIND_QKEY;
     ibaccord_accept_attr: rnr_retry_count, ACCEPT_BITS, IBACCORD_CONN_MIN_RNR_TIMER => min_rnr_timer,

@@ -4,7 +4,9 @@
 
 use crate::edge::{null, refuse};
 use crate::{event, layout, sys};
-use ibaccord::{ffi, Error, ErrorKind, Need, Owner, QpRef, Qpn, Result, Supplier, Verbs, VerbsQp};
+use ibaccord::{
+    ffi, Error, ErrorKind, Need, Order, Owner, Port, QpRef, Qpn, Result, Supplier, Verbs, VerbsQp,
+};
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 use std::{io, ops::Range};
@@ -35,6 +37,36 @@ pub enum Qp {
     Number(Qpn),
 }
 
+// SAFETY: A QP is not tied to a thread, and the library drops it only inside the caller's calls.
+unsafe impl Send for Qp {}
+
+impl Qp {
+    fn lend(&self) -> QpRef<'_> {
+        match *self {
+            // SAFETY: By the invariant.
+            Self::Real(qp, _) => unsafe { QpRef::from_raw(qp) },
+            Self::Number(qpn) => QpRef::number(qpn, false, None),
+        }
+    }
+}
+
+/// Invariant: as for [`Theirs`].
+struct Maker(sys::ibaccord_supplier);
+
+// SAFETY: The header says that workers call `make`.
+unsafe impl Send for Maker {}
+
+impl Maker {
+    fn make(self, port: &Port) -> Result<Qp> {
+        let qp = self.0.make.map(|make| {
+            // SAFETY: By the invariant, and the port outlives the call.
+            unsafe { make(self.0.arg, &port.to_raw()) }
+        });
+        let qp = qp.and_then(NonNull::new).map(|qp| Qp::Real(qp, self.0));
+        qp.ok_or_else(|| refuse(libc::EIO, "the supplier gave no QP"))
+    }
+}
+
 impl Drop for Qp {
     fn drop(&mut self) {
         if let Self::Real(qp, supplier) = self {
@@ -55,9 +87,12 @@ impl Theirs {
     /// `supplier` is by the header's contract, and its callbacks for as long as the result lives.
     pub unsafe fn new(supplier: *const sys::ibaccord_supplier) -> Result<Self> {
         // SAFETY: By the caller's promise.
-        let Some((supplier, _)) = unsafe { layout::read(supplier) }? else {
+        let Some((mut supplier, mask)) = unsafe { layout::read(supplier) }? else {
             return Ok(Self::Numbers(0..0));
         };
+        supplier.discard = mask
+            .pick(sys::IBACCORD_SUPPLIER_DISCARD, supplier.discard)
+            .flatten();
         supplier.supply.ok_or_else(|| null("the supply callback"))?;
         Ok(Self::Callbacks(supplier, Vec::new()))
     }
@@ -65,6 +100,30 @@ impl Theirs {
     pub fn numbers(first: u32) -> Self {
         Self::Numbers(first..ibaccord::MULTICAST_QPN.0)
     }
+}
+
+/// Calls `f` with the need as C has it.
+fn with_need<R>(need: &Need<'_>, f: impl FnOnce(&sys::ibaccord_need) -> R) -> R {
+    let (port, conn) = (need.port.to_raw(), need.info.map(event::conn));
+    let mut raw = sys::ibaccord_need {
+        qp_type: ffi::ibv_qp_type::IBV_QPT_UD,
+        lane: 0,
+        port: &port,
+        conn: conn.as_ref().map_or(ptr::null(), ptr::from_ref),
+        endpoint: 0,
+        ud_qp: 0,
+        qkey: need.qkey.unwrap_or(0),
+        pkey_index: need.pkey_index,
+        max_datagram: need.max_datagram as u16,
+    };
+    match need.owner {
+        Owner::Lane(_, lane) => {
+            (raw.qp_type, raw.lane) = (ffi::ibv_qp_type::IBV_QPT_RC, lane as u32);
+        }
+        Owner::Endpoint(endpoint) => raw.endpoint = endpoint.id(),
+        Owner::Multicast(qp) => raw.ud_qp = qp.id(),
+    }
+    f(&raw)
 }
 
 impl Supplier for Theirs {
@@ -78,32 +137,12 @@ impl Supplier for Theirs {
                 return Ok(Qp::Number(Qpn(numbers.next().ok_or_else(none)?)));
             }
         };
-        let (port, conn) = (need.port.to_raw(), need.info.map(event::conn));
-        let mut raw = sys::ibaccord_need {
-            qp_type: ffi::ibv_qp_type::IBV_QPT_UD,
-            lane: 0,
-            port: &port,
-            conn: conn.as_ref().map_or(ptr::null(), ptr::from_ref),
-            endpoint: 0,
-            ud_qp: 0,
-            qkey: need.qkey.unwrap_or(0),
-            pkey_index: need.pkey_index,
-            max_datagram: need.max_datagram as u16,
-        };
-        match need.owner {
-            Owner::Lane(_, lane) => {
-                (raw.qp_type, raw.lane) = (ffi::ibv_qp_type::IBV_QPT_RC, lane as u32);
-            }
-            Owner::Endpoint(endpoint) => raw.endpoint = endpoint.id(),
-            Owner::Multicast(qp) => raw.ud_qp = qp.id(),
-        }
         let qp = supplier.supply.map(|supply| {
-            // SAFETY: The errno is this thread's. The callback is valid by the invariant, and all
-            // that `raw` points to outlives the call.
-            unsafe {
+            // SAFETY: The errno is this thread's. The callback is valid by the invariant.
+            with_need(need, |need| unsafe {
                 *libc::__errno_location() = 0;
-                supply(supplier.arg, &raw)
-            }
+                supply(supplier.arg, need)
+            })
         });
         match qp.and_then(NonNull::new) {
             Some(qp) => Ok(Qp::Real(qp, supplier)),
@@ -120,11 +159,32 @@ impl Supplier for Theirs {
     }
 
     fn lend<'a>(&'a self, qp: &'a Qp) -> QpRef<'a> {
-        match *qp {
-            // SAFETY: By the invariant.
-            Qp::Real(qp, _) => unsafe { QpRef::from_raw(qp) },
-            Qp::Number(qpn) => QpRef::number(qpn, false, None),
+        qp.lend()
+    }
+
+    fn order(&mut self, port: &Port) -> Result<Option<Order<Qp>>> {
+        let Self::Callbacks(supplier @ sys::ibaccord_supplier { make: Some(_), .. }, _) = self
+        else {
+            return Ok(None);
+        };
+        let (maker, port) = (Maker(*supplier), port.clone());
+        Ok(Some(Order::new(move || maker.make(&port), Qp::lend)))
+    }
+
+    fn assign(&mut self, qp: &mut Qp, need: &Need<'_>) -> Result<()> {
+        if let Qp::Real(
+            qp,
+            sys::ibaccord_supplier {
+                assign: Some(assign),
+                arg,
+                ..
+            },
+        ) = qp
+        {
+            // SAFETY: By the invariants.
+            with_need(need, |need| unsafe { assign(*arg, qp.as_ptr(), need) });
         }
+        Ok(())
     }
 
     fn post_receives(&mut self, qp: &mut Qp) -> Result<()> {

@@ -227,7 +227,7 @@ impl<S: Supplier> Accord<S> {
     fn supply_ud(&mut self, qp: UdQp, attr: UdAttr) -> Result<QpSet<S::Qp>> {
         let need = Need {
             owner: Owner::Multicast(qp),
-            port: &self.pool.port(&self.file, attr.device, attr.port_num)?,
+            port: &*self.pool.port(&self.file, attr.device, attr.port_num)?,
             pkey_index: attr.pkey_index,
             qkey: Some(attr.qkey),
             max_datagram: attr.max_datagram,

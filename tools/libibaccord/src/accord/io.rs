@@ -7,11 +7,11 @@ use super::EndpointState;
 use crate::error::{Error, Result};
 use crate::sys::ioctl::{add_accept, Call, File, Info, Link};
 use crate::sys::poll::Timer;
-use crate::sys::verbs::{QpAttr, QpRef};
+use crate::sys::verbs::{QpAttr, QpRef, Rtr, Transition};
 use crate::{event::Step, supplier::Supplier};
 use accord_abi::{uapi, Cause};
 use ibaccord_engine::{self as engine, Header, QpState, Reply, System};
-use ibaccord_engine::{Accept, Qpn};
+use ibaccord_engine::{Accept, Conn, Qpn};
 use libc::{EAGAIN, EMFILE, ENFILE, ENOBUFS, ENOMEM};
 use std::{collections::HashMap, marker::PhantomData, time::Duration};
 use zerocopy::IntoBytes;
@@ -113,9 +113,24 @@ impl<S: Supplier> System<Types<S::Qp>> for Io<'_, S> {
         self.timer.now()
     }
 
-    fn send(&mut self, replies: &[Reply<QpSet<S::Qp>>]) -> Vec<Result<()>> {
-        let mut calls: Vec<_> = replies.iter().map(|reply| self.encode(reply)).collect();
+    fn send<'a>(
+        &mut self,
+        replies: &'a [Reply<QpSet<S::Qp>>],
+        offered: impl Fn(Conn) -> Option<&'a QpSet<S::Qp>>,
+    ) -> Vec<Result<()>> {
+        let sets = replies.iter().map(|reply| match reply.answer {
+            engine::Answer::Ready => offered(reply.conn),
+            _ => reply.qps.as_ref(),
+        });
+        let calls = replies.iter().zip(self.pool.settle(sets));
+        let calls = calls.map(|(reply, is_ready)| self.encode(reply).unless(is_ready));
+        let mut calls: Vec<_> = calls.collect();
         self.file.run(&mut calls);
+        let done = replies
+            .iter()
+            .zip(&calls)
+            .filter(|it| it.1.result().is_ok());
+        self.pool.hurry(done.filter_map(|it| it.0.qps.as_ref()));
         let results = calls.iter().zip(replies).map(|(call, reply)| {
             let result = call.result().map(drop);
             (self.pool.observer)(Step::Answer {
@@ -151,27 +166,40 @@ impl<S: Supplier> System<Types<S::Qp>> for Io<'_, S> {
         };
         // A reply carries ECE only if the request did.
         set.announces_ece = info.peer_ece.is_some();
-        for (lane, qp) in self.pool.lend(set).enumerate() {
-            let attr = QpAttr {
+        let steps = (0..set.qps.len()).map(|lane| Transition {
+            attr: QpAttr {
                 flow_label: flow_label(&set.attr, link, lane),
                 ..set.attr
-            };
-            info.peer_ece.map_or(Ok(()), |ece| qp.agree_ece(ece))?;
-            qp.modify_rtr(
-                &attr,
-                info.port_num,
-                info.peer_qpns[lane],
-                options.min_rnr_timer,
-            )?;
+            },
+            rtr: Some(Rtr {
+                port_num: info.port_num,
+                peer: info.peer_qpns[lane],
+                peer_ece: info.peer_ece,
+                min_rnr_timer: options.min_rnr_timer,
+            }),
+            rts: false,
+        });
+        match self.pool.stock {
+            Some(_) => set.owed.set(steps.collect()),
+            None => self
+                .pool
+                .lend(set)
+                .zip(steps)
+                .try_for_each(|(qp, it)| it.apply(qp))?,
         }
         set.state = set.state.max(QpState::Rtr);
         Ok(())
     }
 
     fn modify_rts(&mut self, set: &mut QpSet<S::Qp>) -> Result<()> {
-        self.pool
-            .lend(set)
-            .try_for_each(|qp| qp.modify_rts(&set.attr))?;
+        match set.owed.get_mut() {
+            _ if set.is_ahead.get() => (),
+            owed if !owed.is_empty() => owed.iter_mut().for_each(|it| it.rts = true),
+            _ => self
+                .pool
+                .lend(set)
+                .try_for_each(|qp| qp.modify_rts(&set.attr))?,
+        }
         set.state = set.state.max(QpState::Rts);
         Ok(())
     }

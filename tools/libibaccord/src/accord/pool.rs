@@ -2,13 +2,15 @@
 
 //! QPs on their way from the supplier and back.
 
+use super::stock::{Demand, Stock};
 use crate::error::Result;
 use crate::event::{Event, Step};
 use crate::supplier::{Need, Owner, Supplier};
 use crate::sys::ioctl::{File, Info, Port};
-use crate::sys::verbs::{mtu_bytes, QpAttr, QpRef};
+use crate::sys::verbs::{mtu_bytes, QpAttr, QpRef, Transition};
 use accord_abi::Cause;
 use ibaccord_engine::{QpState, Qpn};
+use std::{cell::Cell, mem, sync::Arc};
 
 /// How many QPs that cannot be reused are discarded in search of one that will do.
 const MAX_DISCARDS: usize = 4096;
@@ -31,30 +33,117 @@ pub(crate) struct QpSet<Q> {
     pub(super) announces_ece: bool,
     /// The events of data that overtook `UP`.
     pub(super) early: Vec<Event>,
+    /// For each lane, what the workers have yet to do before `state` is true.
+    pub(super) owed: Cell<Vec<Transition>>,
+    /// Whether they have taken it to RTS ahead of `state`.
+    pub(super) is_ahead: Cell<bool>,
 }
 
-pub(super) struct QpPool<S> {
+pub(super) struct QpPool<S: Supplier> {
+    /// If there are workers. Its QPs go before the supplier.
+    pub(super) stock: Option<Stock<S::Qp>>,
     pub(super) supplier: S,
     pub(super) observer: Box<dyn FnMut(Step<'_>) + Send>,
-    ports: Vec<Port>,
+    ports: Vec<Arc<Port>>,
 }
 
 impl<S: Supplier> QpPool<S> {
     pub(super) fn new(supplier: S, ports: Vec<Port>) -> Self {
         Self {
+            stock: None,
             supplier,
             observer: Box::new(|_| ()),
-            ports,
+            ports: ports.into_iter().map(Arc::new).collect(),
         }
     }
 
-    pub(super) fn port(&mut self, file: &File, device: u32, port_num: u8) -> Result<Port> {
-        let is_it = |port: &&Port| (port.device, port.port_num) == (device, port_num);
+    pub(super) fn port(&mut self, file: &File, device: u32, port_num: u8) -> Result<Arc<Port>> {
+        let is_it = |port: &&Arc<Port>| (port.device, port.port_num) == (device, port_num);
         if !self.ports.iter().any(|port| is_it(&port)) {
-            self.ports = file.query()?.ports;
+            self.refresh_ports(file)?;
         }
         let port = self.ports.iter().find(is_it);
         Ok(port.ok_or(Cause::DeviceRemoved)?.clone())
+    }
+
+    /// Tells the workers of QPs that will be needed on a device, port and P_Key index.
+    pub(super) fn expect(
+        &mut self,
+        file: &File,
+        (device, port_num, pkey_index): (u32, u8, u16),
+        demand: Demand,
+    ) {
+        if let (Ok(port), Some(stock)) = (self.port(file, device, port_num), &mut self.stock) {
+            stock.expect(&mut self.supplier, (&port, pkey_index), demand);
+        }
+    }
+
+    /// Lists the ports again, and gives back the stock of the devices that have gone.
+    pub(super) fn refresh_ports(&mut self, file: &File) -> Result<()> {
+        self.ports = file.query()?.ports.into_iter().map(Arc::new).collect();
+        for qp in self.stock.iter_mut().flat_map(|it| it.clear(&self.ports)) {
+            self.supplier.take_back(qp);
+        }
+        Ok(())
+    }
+
+    pub(super) fn replace_stock(&mut self, new: Option<Stock<S::Qp>>) {
+        for qp in mem::replace(&mut self.stock, new)
+            .iter_mut()
+            .flat_map(|it| it.clear(&[]))
+        {
+            self.supplier.take_back(qp);
+        }
+    }
+
+    /// Has the workers do what is owed to these sets, and gives a result for each.
+    pub(super) fn settle<'a>(
+        &self,
+        sets: impl ExactSizeIterator<Item = Option<&'a QpSet<S::Qp>>>,
+    ) -> Vec<Result<()>>
+    where
+        S::Qp: 'a,
+    {
+        let mut results = vec![Ok(()); sets.len()];
+        let Some(stock) = &self.stock else {
+            return results;
+        };
+        let mut tasks = Vec::new();
+        for (index, set) in sets
+            .enumerate()
+            .filter_map(|(index, set)| Some((index, set?)))
+        {
+            tasks.extend(
+                self.lend(set)
+                    .zip(set.owed.take())
+                    .map(|task| (index, task)),
+            );
+        }
+        for (task, error) in Transition::apply_all(&stock.threads, tasks.iter().map(|it| it.1)) {
+            results[tasks[task].0] = Err(error);
+        }
+        results
+    }
+
+    /// Has the workers take accepted QPs to RTS while the replies travel. If that fails, it is
+    /// tried again at `UP`, which meets the error.
+    pub(super) fn hurry<'a>(&self, accepted: impl Iterator<Item = &'a QpSet<S::Qp>>)
+    where
+        S::Qp: 'a,
+    {
+        let is_due = |set: &&QpSet<S::Qp>| self.stock.is_some() && set.state == QpState::Rtr;
+        let sets: Vec<_> = accepted.filter(is_due).collect();
+        for set in &sets {
+            let step = Transition {
+                attr: set.attr,
+                rtr: None,
+                rts: true,
+            };
+            set.owed.set(vec![step; set.qps.len()]);
+        }
+        for (set, result) in sets.iter().zip(self.settle(sets.iter().copied().map(Some))) {
+            set.is_ahead.set(result.is_ok());
+        }
     }
 
     /// RC QPs for the connection's lanes: in INIT, with receives posted.
@@ -79,16 +168,18 @@ impl<S: Supplier> QpPool<S> {
     /// A QP for each need, or none at all.
     fn take<'a>(
         &mut self,
-        needs: impl Iterator<Item = Need<'a>>,
+        needs: impl ExactSizeIterator<Item = Need<'a>>,
         finish: impl Fn(QpRef<'_>) -> Result<()>,
     ) -> Result<QpSet<S::Qp>> {
         let mut set = QpSet {
-            qps: Vec::new(),
-            qpns: Vec::new(),
+            qps: Vec::with_capacity(needs.len()),
+            qpns: Vec::with_capacity(needs.len()),
             attr: QpAttr::default(),
             state: QpState::Init,
             announces_ece: true,
             early: Vec::new(),
+            owed: Cell::default(),
+            is_ahead: Cell::default(),
         };
         let taken = needs.enumerate().try_for_each(|(lane, need)| {
             self.add(&mut set, &need)?;
@@ -104,14 +195,32 @@ impl<S: Supplier> QpPool<S> {
         Ok(set)
     }
 
+    /// A QP from the stock or else the supplier, and whether it is in INIT.
+    fn supply(&mut self, need: &Need<'_>) -> Result<(S::Qp, bool)> {
+        let stock = self.stock.as_mut().filter(|_| need.qkey.is_none());
+        let place = (need.port, need.pkey_index);
+        let Some((mut qp, is_init)) = stock.and_then(|it| it.take(&mut self.supplier, place))
+        else {
+            return Ok((self.supplier.supply(need)?, false));
+        };
+        if let Err(error) = self.supplier.assign(&mut qp, need) {
+            self.supplier.take_back(qp);
+            return Err(error);
+        }
+        Ok((qp, is_init))
+    }
+
     /// Adds a QP to `set`, and moves it to INIT.
     fn add(&mut self, set: &mut QpSet<S::Qp>, need: &Need<'_>) -> Result<()> {
         let mut discards = 0..MAX_DISCARDS;
         loop {
-            let mut qp = self.supplier.supply(need)?;
+            let (mut qp, is_init) = self.supply(need)?;
             let lent = self.supplier.lend(&qp);
             let was_used = lent.is_used();
-            let result = lent.modify_init(need.port.port_num, need.pkey_index, need.qkey);
+            let result = match is_init {
+                true => Ok(()),
+                false => lent.modify_init(need.port.port_num, need.pkey_index, need.qkey),
+            };
             let is_refused = result
                 .as_ref()
                 .is_err_and(|it| it.errno() == Some(libc::EINVAL));
@@ -133,7 +242,7 @@ impl<S: Supplier> QpPool<S> {
     /// Puts them in ERR, after which no peer can reach memory through them.
     pub(super) fn modify_err(&self, set: &mut QpSet<S::Qp>) {
         if set.state < QpState::Err {
-            set.state = QpState::Err;
+            (set.state, set.owed) = (QpState::Err, Cell::default());
             self.lend(set).for_each(QpRef::modify_err);
         }
     }

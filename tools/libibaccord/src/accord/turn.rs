@@ -26,6 +26,14 @@ fn fixed<T: FromBytes>(bytes: &[u8]) -> Option<T> {
 }
 
 impl ModuleEvent {
+    /// An endpoint that has lost its address first does not tell of the removal that follows.
+    fn may_follow_removal(&self) -> bool {
+        match self {
+            Self::Conn(_, info) => info.cause == Some(Cause::DeviceRemoved),
+            _ => matches!(self, Self::Ready(Event::EndpointChanged { .. })),
+        }
+    }
+
     /// Gives `None` for an event of a later release.
     fn decode(header: uapi::ib_accord_event, bytes: &[u8]) -> Option<Self> {
         Some(match (header.object, header.type_) {
@@ -66,6 +74,14 @@ impl<S: Supplier> Accord<S> {
         for (owner, qpn, what) in seen {
             self.on_activity(owner, qpn, what);
         }
+        if self.pool.stock.is_some() && read.iter().any(ModuleEvent::may_follow_removal) {
+            // If this fails, the stock goes when the ports are next listed.
+            let _ = self.pool.refresh_ports(&self.file);
+        }
+        self.look_ahead(read.iter().filter_map(|event| match event {
+            ModuleEvent::Conn(kind, info) => Some((*kind, info)),
+            _ => None,
+        }));
         for event in read {
             match event {
                 ModuleEvent::Conn(kind, info) => self.on_event(kind, info),
@@ -87,7 +103,7 @@ impl<S: Supplier> Accord<S> {
 
     fn read(&mut self) -> Result<Vec<ModuleEvent>> {
         let mut stream = self.file.read(&mut self.buffer)?;
-        let mut events = Vec::new();
+        let mut events = Vec::with_capacity(stream.len() / size_of::<uapi::ib_accord_conn_event>());
         while let Some((header, bytes, rest)) = event::split(stream) {
             stream = rest;
             events.extend(ModuleEvent::decode(header, bytes));

@@ -2,7 +2,8 @@
 
 //! QPs that are only ever connected.
 
-use crate::supplier::{Need, Owner, Supplier};
+use crate::supplier::{Need, Order, Owner, Supplier};
+use crate::sys::ioctl::Port;
 use crate::sys::verbs::{open_device, Owned, QpRef};
 use crate::{error::Result, ffi};
 use std::collections::{hash_map::Entry, HashMap};
@@ -40,20 +41,20 @@ impl Device {
     }
 }
 
-impl Supplier for IdleQps {
-    type Qp = IdleQp;
+impl IdleQps {
+    fn device(&mut self, port: &Port) -> Result<Arc<Device>> {
+        Ok(match self.devices.entry(port.device) {
+            Entry::Occupied(entry) => entry.get().clone(),
+            Entry::Vacant(entry) => entry.insert(Device::open(&port.name)?.into()).clone(),
+        })
+    }
+}
 
-    fn supply(&mut self, need: &Need<'_>) -> Result<IdleQp> {
-        let device = match self.devices.entry(need.port.device) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(Device::open(&need.port.name)?.into()),
-        };
+impl IdleQp {
+    fn new(device: Arc<Device>, qp_type: ffi::ibv_qp_type::Type) -> Result<Self> {
         // SAFETY: The structure holds only numbers and raw pointers.
         let mut init: ffi::ibv_qp_init_attr = unsafe { mem::zeroed() };
-        init.qp_type = match need.owner {
-            Owner::Lane(..) => ffi::ibv_qp_type::IBV_QPT_RC,
-            Owner::Endpoint(_) | Owner::Multicast(_) => ffi::ibv_qp_type::IBV_QPT_UD,
-        };
+        init.qp_type = qp_type;
         (init.send_cq, init.recv_cq) = (device.cq.as_ptr(), device.cq.as_ptr());
         init.sq_sig_all = 1;
         (init.cap.max_send_wr, init.cap.max_send_sge) = (1, 1);
@@ -63,12 +64,35 @@ impl Supplier for IdleQps {
             let qp = ffi::ibv_create_qp(device.pd.as_ptr(), &mut init);
             Owned::new(qp, ffi::ibv_destroy_qp, "ibv_create_qp")
         }?;
-        let _device = device.clone();
-        Ok(IdleQp { qp, _device })
+        Ok(Self {
+            qp,
+            _device: device,
+        })
+    }
+
+    fn lend(&self) -> QpRef<'_> {
+        self.qp.lend()
+    }
+}
+
+impl Supplier for IdleQps {
+    type Qp = IdleQp;
+
+    fn supply(&mut self, need: &Need<'_>) -> Result<IdleQp> {
+        let qp_type = match need.owner {
+            Owner::Lane(..) => ffi::ibv_qp_type::IBV_QPT_RC,
+            Owner::Endpoint(_) | Owner::Multicast(_) => ffi::ibv_qp_type::IBV_QPT_UD,
+        };
+        IdleQp::new(self.device(need.port)?, qp_type)
+    }
+
+    fn order(&mut self, port: &Port) -> Result<Option<Order<IdleQp>>> {
+        let device = self.device(port)?;
+        let make = || IdleQp::new(device, ffi::ibv_qp_type::IBV_QPT_RC);
+        Ok(Some(Order::new(make, IdleQp::lend)))
     }
 
     fn lend<'a>(&'a self, qp: &'a IdleQp) -> QpRef<'a> {
-        // SAFETY: The QP lives as long as the result.
-        unsafe { QpRef::from_raw(qp.qp.as_non_null()) }
+        qp.lend()
     }
 }

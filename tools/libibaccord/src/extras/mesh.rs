@@ -189,7 +189,10 @@ impl<S: Supplier> Accord<S> {
             accept: None,
         };
         self.listen(endpoint, &during).map_err(failed)?;
+        let lanes = usize::from(options.connect.lanes.unwrap_or(1));
+        self.plan_qps(ranks[rank].host, (ranks.len() - 1) * lanes);
         let wired = self.wire(&mut wiring, &mut progress);
+        self.end_plans();
 
         wiring.others.append(&mut self.events);
         self.events = wiring.others;

@@ -6,16 +6,17 @@ mod datagram;
 mod device;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::supplier::{Activity, Need, Owner, Supplier};
-use crate::sys::ioctl::{Destination, Group, MULTICAST_QPN};
+use crate::supplier::{Activity, Need, Order, Owner, Supplier};
+use crate::sys::ioctl::{Destination, Group, Port, MULTICAST_QPN};
 use crate::sys::poll::Epoll;
 use crate::sys::verbs::QpRef;
 use crate::{accord::Accord, ffi};
 use accord_abi::Cause;
 use datagram::Target;
-use device::Device;
+use device::{Device, Parts};
 use ibaccord_engine::{Conn, Qpn};
 use std::collections::{hash_map::Entry, HashMap};
+use std::fmt;
 use std::os::fd::{AsFd, BorrowedFd};
 
 /// The sizes of what [`Verbs`] makes.
@@ -57,16 +58,31 @@ pub struct Verbs {
 }
 
 /// A QP of [`Verbs`].
-#[derive(Debug)]
 pub struct VerbsQp {
     device: u32,
     qpn: Qpn,
+    /// Of one that was ordered, until it is assigned.
+    spare: Option<Box<Parts>>,
+}
+
+impl fmt::Debug for VerbsQp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut out = f.debug_struct("VerbsQp");
+        out.field("device", &self.device)
+            .field("qpn", &self.qpn)
+            .finish()
+    }
 }
 
 impl VerbsQp {
     /// Its number.
     pub fn qpn(&self) -> Qpn {
         self.qpn
+    }
+
+    fn lend_spare(&self) -> QpRef<'_> {
+        let number = QpRef::number(self.qpn, false, None);
+        self.spare.as_ref().map_or(number, |it| it.qp.lend())
     }
 }
 
@@ -102,6 +118,13 @@ impl Verbs {
         raw.map_or(std::ptr::null_mut(), |raw| raw.as_ptr())
     }
 
+    fn open(&mut self, port: &Port) -> Result<&mut Device> {
+        Ok(match self.devices.entry(port.device) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(Device::open(port, self.config, &self.epoll)?),
+        })
+    }
+
     fn device(&mut self, index: u32) -> Result<&mut Device> {
         Ok(self.devices.get_mut(&index).ok_or(Cause::DeviceRemoved)?)
     }
@@ -112,15 +135,32 @@ impl Supplier for Verbs {
 
     fn supply(&mut self, need: &Need<'_>) -> Result<VerbsQp> {
         let (device, name) = (need.port.device, &need.port.name);
-        let opened = match self.devices.entry(device) {
-            Entry::Occupied(entry) => Ok(entry.into_mut()),
-            Entry::Vacant(entry) => {
-                Device::open(need.port, self.config, &self.epoll).map(|new| entry.insert(new))
-            }
-        };
-        let qpn = opened.and_then(|opened| opened.create(need));
+        let qpn = self.open(need.port).and_then(|opened| opened.create(need));
         let qpn = qpn.map_err(|error| error.context(format_args!("cannot make a QP on {name}")))?;
-        Ok(VerbsQp { device, qpn })
+        Ok(VerbsQp {
+            device,
+            qpn,
+            spare: None,
+        })
+    }
+
+    fn order(&mut self, port: &Port) -> Result<Option<Order<VerbsQp>>> {
+        let (device, plan) = (port.device, self.open(port)?.plan(None)?);
+        let make = move || {
+            let parts = Box::new(plan.make()?);
+            Ok(VerbsQp {
+                device,
+                qpn: parts.qp.lend().qpn,
+                spare: Some(parts),
+            })
+        };
+        Ok(Some(Order::new(make, VerbsQp::lend_spare)))
+    }
+
+    fn assign(&mut self, qp: &mut VerbsQp, need: &Need<'_>) -> Result<()> {
+        let device = self.device(qp.device)?;
+        device.adopt(*qp.spare.take().ok_or(Cause::BadHandle)?, need);
+        Ok(())
     }
 
     fn lend<'a>(&'a self, qp: &'a VerbsQp) -> QpRef<'a> {
@@ -174,7 +214,7 @@ impl Accord<Verbs> {
         let failed = |error: Error| error.context(format_args!("cannot send on lane {lane}"));
         let qps = self.qps(conn).ok_or(Cause::WrongState);
         let qp = qps.and_then(|qps| qps.get(lane).ok_or(Cause::BadValue));
-        let &VerbsQp { device, qpn } = qp.map_err(|cause| failed(cause.into()))?;
+        let &VerbsQp { device, qpn, .. } = qp.map_err(|cause| failed(cause.into()))?;
         let device = self.supplier_mut().device(device)?;
         device.send(qpn, data, None).map_err(failed)
     }
@@ -183,7 +223,7 @@ impl Accord<Verbs> {
     ///
     /// No event follows. After [`ErrorKind::Full`], [`Accord::try_next`] frees the finished sends.
     pub fn send_to(&mut self, to: &Destination, data: &[u8]) -> Result<()> {
-        let &VerbsQp { device, qpn } = self.sending_qp(to)?;
+        let &VerbsQp { device, qpn, .. } = self.sending_qp(to)?;
         let target = Target {
             path: to.path,
             port_num: to.port_num,
@@ -203,7 +243,7 @@ impl Accord<Verbs> {
         let failed = |error: Error| error.context("cannot send to the group");
         let qp = self.group_qp(group).map_err(failed)?;
         let found = self.ud_qp(qp).zip(self.membership(group));
-        let (&VerbsQp { device, qpn }, membership) = found.ok_or(Cause::BadHandle)?;
+        let (&VerbsQp { device, qpn, .. }, membership) = found.ok_or(Cause::BadHandle)?;
         let target = Target {
             path: membership.qp,
             port_num: membership.port_num,

@@ -5,9 +5,11 @@
 mod gid;
 mod object;
 mod qp;
+mod transition;
 
 pub(crate) use gid::gid_table;
 pub use gid::{GidEntry, GidType};
 pub(crate) use object::{open_device, Owned, Slots};
 pub use qp::{ah_attr, check_ah_attr, Ece, QpAttr, QpRef};
 pub(crate) use qp::{check, mtu_bytes};
+pub(crate) use transition::{Rtr, Transition};

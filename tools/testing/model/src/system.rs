@@ -185,7 +185,11 @@ impl System<Model> for Io<'_> {
         self.now
     }
 
-    fn send(&mut self, replies: &[Reply<Qps>]) -> Vec<Result<(), Cause>> {
+    fn send<'a>(
+        &mut self,
+        replies: &'a [Reply<Qps>],
+        _: impl Fn(ibaccord_engine::Conn) -> Option<&'a Qps>,
+    ) -> Vec<Result<(), Cause>> {
         replies.iter().map(|reply| self.call(reply)).collect()
     }
 

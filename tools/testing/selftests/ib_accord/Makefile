@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 
-TEST_GEN_PROGS := calls events compat c_library c_ending c_layout
+TEST_GEN_PROGS := framing calls events compat c_library c_ending c_layout c_workers
 TEST_GEN_PROGS_EXTENDED := unplug racer flood
 TEST_CARGO_PROGS := ib_accord_connections
 TEST_PROGS := cli-connect.sh cli-errors.sh cli-output.sh cli-stock.sh examples.sh library.sh
 TEST_PROGS += cli-options.sh doctor.sh
 TEST_PROGS += multicast.sh diagnosis.sh namespaces.sh lifecycle.sh cli-bench.sh limits.sh
-TEST_PROGS += races.sh tracing.sh
+TEST_PROGS += races.sh tracing.sh idle.sh
 
 TEST_PROGS += advice.sh quirks.sh
 TEST_GEN_PROGS_EXTENDED += quirks
@@ -29,7 +29,7 @@ TOOLS ?= $(top_srcdir)/build/tools
 $(OUTPUT)/compat: CFLAGS += -m32
 $(OUTPUT)/quirks: CFLAGS += -shared -fPIC
 
-with_library := $(addprefix $(OUTPUT)/,c_library c_ending c_layout)
+with_library := $(addprefix $(OUTPUT)/,c_library c_ending c_layout c_workers)
 $(with_library): CFLAGS += -I$(top_srcdir)/include
 $(with_library): LDLIBS += -L$(TOOLS) -Wl,-rpath,$(TOOLS) -libaccord -libverbs
 $(with_library): $(top_srcdir)/include/ibaccord.h

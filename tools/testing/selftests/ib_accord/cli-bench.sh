@@ -29,6 +29,7 @@ bench() {
 
 bench_says_what_is_amiss() {
 	refuses 2 'required' bench --port 7000
+	refuses 2 '0..=256' bench --listen --port 7000 --workers 257
 	refuses 2 'connections' bench node2 --port 7000
 	refuses 1 'nobody at the peer|did not answer' bench node2 --port 7000 --connections 1 --deadline 2
 	start server 2 ibaccord bench --listen --port 7000 --connections 5 --no-qp
@@ -39,4 +40,5 @@ bench_says_what_is_amiss() {
 	expect_eq "$(<"$TMP/client")" '' "the client's result"
 }
 
-ktap_main "bench 300 300 --no-qp" "bench 40 3 --lanes 16" bench_says_what_is_amiss
+ktap_main "bench 300 300 --no-qp" "bench 40 3 --lanes 16" "bench 100 100 --workers 4" \
+	bench_says_what_is_amiss

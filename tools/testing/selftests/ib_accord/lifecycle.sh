@@ -124,7 +124,12 @@ holds_connections() {
 	[[ $(ibaccord show --json) == *"\"conns\":$1,"* ]]
 }
 
-ktap_main a_stock_program_hears_that_its_device_has_gone \
+a_removed_devices_stock_of_qps_is_given_back() {
+	defer plug_in
+	timeout 120 "$(PATH=$here:$PATH command -v c_workers)" "$UNPLUG && $PLUG"
+}
+
+ktap_main a_stock_program_hears_that_its_device_has_gone a_removed_devices_stock_of_qps_is_given_back \
 	a_device_goes_and_comes_back_under_objects_in_every_state \
 	the_module_stays_while_a_file_is_open the_module_unloads_straight_after_its_users_are_killed \
 	the_module_unloads_with_endings_owed

@@ -3,6 +3,9 @@
 //! One open device of the ready-made supplier.
 
 mod events;
+mod parts;
+
+pub(super) use parts::Parts;
 
 use super::datagram::{Target, GRH};
 use super::VerbsConfig;
@@ -15,10 +18,12 @@ use crate::sys::verbs::{check, mtu_bytes, open_device, Owned, QpAttr, Slots};
 use accord_abi::Cause;
 use ibaccord_engine::Qpn;
 use libc::{EINVAL, ENOMEM};
-use std::collections::{HashMap, VecDeque};
+use parts::{Buffers, Cq, Handles, Plan, Room};
+use std::collections::HashMap;
+use std::mem;
 use std::os::fd::BorrowedFd;
+use std::sync::{atomic::Ordering::Relaxed, Arc};
 use std::time::{Duration, Instant};
-use std::{mem, sync::Arc};
 
 /// Completions that a CQ holds, the SRQ's aside. More QPs get more CQs.
 const CQ_SIZE: usize = 2048;
@@ -39,9 +44,7 @@ struct Queue {
     /// Gone once it is retired.
     buffers: Option<Buffers>,
     owner: Owner,
-    cq: usize,
-    /// How many of the CQ's entries are its own.
-    completions: usize,
+    _room: Room,
     kind: Kind,
     mtu: usize,
     /// A multiple of [`SERIAL`].
@@ -60,33 +63,13 @@ enum Kind {
     Multicast(Link),
 }
 
-struct Buffers {
-    /// None with an SRQ.
-    receives: Option<Slots>,
-    sends: Slots,
-    /// The outstanding sends, oldest first, with the address handles of datagrams.
-    sending: VecDeque<Option<Arc<Owned<ffi::ibv_ah>>>>,
-    /// The group that was sent to last. A peer's handle is not kept, since its MAC may change.
-    group: Option<(Target, Arc<Owned<ffi::ibv_ah>>)>,
-    next_send: usize,
-}
-
-struct Cq {
-    cq: Owned<ffi::ibv_cq>,
-    free: usize,
-    /// The entries of destroyed QPs, which may be in use until the next poll.
-    owed: usize,
-}
-
 pub(super) struct Device {
     queues: HashMap<Qpn, Queue>,
     /// Those that are to be destroyed, and when at the latest.
     unwanted: Vec<(Qpn, Instant)>,
-    srq: Option<(Owned<ffi::ibv_srq>, Slots)>,
-    cqs: Vec<Cq>,
-    channel: Owned<ffi::ibv_comp_channel>,
-    pd: Owned<ffi::ibv_pd>,
-    context: Owned<ffi::ibv_context>,
+    srq: Option<(Arc<Owned<ffi::ibv_srq>>, Slots)>,
+    cqs: Vec<Arc<Cq>>,
+    handles: Arc<Handles>,
     config: VerbsConfig,
     index: u32,
     removed: bool,
@@ -102,9 +85,11 @@ impl Device {
             unwanted: Vec::new(),
             srq: None,
             cqs: Vec::new(),
-            channel,
-            pd,
-            context,
+            handles: Arc::new(Handles {
+                channel,
+                pd,
+                context,
+            }),
             config,
             index: port.device,
             removed: false,
@@ -126,58 +111,97 @@ impl Device {
         // SAFETY: Both objects are valid, and keep their descriptors open, while `self` lives.
         unsafe {
             let (channel, events) = (
-                (*self.channel.as_ptr()).fd,
-                (*self.context.as_ptr()).async_fd,
+                (*self.handles.channel.as_ptr()).fd,
+                (*self.handles.context.as_ptr()).async_fd,
             );
             [(channel, token), (events, token + 1)].map(|(fd, t)| (BorrowedFd::borrow_raw(fd), t))
         }
     }
 
     fn create_srq(&mut self, depth: usize) -> Result<()> {
-        let slots = Slots::new(&self.pd, depth, self.config.message_size)?;
+        let slots = Slots::new(&self.handles.pd, depth, self.config.message_size)?;
         // SAFETY: The structure holds only numbers and raw pointers.
         let mut init: ffi::ibv_srq_init_attr = unsafe { mem::zeroed() };
         (init.attr.max_wr, init.attr.max_sge) = (depth as u32, 1);
         // SAFETY: The PD is valid, and `init` outlives the call.
         let srq = unsafe {
-            let srq = ffi::ibv_create_srq(self.pd.as_ptr(), &mut init);
+            let srq = ffi::ibv_create_srq(self.handles.pd.as_ptr(), &mut init);
             Owned::new(srq, ffi::ibv_destroy_srq, "ibv_create_srq")
         }?;
-        let (srq, slots) = self.srq.insert((srq, slots));
+        let (srq, slots) = self.srq.insert((srq.into(), slots));
         (0..depth).try_for_each(|slot| post_shared(srq, slots, slot))
     }
 
     /// A CQ with room for all the completions of one more QP.
-    fn roomy_cq(&mut self, completions: usize) -> Result<usize> {
-        if let Some(index) = self.cqs.iter().position(|cq| cq.free >= completions) {
-            return Ok(index);
+    fn roomy_cq(&mut self, completions: usize) -> Result<Arc<Cq>> {
+        if let Some(cq) = self
+            .cqs
+            .iter()
+            .find(|cq| cq.free.load(Relaxed) >= completions)
+        {
+            return Ok(cq.clone());
         }
-        let free = CQ_SIZE.max(completions);
+        let (free, handles) = (CQ_SIZE.max(completions), self.handles.clone());
         let size = free + self.config.srq.unwrap_or(0);
-        let cq = self.context.create_cq(size, Some(&self.channel))?;
+        let cq = handles.context.create_cq(size, Some(&handles.channel))?;
         // SAFETY: The CQ is valid.
         check(unsafe { ffi::ibv_req_notify_cq(cq.as_ptr(), 0) })?;
-        self.cqs.push(Cq { cq, free, owed: 0 });
-        Ok(self.cqs.len() - 1)
+        let cq = Arc::new(Cq {
+            cq,
+            free: free.into(),
+            owed: 0.into(),
+            handles,
+        });
+        self.cqs.push(cq.clone());
+        Ok(cq)
+    }
+
+    /// That of an RC QP, or with the number and size of its `datagrams`, of a UD QP.
+    pub(super) fn plan(&mut self, datagrams: Option<(usize, usize)>) -> Result<Plan> {
+        let sends = (self.config.depth, self.config.message_size);
+        let (qp_type, receives, srq) = match datagrams {
+            None => (
+                ffi::ibv_qp_type::IBV_QPT_RC,
+                sends,
+                self.srq.as_ref().map(|it| it.0.clone()),
+            ),
+            // A datagram that overran its buffer would stop the QP, and anybody can send one.
+            Some((depth, size)) => (ffi::ibv_qp_type::IBV_QPT_UD, (depth, GRH + size), None),
+        };
+        let completions = sends.0 + receives.0;
+        let room = Room::take(self.roomy_cq(completions)?, completions, srq);
+        Ok(Plan {
+            qp_type,
+            sends,
+            receives,
+            room,
+        })
     }
 
     pub(super) fn create(&mut self, need: &Need<'_>) -> Result<Qpn> {
-        let Owner::Multicast(_) = need.owner else {
-            return self.create_with(need, self.config.depth);
+        let (mut depth, may_shrink) = match need.owner {
+            Owner::Lane(..) => (None, false),
+            Owner::Endpoint(_) => (Some(self.config.depth), false),
+            Owner::Multicast(_) => (Some(self.config.multicast_depth), true),
         };
-        let mut receives = self.config.multicast_depth;
         loop {
-            match self.create_with(need, receives) {
-                Err(error) if receives > 1 && matches!(error.errno(), Some(ENOMEM | EINVAL)) => {
-                    receives /= 2;
+            match self
+                .plan(depth.map(|it| (it, need.max_datagram)))
+                .and_then(Plan::make)
+            {
+                Err(error)
+                    if may_shrink
+                        && depth > Some(1)
+                        && matches!(error.errno(), Some(ENOMEM | EINVAL)) =>
+                {
+                    depth = depth.map(|it| it / 2);
                 }
-                result => return result,
+                made => return Ok(self.adopt(made?, need)),
             }
         }
     }
 
-    fn create_with(&mut self, need: &Need<'_>, receive_depth: usize) -> Result<Qpn> {
-        let (depth, size) = (self.config.depth, self.config.message_size);
+    pub(super) fn adopt(&mut self, Parts { qp, buffers, room }: Parts, need: &Need<'_>) -> Qpn {
         let kind = match need.owner {
             Owner::Lane(..) => Kind::Connected,
             Owner::Multicast(_) => Kind::Multicast(need.port.link),
@@ -193,55 +217,21 @@ impl Device {
                 },
             }),
         };
-        let (qp_type, receive_size, shared) = match kind {
-            Kind::Connected => (ffi::ibv_qp_type::IBV_QPT_RC, size, self.srq.is_some()),
-            // A datagram that overran its buffer would stop the QP, and anybody can send one.
-            _ => (ffi::ibv_qp_type::IBV_QPT_UD, GRH + need.max_datagram, false),
-        };
-        let receives = (!shared).then(|| Slots::new(&self.pd, receive_depth, receive_size));
-        let buffers = Buffers {
-            receives: receives.transpose()?,
-            sends: Slots::new(&self.pd, depth, size)?,
-            sending: VecDeque::new(),
-            group: None,
-            next_send: 0,
-        };
-        let completions = depth + receive_depth;
-        let cq = self.roomy_cq(completions)?;
-
-        // SAFETY: The structure holds only numbers and raw pointers.
-        let mut init: ffi::ibv_qp_init_attr = unsafe { mem::zeroed() };
-        init.qp_type = qp_type;
-        init.send_cq = self.cqs[cq].cq.as_ptr();
-        init.recv_cq = init.send_cq;
-        init.sq_sig_all = 1;
-        (init.cap.max_send_wr, init.cap.max_send_sge) = (depth as u32, 1);
-        match self.srq.as_ref().filter(|_| shared) {
-            Some((srq, _)) => init.srq = srq.as_ptr(),
-            None => (init.cap.max_recv_wr, init.cap.max_recv_sge) = (receive_depth as u32, 1),
-        }
-        // SAFETY: The PD and all that `init` names are valid, and so is the QP once it is owned.
-        let (qpn, qp) = unsafe {
-            let qp = ffi::ibv_create_qp(self.pd.as_ptr(), &mut init);
-            let qp = Owned::new(qp, ffi::ibv_destroy_qp, "ibv_create_qp")?;
-            (Qpn((*qp.as_ptr()).qp_num), qp)
-        };
-        self.cqs[cq].free -= completions;
+        let qpn = qp.lend().qpn;
         self.serial = self.serial.wrapping_add(SERIAL);
         let queue = Queue {
             qp,
             buffers: Some(buffers),
             owner: need.owner,
-            cq,
-            completions,
             kind,
             mtu: need.port.mtu.into(),
             serial: self.serial,
             has_posted: false,
-            uses_srq: shared,
+            uses_srq: room.has_srq(),
+            _room: room,
         };
         self.queues.insert(qpn, queue);
-        Ok(qpn)
+        qpn
     }
 
     pub(super) fn qp(&self, qpn: Qpn) -> Option<&Owned<ffi::ibv_qp>> {
@@ -274,9 +264,7 @@ impl Device {
     }
 
     fn destroy_now(&mut self, qpn: Qpn) {
-        if let Some(queue) = self.queues.remove(&qpn) {
-            self.cqs[queue.cq].owed += queue.completions;
-        }
+        self.queues.remove(&qpn);
     }
 
     /// Destroys the QPs that are done with the SRQ. The CQs have just been polled.
@@ -312,7 +300,7 @@ impl Device {
         }
         let ah = to.map(|to| match &buffers.group {
             Some((last, ah)) if *last == to => Ok(ah.clone()),
-            _ => to.create_ah(&self.pd).map(Arc::new),
+            _ => to.create_ah(&self.handles.pd).map(Arc::new),
         });
         let ah = ah.transpose()?;
         buffers.group = to.filter(|to| to.qpn == MULTICAST_QPN).zip(ah.clone());

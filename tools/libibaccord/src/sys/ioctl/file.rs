@@ -22,8 +22,8 @@ const _: () = assert!(size_of::<uapi::ib_accord_info>() == 176);
 pub(crate) struct Call {
     raw: ib_accord_call,
     attrs: Vec<ib_accord_attr>,
-    /// One for each attribute; empty for a number.
-    buffers: Vec<Vec<u8>>,
+    /// By the attribute's id.
+    buffers: Vec<(u16, Vec<u8>)>,
     error: Option<Error>,
 }
 
@@ -36,7 +36,7 @@ impl Call {
                 handle,
                 ..Default::default()
             },
-            attrs: Vec::new(),
+            attrs: Vec::with_capacity(8),
             buffers: Vec::new(),
             error: None,
         }
@@ -49,19 +49,18 @@ impl Call {
     }
 
     /// It is mandatory: an option that an older module ignored would be a silent fault.
-    fn attr(mut self, id: u16, data: u64, buffer: Vec<u8>) -> Self {
+    fn attr(mut self, id: u16, data: u64, len: usize) -> Self {
         self.attrs.push(ib_accord_attr {
             id,
             flags: uapi::ATTR_F_MANDATORY,
-            len: buffer.len().try_into().unwrap_or(u32::MAX),
+            len: len.try_into().unwrap_or(u32::MAX),
             data,
         });
-        self.buffers.push(buffer);
         self
     }
 
     pub(crate) fn number(self, id: u16, value: impl Into<u64>) -> Self {
-        self.attr(id, value.into(), Vec::new())
+        self.attr(id, value.into(), 0)
     }
 
     /// A number that a module may ignore, because one that does not know it needs none.
@@ -86,9 +85,11 @@ impl Call {
         self.number(uapi::ATTR_FLAGS, wanted.sum::<u32>())
     }
 
-    pub(crate) fn buffer(self, id: u16, bytes: impl Into<Vec<u8>>) -> Self {
+    pub(crate) fn buffer(mut self, id: u16, bytes: impl Into<Vec<u8>>) -> Self {
         let mut bytes = bytes.into();
-        self.attr(id, bytes.as_mut_ptr() as u64, bytes)
+        self = self.attr(id, bytes.as_mut_ptr() as u64, bytes.len());
+        self.buffers.push((id, bytes));
+        self
     }
 
     pub(crate) fn addr(self, id: u16, addr: Addr) -> Self {
@@ -117,18 +118,20 @@ impl Call {
         self.error.clone().map_or(Ok(self.raw.result), Err)
     }
 
-    fn output(&self, id: u16) -> Option<(&ib_accord_attr, &Vec<u8>)> {
-        let mut attrs = self.attrs.iter().zip(&self.buffers);
-        attrs.find(|(attr, _)| attr.id == id && attr.flags & uapi::ATTR_F_VALID_OUTPUT != 0)
+    fn output(&self, id: u16) -> Option<&ib_accord_attr> {
+        let mut attrs = self.attrs.iter();
+        attrs.find(|attr| attr.id == id && attr.flags & uapi::ATTR_F_VALID_OUTPUT != 0)
     }
 
     pub(crate) fn out_number(&self, id: u16) -> u64 {
-        self.output(id).map_or(0, |(attr, _)| attr.data)
+        self.output(id).map_or(0, |attr| attr.data)
     }
 
     pub(crate) fn out_bytes(&self, id: u16) -> &[u8] {
-        let bytes = self.output(id);
-        let bytes = bytes.and_then(|(attr, buffer)| buffer.get(..attr.len as usize));
+        let found = self
+            .output(id)
+            .zip(self.buffers.iter().find(|it| it.0 == id));
+        let bytes = found.and_then(|(attr, (_, buffer))| buffer.get(..attr.len as usize));
         bytes.unwrap_or_default()
     }
 }

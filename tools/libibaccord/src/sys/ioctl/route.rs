@@ -2,12 +2,13 @@
 
 //! Address resolution: from an IP address to a device, GIDs and link-layer addresses.
 
-use super::file::Call;
+use super::file::{Call, File};
 use crate::addr::{Addr, Gid, Host};
 use crate::sys::verbs::{ah_attr, mtu_bytes, GidType, QpAttr};
 use crate::{error::Error, ffi};
 use accord_abi::{uapi::*, Cause};
 use std::{fmt, time::Duration};
+use zerocopy::FromBytes;
 
 handle! {
     /// An address that is resolved or being resolved, valid until its last event has been returned.
@@ -54,6 +55,20 @@ impl Resolve {
             .flags(&flags)
             .optional(ATTR_TOS, self.tos)
             .deadline(self.deadline)
+    }
+}
+
+impl File {
+    /// The device, the port and the P_Key index of one of our own addresses.
+    pub(crate) fn locate(&self, local: Host) -> Option<(u32, u8, u16)> {
+        let mut call = Call::new(OBJECT_ROUTE, ROUTE_RESOLVE, 0)
+            .addr(ATTR_PEER, Addr::new(local, 0))
+            .source(Some(local))
+            .number(ATTR_FLAGS, RESOLVE_ONCE | RESOLVE_NO_SA)
+            .buffer(ATTR_OUT_EVENT, vec![0; size_of::<ib_accord_route_event>()]);
+        self.call(&mut call).ok()?;
+        let raw = ib_accord_route_event::read_from_bytes(call.out_bytes(ATTR_OUT_EVENT)).ok()?;
+        (raw.gid_type != 0).then_some((raw.device, raw.port_num as u8, raw.qp.pkey_index))
     }
 }
 

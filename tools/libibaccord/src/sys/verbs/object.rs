@@ -4,7 +4,7 @@
 //!
 //! They do not borrow their parents: the structure that holds them drops the children first.
 
-use super::qp::check;
+use super::qp::{check, QpRef};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ffi;
 use crate::limit;
@@ -46,9 +46,12 @@ impl<T> Owned<T> {
     pub(crate) fn as_ptr(&self) -> *mut T {
         self.ptr.as_ptr()
     }
+}
 
-    pub(crate) fn as_non_null(&self) -> NonNull<T> {
-        self.ptr
+impl Owned<ffi::ibv_qp> {
+    pub(crate) fn lend(&self) -> QpRef<'_> {
+        // SAFETY: The QP lives as long as the result.
+        unsafe { QpRef::from_raw(self.ptr) }
     }
 }
 

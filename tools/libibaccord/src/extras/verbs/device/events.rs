@@ -11,6 +11,7 @@ use crate::sys::poll::Epoll;
 use ibaccord_engine::Qpn;
 use std::ffi::CStr;
 use std::mem::{self, MaybeUninit};
+use std::sync::atomic::Ordering::Relaxed;
 use std::{io, ptr};
 
 type Report<'a> = &'a mut dyn FnMut(Owner, Qpn, Activity);
@@ -29,8 +30,8 @@ impl Device {
         let alive = (!completions || self.rearm()) && (!events || self.read_events(report));
         for index in 0..self.cqs.len() {
             self.poll_cq(index, report);
-            let cq = &mut self.cqs[index];
-            cq.free += mem::take(&mut cq.owed);
+            let cq = &self.cqs[index];
+            cq.free.fetch_add(cq.owed.swap(0, Relaxed), Relaxed);
         }
         self.removed = !alive;
         self.sweep();
@@ -47,7 +48,8 @@ impl Device {
         for _ in &self.cqs {
             // SAFETY: The channel is valid, and gives only CQs that are.
             unsafe {
-                if ffi::ibv_get_cq_event(self.channel.as_ptr(), &mut cq, &mut context) != 0 {
+                if ffi::ibv_get_cq_event(self.handles.channel.as_ptr(), &mut cq, &mut context) != 0
+                {
                     return is_drained();
                 }
                 ffi::ibv_ack_cq_events(cq, 1);
@@ -65,7 +67,7 @@ impl Device {
             let mut event = MaybeUninit::<ffi::ibv_async_event>::zeroed();
             let event = event.as_mut_ptr();
             // SAFETY: The context is valid, and `event` has room.
-            if unsafe { ffi::ibv_get_async_event(self.context.as_ptr(), event) } != 0 {
+            if unsafe { ffi::ibv_get_async_event(self.handles.context.as_ptr(), event) } != 0 {
                 return is_drained();
             }
             // SAFETY: The call filled it in. The type is read as a number, because a newer
@@ -150,7 +152,7 @@ impl Device {
         post_own(&queue.qp, queue.serial, slots, slot)?;
         Ok(match queue.kind {
             Kind::Connected => Some(Activity::Received(data)),
-            Kind::Unicast(from) => datagram::unicast(&self.context, from, wc, &data),
+            Kind::Unicast(from) => datagram::unicast(&self.handles.context, from, wc, &data),
             Kind::Multicast(link) => datagram::multicast(link, wc, data),
         })
     }
