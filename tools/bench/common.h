@@ -67,4 +67,42 @@ static inline struct ibv_qp_init_attr qp_attr(struct ibv_cq *cq)
 	};
 }
 
+/* The lab's devices are rxeN or simN. */
+static inline struct ibv_context *open_device(int node)
+{
+	struct ibv_device **list = ibv_get_device_list(NULL);
+	struct ibv_context *context = NULL;
+
+	for (int i = 0; list && list[i]; i++)
+		if (atoi(ibv_get_device_name(list[i]) + strlen("rxe")) == node)
+			context = ibv_open_device(list[i]);
+	MUST(context);
+	return context;
+}
+
+static inline struct ibv_qp *make(void *arg, const struct ib_accord_port *port)
+{
+	struct ibv_qp_init_attr *attr = arg, copy = *attr;
+
+	(void)port;
+	return ibv_create_qp(attr->qp_context, &copy);
+}
+
+static inline struct ibv_qp *supply(void *arg, const struct ibaccord_need *need)
+{
+	return make(arg, need->port);
+}
+
+/* A process has one. The PD travels as the QPs' context. */
+static inline struct ibaccord_supplier supplier_on(struct ibv_pd *pd, struct ibv_cq *cq)
+{
+	static struct ibv_qp_init_attr attr;
+
+	attr = qp_attr(cq);
+	attr.qp_context = pd;
+	return (struct ibaccord_supplier){
+		.comp_mask = IBACCORD_SUPPLIER_MAKE, .arg = &attr, .supply = supply, .make = make,
+	};
+}
+
 #endif

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * usage: accord-bench-join accord|announced|rdmacm COUNT
+ * usage: accord-bench-join accord|announced|rdmacm COUNT [hold]
  * Prints the microseconds from node 1's first join to its last result. `accord` asks for the same
- * MGIDs as librdmacm, which sends no IGMP; `announced` is our default, which does.
+ * MGIDs as librdmacm, which sends no IGMP; `announced` is our default, which does. With `hold`
+ * it stays a member until it is killed.
  */
 
 #include <net/if.h>
@@ -64,13 +65,14 @@ static double with_accord(int count, uint32_t flags)
 
 int main(int argc, char **argv)
 {
-	if (argc != 3)
-		errx(2, "usage: accord-bench-join accord|announced|rdmacm COUNT");
+	if (argc < 3)
+		errx(2, "usage: accord-bench-join accord|announced|rdmacm COUNT [hold]");
 	enter_node(1);
 	if (!strcmp(argv[1], "rdmacm"))
 		printf("%.0f\n", with_rdmacm(atoi(argv[2])));
 	else
 		printf("%.0f\n", with_accord(atoi(argv[2]),
 					     strcmp(argv[1], "accord") ? 0 : IB_ACCORD_JOIN_RDMA_UDP));
-	return 0;
+	fflush(stdout);
+	return argc > 3 ? pause() : 0;
 }

@@ -34,10 +34,21 @@ def idle_seconds() -> float:
     return float(Path("/proc/uptime").read_text().split()[1])
 
 
+def busy_ms(seconds: float) -> float:
+    """The CPU time that the guest uses in each of the next seconds."""
+    idle, start = idle_seconds(), time.monotonic()
+    time.sleep(seconds)
+    return 1000 * (2 - (idle_seconds() - idle) / (time.monotonic() - start))
+
+
+def task_switches() -> int:
+    return int(re.findall(r"^ctxt (\d+)", Path("/proc/stat").read_text(), re.MULTILINE)[0])
+
+
 def is_idle() -> bool:
     """Whether both CPUs have next to nothing to do."""
     before, start = idle_seconds(), time.monotonic()
-    time.sleep(0.4)
+    time.sleep(0.3)
     return idle_seconds() - before > 1.8 * (time.monotonic() - start)
 
 

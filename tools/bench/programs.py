@@ -3,10 +3,12 @@
 
 import itertools
 import json
+import re
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 SERVER = "192.0.2.2"
@@ -81,12 +83,45 @@ def counter(name: str) -> int:
 
 
 @contextmanager
-def rdmacm(count: int, prefixes: Prefixes = PLAIN, with_qps: bool = False) -> Iterator[float]:
-    """As `ours`, with librdmacm on one thread."""
-    arguments = (next(ports), count, 0 if with_qps else next(qpns))
+def rdmacm(count: int, prefixes: Prefixes = PLAIN, with_qps: bool = False, threads: int = 1) -> Iterator[float]:
+    """As `ours`, with librdmacm."""
+    arguments = (next(ports), count, 0 if with_qps else next(qpns), threads)
     with ExitStack() as stack:
         server = stack.enter_context(started(2, *prefixes[1], "accord-bench-pairs", "listen", *arguments))
         line_with(server, "listening")
         client = stack.enter_context(started(1, *prefixes[0], "accord-bench-pairs", "call", *arguments))
         (start, called), (_, served) = (map(float, line_with(it, "up").split()[1:]) for it in (client, server))
         yield (max(called, served) - start) / count
+
+
+def cmtime(count: int, threads: int) -> tuple[float, float]:
+    """The microseconds for each connection, with QPs and without. Its clock does not wait for the server."""
+    port = next(ports)
+    options = ("-c", count, "-n", threads, "-p", port, "-q", next(qpns), "-t", 20_000)
+    with started(2, "cmtime", "-b", SERVER, *options):
+        wait_until(lambda: bool(output("ss", "-N", "node2", "-Hltn", "sport", port)))
+        report = output("nsenter", "--net=/run/netns/node1", "cmtime", "-s", SERVER, *options)
+    with_qps, without = (int(total) / count for total in re.findall(r"^full connect +\d+ +(\d+)", report, re.MULTILINE))
+    return with_qps, without
+
+
+@contextmanager
+def floor(count: int) -> Iterator[float]:
+    """As `ours`, on bare ib_cm."""
+    output("insmod", "/mnt/share/accord_floor.ko", f"count={count}", f"first_qpn={next(qpns)}")
+    try:
+        yield int(Path("/sys/module/accord_floor/parameters/microseconds").read_text()) / count
+    finally:
+        output("rmmod", "accord_floor")
+
+
+@contextmanager
+def slow_firmware(microseconds: int) -> Iterator[None]:
+    switches = [Path(f"/sys/kernel/config/ibdevsim/sim{node}/command_us") for node in (1, 2)]
+    for switch in switches:
+        switch.write_text(str(microseconds))
+    try:
+        yield
+    finally:
+        for switch in switches:
+            switch.write_text("0")
