@@ -130,10 +130,12 @@ fn fail_over([first, second]: [&str; 2], has_moved: impl Fn() -> bool) {
     ];
     let conns = waiting.map(|(client, server, host)| {
         // An Ethernet bond keeps its MAC, so only a repeat makes up for a REQ that its failover loses.
-        let options = match host == bond && !is_ib() {
+        let mut options = match host == bond && !is_ib() {
             true => Connect::default(),
             false => patient(),
         };
+        // It waits for all that follows, which takes a debug kernel about a minute.
+        options.deadline = Some(std::time::Duration::from_secs(300));
         let conn = client.connect(Addr::new(host, server.endpoint.port()), &options);
         client.offered(conn);
         conn
