@@ -36,7 +36,8 @@ call() {
 }
 
 survivor() {
-	ibaccord listen --json --verbose --port 7001 --count 2 >listener &
+	# On the debug kernel a reboot can take longer than the default keepalive time.
+	ibaccord listen --json --verbose --port 7001 --count 2 --keepalive "$PATIENCE" >listener &
 	local listener=$!
 
 	ibaccord listen --json --port 7002 --count 1 --keepalive 5 >hasty &
@@ -100,6 +101,8 @@ second_life() {
 
 if [[ ${ACCORD_LAB:-} == guest ]]; then
 	set -e
+	# For pause, as in ktap_main.
+	exec {ktap_silence}<> <(:)
 	cd /mnt/share
 	"$1"
 	exit
