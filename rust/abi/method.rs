@@ -128,8 +128,8 @@ fn bind(call: &mut Call<'_, impl Memory>) -> Result<Request, Error> {
         ATTR_OUT_PORT: OutNumber,
         ATTR_LOCAL: Required(Address) => it.local,
         ATTR_PROFILE: U8 => profile,
-        ATTR_FLAGS: Flags([BIND_DATAGRAM, BIND_REUSEADDR, BIND_IPV4_ONLY, BIND_IPV6_ONLY])
-            => [is_lookup, sharing.reuse_addr, sharing.ipv4_only, sharing.ipv6_only],
+        ATTR_FLAGS: Flags([BIND_DATAGRAM, BIND_REUSEADDR, BIND_IPV4_ONLY, BIND_IPV6_ONLY, BIND_REUSEPORT])
+            => [is_lookup, sharing.reuse_addr, sharing.ipv4_only, sharing.ipv6_only, sharing.reuse_port],
         ATTR_PORT_SPACE: 0..=u16::MAX => space,
         ATTR_PEER: Address => sharing.peer,
         ATTR_RECV_MTU: 1..=u32::MAX => it.recv_mtu,
@@ -169,6 +169,10 @@ fn check_sharing(
     }
     if (ipv4_only && (ipv6_only || is_ipv4 == Some(false))) || (ipv6_only && is_ipv4 == Some(true))
     {
+        return Err(Cause::BadValue.at(ATTR_FLAGS));
+    }
+    // Those two are for endpoints that never listen.
+    if sharing.reuse_port && (sharing.reuse_addr || sharing.peer.is_some()) {
         return Err(Cause::BadValue.at(ATTR_FLAGS));
     }
     match sharing.peer {

@@ -136,6 +136,7 @@ pub const BIND_DATAGRAM: u32 = 1;
 pub const BIND_REUSEADDR: u32 = 2;
 pub const BIND_IPV4_ONLY: u32 = 4;
 pub const BIND_IPV6_ONLY: u32 = 8;
+pub const BIND_REUSEPORT: u32 = 16;
 pub const DESTROY_KEEP_CONNS: u32 = 1;
 pub const CONNECT_NO_WAIT: u32 = 1;
 pub const QP_SRQ: u32 = 1;

@@ -45,7 +45,7 @@ numbered! {
     TooManyObjects = 18,
     /// The user holds as many objects as the host allows.
     UserLimit = 19,
-    /// Another endpoint, or rdma_cm, holds the port.
+    /// Another endpoint or rdma_cm holds the port, or one that shares the port holds the pair.
     PortInUse = 32,
     /// The port needs `CAP_NET_BIND_SERVICE`.
     PrivilegedPort = 33,

@@ -64,8 +64,10 @@ macro_rules! with_defaults {
 }
 
 with_defaults! {
-    /// Who else may have an endpoint's port, in one of rdma_cm's port spaces.
+    /// Who else may have an endpoint's port. All but the first are for rdma_cm's port spaces.
     Sharing {
+        /// The user's other endpoints on the same address that say so too. They share the peers.
+        reuse_port: bool,
         /// Others who say so too.
         reuse_addr: bool,
         /// Those who take only the other IP version.

@@ -6,6 +6,9 @@
 //! endpoints share listeners, and a request finds its endpoint in the table here.
 
 mod reservation;
+mod shared_port;
+
+pub(crate) use shared_port::{PairClaim, SharedPort, Tuple};
 
 use crate::{
     addr::src_addr::{may_carry, zone_of, ScopedGid, SgidAttr},
@@ -48,11 +51,15 @@ struct Binding {
     /// `None` until the endpoint exists.
     owner: Option<Owner>,
     wants_requests: bool,
+    /// Whether it takes them from peers that it has not called.
+    listens: bool,
     namespace: ARef<Namespace>,
     /// Where a specific address was last seen.
     sgid: Option<SgidAttr>,
     sharing: Sharing,
-    /// In rdma_cm's port spaces.
+    /// With `reuse_port`.
+    shared_port: Option<Arc<SharedPort>>,
+    /// In rdma_cm's port spaces. Of those that share a port, one has it.
     reservation: Option<Reservation>,
 }
 
@@ -87,12 +94,32 @@ impl Binding {
             Host::Ip { addr, .. } if addr.is_ipv4() => self.sharing.ipv6_only,
             _ => self.sharing.ipv4_only,
         };
-        !is_barred && !self.is_shared() && self.overlaps(key)
+        !is_barred && !self.only_calls() && self.overlaps(key)
     }
 
-    /// Whether others may have the very same port, so that it cannot listen.
-    fn is_shared(&self) -> bool {
+    /// Whether strangers may have the very same port, so that it cannot listen.
+    fn only_calls(&self) -> bool {
         self.sharing.reuse_addr || self.sharing.peer.is_some()
+    }
+
+    /// Its port, if a new endpoint of `user` may share that.
+    fn invites(&self, key: &Key, theirs: &Sharing, user: u32) -> Option<Arc<SharedPort>> {
+        let terms = |key: &Key, it: &Sharing| {
+            (
+                key.namespace,
+                key.host,
+                it.reuse_port,
+                it.ipv4_only,
+                it.ipv6_only,
+            )
+        };
+        let is_alike = terms(&self.key, &self.sharing) == terms(key, theirs);
+        (self.shared_port.clone()).filter(|port| is_alike && port.user == user)
+    }
+
+    fn shares_with(&self, other: &Self) -> bool {
+        let ports = self.shared_port.as_ref().zip(other.shared_port.as_ref());
+        ports.is_some_and(|(ours, theirs)| Arc::ptr_eq(ours, theirs))
     }
 
     /// A bond's address needs a listener on each member, or a failover would leave it deaf.
@@ -139,11 +166,21 @@ impl ServiceIds {
     }
 
     /// The endpoint that a request for `key` goes to. Of several at one GID, none is meant.
-    pub(crate) fn owner(&self, key: &Key) -> Option<Owner> {
+    pub(crate) fn owner(&self, key: &Key, tuple: &Tuple) -> Option<Owner> {
         let bindings = self.bindings.of(key.service_id).lock();
         let service = bindings.get(&key.service_id)?;
-        let mut owners = service.iter().filter(|binding| binding.takes(key));
-        owners.next()?.owner.filter(|_| owners.next().is_none())
+        let takers = service.iter().filter(|binding| binding.takes(key));
+        let mut others = takers.clone();
+        let first = others.next()?;
+        if !others.all(|it| it.shares_with(first)) {
+            return None;
+        }
+        let Some(port) = &first.shared_port else {
+            return first.owner;
+        };
+        let rank = |it: &&Binding| (it.listens, tuple.weight(it.key.serial));
+        port.holder(tuple)
+            .or_else(|| takers.max_by_key(rank)?.owner)
     }
 
     fn services(&self) -> impl Iterator<Item = u64> + '_ {
@@ -162,20 +199,27 @@ impl ServiceIds {
     }
 }
 
+/// What a new endpoint has been given.
+pub(crate) struct Bound {
+    pub(crate) key: Key,
+    pub(crate) port: u32,
+    pub(crate) shared_port: Option<Arc<SharedPort>>,
+}
+
 pub(crate) struct Config<'a> {
     listeners: MutexGuard<'a, RBTree<(u32, u64), Listener>>,
     service_ids: &'a ServiceIds,
 }
 
 impl Config<'_> {
-    /// Takes `port`, or a free one if that is 0, on one address or all. Returns the port.
+    /// Takes `port`, or a free one if that is 0, on one address or all.
     pub(crate) fn bind(
         &mut self,
         namespace: &Namespace,
         format: Format,
         (Addr { host, port }, sgid): (Addr, Option<SgidAttr>),
-        sharing: Sharing,
-    ) -> Result<(Key, u32), Cause> {
+        (sharing, user): (Sharing, u32),
+    ) -> Result<Bound, Cause> {
         let serial = self
             .service_ids
             .last_serial
@@ -197,18 +241,28 @@ impl Config<'_> {
             let (devices, local) = (&self.service_ids.devices, Addr { host, port });
             Reservation::new(devices, namespace, (space, local), &sharing).map_err(port_error)
         };
-        let reservation = format.rdma_cm_space().map(reserve).transpose()?;
+        let invites = |binding: &Binding| binding.invites(&key_of(port), &sharing, user);
+        let joined = self.service_ids.any(format.service_id(port), invites);
+        let space = format.rdma_cm_space().filter(|_| joined.is_none());
+        let reservation = space.map(reserve).transpose()?;
         let port = match reservation.as_ref().map_or(port, Reservation::port) {
+            port if joined.is_some() => Some(port),
             0 => shuffled_ports(namespace).find(is_free),
             port => Some(port).filter(is_free),
         };
         let port = port.ok_or(Cause::PortInUse)?;
 
+        let shared_port = match joined {
+            None if sharing.reuse_port => Some(SharedPort::new(user)?),
+            joined => joined,
+        };
         let key = key_of(port);
         let binding = Binding {
             key,
             owner: None,
             wants_requests: false,
+            listens: false,
+            shared_port: shared_port.clone(),
             namespace: namespace.into(),
             sgid,
             sharing,
@@ -229,7 +283,11 @@ impl Config<'_> {
                 inserted.map_err(no_memory)?;
             }
         }
-        Ok((key, port))
+        Ok(Bound {
+            key,
+            port,
+            shared_port,
+        })
     }
 
     fn change(&mut self, key: &Key, f: impl FnOnce(&mut Binding)) {
@@ -244,10 +302,14 @@ impl Config<'_> {
         self.change(key, |binding| binding.owner = Some(owner));
     }
 
-    /// Whether others may have the very same port, so that this endpoint cannot listen.
-    pub(crate) fn is_shared(&self, key: &Key) -> bool {
-        let shared = |it: &Binding| (it.key == *key && it.is_shared()).then_some(());
-        self.service_ids.any(key.service_id, shared).is_some()
+    pub(crate) fn set_listening(&mut self, key: &Key, listens: bool) {
+        self.change(key, |binding| binding.listens = listens);
+    }
+
+    /// Whether strangers may have the very same port, so that this endpoint cannot listen.
+    pub(crate) fn only_calls(&self, key: &Key) -> bool {
+        let only_calls = |it: &Binding| (it.key == *key && it.only_calls()).then_some(());
+        self.service_ids.any(key.service_id, only_calls).is_some()
     }
 
     /// Starts or stops taking requests. An error changes nothing.
@@ -271,7 +333,12 @@ impl Config<'_> {
             return;
         };
         let position = service.iter().position(|binding| binding.key == *key);
-        let removed = position.and_then(|position| service.remove(position).ok());
+        let mut removed = position.and_then(|position| service.remove(position).ok());
+        if let Some(removed) = removed.as_mut().filter(|it| it.reservation.is_some()) {
+            if let Some(heir) = service.iter_mut().find(|it| it.shares_with(removed)) {
+                heir.reservation = removed.reservation.take();
+            }
+        }
         if service.is_empty() {
             bindings.remove(&key.service_id);
         }

@@ -168,6 +168,8 @@ enum ib_accord_bind_flags {
 	IB_ACCORD_BIND_REUSEADDR	= 1 << 1,
 	IB_ACCORD_BIND_IPV4_ONLY	= 1 << 2,
 	IB_ACCORD_BIND_IPV6_ONLY	= 1 << 3,
+	/* In any profile: this user's endpoints that all say so share the port, and its peers. */
+	IB_ACCORD_BIND_REUSEPORT	= 1 << 4,
 };
 
 enum ib_accord_destroy_flags {

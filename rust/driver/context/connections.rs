@@ -11,6 +11,7 @@ use crate::{
     },
     peer::News,
     proto::{wire::Digest, Conn, Millis},
+    service_ids::PairClaim,
 };
 use kernel::prelude::KBox;
 use rdma::{cm, Gid};
@@ -28,10 +29,11 @@ impl State {
         self.cached = None;
     }
 
-    /// Adds a connection, which the caller must then settle.
+    /// Adds a connection, which the caller must then settle. `pair` is for one that knows its own.
     pub(super) fn add_conn(
         &mut self,
         endpoint: Handle,
+        pair: Option<Pair>,
         make: impl FnOnce(Identity, Parts) -> Connection,
     ) -> Result<Handle, Cause> {
         let context = self.reporter.token;
@@ -41,12 +43,19 @@ impl State {
                 Parts::new(owner.format, owner.sender)?,
                 owner.namespace().into(),
             );
+            let claim = owner.shared_port.as_ref();
+            let mut claim = claim
+                .map(|it| PairClaim::new(it, (context, endpoint)))
+                .transpose()?;
+            if let Some((claim, pair)) = claim.as_mut().zip(pair) {
+                claim.hold(pair.tuple())?;
+            }
             let handle = all.conns.insert(|handle| {
                 let identity = Identity {
                     handle,
-                    context,
                     endpoint,
                     namespace,
+                    claim,
                 };
                 make(identity, parts)
             })?;
@@ -80,8 +89,8 @@ impl State {
             return Err(Cause::NoDevice);
         }
         self.cached = Some(cached);
-        let holder = peer_gid.and_then(|gid| {
-            let pair = param.pair(endpoint, gid);
+        let pair = peer_gid.map(|gid| param.pair(endpoint, gid));
+        let holder = pair.and_then(|pair| {
             let is_to_gid = pair.addresses.peer == Digest::NONE;
             self.holder(pair, is_to_gid.then_some(Connection::is_peer_home))
         });
@@ -94,7 +103,7 @@ impl State {
         }
         let now = self.now;
         let make = |identity, parts| Connection::call(now, identity, parts, param);
-        let handle = self.add_conn(endpoint, make)?;
+        let handle = self.add_conn(endpoint, pair, make)?;
         self.settle(handle);
         Ok((handle, false))
     }
@@ -215,6 +224,7 @@ impl State {
             return;
         };
         let pair = conn.pair();
+        conn.release_pair();
         self.pairs.set(&mut conn.entries.pair, pair, handle);
         let (backlogged, finished) = (conn.machine().is_backlogged(), conn.machine().is_finished());
         let was_backlogged = core::mem::replace(&mut conn.is_backlogged, backlogged);

@@ -66,7 +66,7 @@ impl<'r> proto::cm::Endpoint<Incoming<'r>> for Called<'_> {
             state.endpoint(*endpoint).map(|it| it.request_deadline),
         );
         let added = patience.and_then(|patience| {
-            state.add_conn(*endpoint, |identity, parts| {
+            state.add_conn(*endpoint, Some(info.pair(*endpoint)), |identity, parts| {
                 Connection::requested(now, identity, parts, info, now.after(patience))
             })
         });

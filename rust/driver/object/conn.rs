@@ -29,6 +29,7 @@ use crate::{
         wire::{Digest, Format, Reason, Sender},
         Conn, Instant, Millis,
     },
+    service_ids::PairClaim,
     shared::Shared,
     util::{
         alloc::no_memory,
@@ -60,16 +61,16 @@ pub(crate) struct Env<'a> {
 /// What a connection gets from its context and its endpoint.
 pub(crate) struct Identity {
     pub(crate) handle: Handle,
-    /// The context's token.
-    pub(crate) context: u32,
     pub(crate) endpoint: Handle,
     pub(crate) namespace: ARef<Namespace>,
+    /// If its endpoint shares the port.
+    pub(crate) claim: Option<KBox<PairClaim>>,
 }
 
 impl Identity {
     /// The context of its CM ids: which context, and which slot of its connections.
-    fn id_context(&self) -> usize {
-        (self.context as usize) << 32 | self.handle.slot() as usize
+    fn id_context(&self, caller: &Caller) -> usize {
+        (caller.token as usize) << 32 | self.handle.slot() as usize
     }
 }
 
@@ -304,6 +305,13 @@ impl Connection {
     /// The pair that it holds, if any.
     pub(crate) fn pair(&self) -> Option<Pair> {
         self.body.pair().filter(|_| self.machine.holds_pair())
+    }
+
+    /// Leaves its pair to the port's other endpoints, if it needs that no longer.
+    pub(crate) fn release_pair(&mut self) {
+        if let (Some(claim), false) = (&mut self.body.identity.claim, self.machine.holds_pair()) {
+            claim.release();
+        }
     }
 
     /// Whether its peer has said that a call to its GID would reach it.

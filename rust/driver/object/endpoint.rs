@@ -13,9 +13,9 @@ use crate::{
         wire::{Format, Sender},
         Millis,
     },
-    service_ids::Key,
+    service_ids::{Key, SharedPort},
 };
-use kernel::sync::aref::ARef;
+use kernel::sync::{aref::ARef, Arc};
 use kext::net::Namespace;
 
 pub(crate) struct Endpoint {
@@ -23,6 +23,8 @@ pub(crate) struct Endpoint {
     pub(crate) sender: Sender,
     pub(crate) key: Key,
     pub(crate) namespace: ARef<Namespace>,
+    /// If others may have its port too, and its connections hold pairs.
+    pub(crate) shared_port: Option<Arc<SharedPort>>,
     /// Where its address was last seen, unless it is the wildcard.
     sgid: Option<SgidAttr>,
     notice: Notice,
@@ -51,6 +53,7 @@ impl Endpoint {
             sender,
             key,
             namespace,
+            shared_port: None,
             sgid,
             notice: Notice::default(),
             bookkeeping: Bookkeeping::new()?,

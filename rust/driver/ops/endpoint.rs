@@ -18,7 +18,7 @@ use crate::{
         wire::{Format, PortSpace, Sender},
         Millis,
     },
-    service_ids::Config,
+    service_ids::{Bound, Config},
 };
 use kernel::sync::aref::ARef;
 use kext::net::{may_bind_anything, Namespace};
@@ -86,12 +86,16 @@ pub(crate) fn bind(
     let sgid = outlast_failover(&namespace, [host, Host::Any], find).map_err(local)?;
 
     let mut config = context.shared().service_ids.configure();
-    let (key, port) = config
+    let Bound {
+        key,
+        port,
+        shared_port,
+    } = config
         .bind(
             &namespace,
             format,
             (Addr { host, port }, sgid),
-            bind.sharing,
+            (bind.sharing, context.account().user()),
         )
         .map_err(local)?;
     let add = |config: &mut Config<'_>| {
@@ -99,7 +103,8 @@ pub(crate) fn bind(
             .want_requests(&key, arbitrates(format))
             .map_err(local)?;
         let recv_mtu = bind.recv_mtu.unwrap_or(DEFAULT_RECV_MTU);
-        let endpoint = Endpoint::new(format, Sender { port, recv_mtu }, key, namespace, sgid)?;
+        let mut endpoint = Endpoint::new(format, Sender { port, recv_mtu }, key, namespace, sgid)?;
+        endpoint.shared_port = shared_port.filter(|_| arbitrates(format));
         Ok(context.with(|state| state.add_endpoint(endpoint))?)
     };
     let handle = add(&mut config).inspect_err(|_: &Error| config.unbind(&key))?;
@@ -124,10 +129,11 @@ pub(crate) fn listen(
     if backlog > 0 && format.is_rdma_cm() && is_unprivileged && !may_bind_anything() {
         return Err(Cause::PrivilegedPort);
     }
-    if backlog > 0 && config.is_shared(&key) {
+    if backlog > 0 && config.only_calls(&key) {
         return Err(Cause::WrongState);
     }
     config.want_requests(&key, backlog > 0 || arbitrates(format))?;
+    config.set_listening(&key, backlog > 0);
     context.with(|state| {
         let endpoint = state.endpoint(handle)?;
         (endpoint.backlog, endpoint.request_deadline) = (backlog, Millis(deadline_ms));

@@ -6,7 +6,7 @@ mod target;
 
 use super::Core;
 use crate::{
-    api::Addr,
+    api::{Addr, Handle},
     object::conn::{refuse, RemoteQp, ReqInfo},
     proto::{
         cm::Req,
@@ -29,7 +29,8 @@ pub(crate) fn deliver(core: &Core, request: Request<'_>) {
         Ok(decoded) => decoded,
         Err(reason) => return refuse(request, format, port, reason),
     };
-    let owner = core.shared.service_ids.owner(&called);
+    let tuple = info.pair(Handle::default()).tuple();
+    let owner = core.shared.service_ids.owner(&called, &tuple);
     match owner.and_then(|(token, endpoint)| Some((core.contexts.get(token)?, endpoint))) {
         Some((context, endpoint)) => {
             context.serve(|state| state.request(endpoint, format, &info, request))

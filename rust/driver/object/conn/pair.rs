@@ -6,6 +6,7 @@ use crate::{
     addr::src_addr::ScopedGid,
     api::{Handle, Host},
     proto::wire::Digest,
+    service_ids::Tuple,
     util::index::Index,
 };
 use rdma::Gid;
@@ -49,6 +50,16 @@ pub(crate) struct Pair {
 impl Pair {
     fn with(self, addresses: Addresses) -> Self {
         Self { addresses, ..self }
+    }
+
+    /// What it has in common with its kin, whichever endpoint of a port has them.
+    pub(crate) fn tuple(self) -> Tuple {
+        Tuple {
+            key: self.key,
+            port: self.port,
+            peer: self.peer,
+            scoped_gid: self.scoped_gid,
+        }
     }
 
     /// The connection that has this pair.

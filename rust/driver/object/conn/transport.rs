@@ -99,6 +99,9 @@ impl CmTransport<'_> {
             body.other = other;
             return Ok(Resolution::Taken);
         }
+        if let Some(claim) = &mut body.identity.claim {
+            claim.hold(pair.tuple()).map_err(Unresolved::Failed)?;
+        }
         (body.peer_gid, body.addresses) = (Some(peer), pair.addresses);
         let path = param.resolver.path(now, peer, param.class)?;
         param.path = Some(tuned(path, param));
@@ -255,7 +258,7 @@ impl Transport for CmTransport<'_> {
         let source = &self.body.param.as_ref().ok_or(SendFailed)?.resolver.source;
         let (device, context) = (
             source.entry.port().device(),
-            self.body.identity.id_context(),
+            self.body.identity.id_context(self.env.caller),
         );
         cm::Id::new(self.env.ids, device, context).map_err(|_| SendFailed)
     }
@@ -340,7 +343,7 @@ impl Transport for CmTransport<'_> {
         body.limit_qp();
         incoming
             .request
-            .keep(incoming.space, body.identity.id_context())
+            .keep(incoming.space, body.identity.id_context(self.env.caller))
     }
 
     fn refuse(&mut self, incoming: Incoming<'_>, data: &[u8]) {
