@@ -11,10 +11,21 @@ $(call rust-crate, ib_accord, rdma, rust/rdma, accord_bindings kext)
 $(call rust-crate, ib_accord, accord_proto, rust/proto)
 $(call rust-crate, ib_accord, accord_api, rust/api, accord_proto)
 $(call rust-crate, ib_accord, accord_abi, rust/abi, accord_api accord_proto)
-$(call rust-crate, ib_accord, ib_accord, rust/driver, kext rdma accord_abi accord_api accord_proto)
+$(call rust-crate, ib_accord, ulp, rust/ulp, accord_bindings kext rdma accord_abi accord_api accord_proto)
+$(call rust-crate, ib_accord, ib_accord, rust/driver, kext rdma ulp accord_abi accord_api accord_proto)
+
+# For rust/kext/compat.rs.
+ifeq ($(VERSION).$(PATCHLEVEL),7.2)
+rustflags-y += --cfg=linux_7_2
+endif
 
 ifeq ($(DOC_EXAMPLES),1)
 $(call rust-examples, ib_accord, rust/kext rust/rdma, kext rdma)
+endif
+
+# The sample, and a caller that tests the rest of the kernel's API.
+ifeq ($(SAMPLES),1)
+obj-m += samples/accord_echo/accord_echo.o tools/testing/selftests/ib_accord/kapi/accord_test.o
 endif
 
 # The simulator is for tests, and is built only on request.

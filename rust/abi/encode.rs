@@ -63,6 +63,7 @@ pub fn encode_info(info: &Info, owner: &Owner) -> ib_accord_info {
         port_num: it.port.num,
         state: info.state as u16,
         cause: code(it.cause),
+        age_ms: info.age_ms,
         ..Default::default()
     };
     match it.specifics {
@@ -76,7 +77,10 @@ pub fn encode_info(info: &Info, owner: &Owner) -> ib_accord_info {
             lanes,
             qpns,
             flags,
+            obstacle,
+            ..
         } => {
+            raw.obstacle = code(obstacle) as u8;
             (raw.object, raw.profile, raw.flags) = (OBJECT_CONN, format.number(), bits(flags));
             (raw.key, raw.lanes, [raw.local_qpn, raw.peer_qpn]) = (key, lanes, qpns);
         }

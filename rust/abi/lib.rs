@@ -14,9 +14,11 @@ mod encode;
 mod errno;
 pub mod event;
 mod method;
+mod report;
 pub mod uapi;
 
 pub use accord_api::{request, Addr, Cause, Handle, Host};
 pub use call::{Call, Error, Fault, Memory};
 pub use encode::{encode_event, encode_info};
 pub use method::{blame, Request, Sources};
+pub use report::{encode_metric, encode_peer, encode_record};

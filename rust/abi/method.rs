@@ -34,7 +34,7 @@ pub type Sources = [[u8; 16]; MAX_SOURCES];
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
 pub enum Request {
-    Query,
+    Query { probe: bool },
     Monitor,
     Bind(Bind),
     Listen(Listen),
@@ -73,7 +73,7 @@ impl Request {
         }?;
         let takes_no_handle = matches!(
             request,
-            Self::Query | Self::Monitor | Self::Bind(_) | Self::Join(_) | Self::Resolve(_)
+            Self::Query { .. } | Self::Monitor | Self::Bind(_) | Self::Join(_) | Self::Resolve(_)
         );
         if takes_no_handle && call.handle() != Handle::default() {
             return Err(Cause::BadHandle.into());
@@ -110,15 +110,23 @@ fn bare(call: &mut Call<'_, impl Memory>, request: Request) -> Result<Request, E
 }
 
 fn query(call: &mut Call<'_, impl Memory>) -> Result<Request, Error> {
+    let mut probe = false;
     attributes! { call;
+        ATTR_FLAGS: Flags([QUERY_PROBE]) => [probe],
         ATTR_PORT_STRIDE: STRIDE,
         ATTR_OBJECT_STRIDE: STRIDE,
+        ATTR_RECORD_STRIDE: STRIDE,
+        ATTR_PEER_STRIDE: STRIDE,
+        ATTR_METRIC_STRIDE: STRIDE,
         ATTR_OUT_VERSION: OutNumber,
         ATTR_OUT_PORTS: OutBuffer,
         ATTR_OUT_COUNTERS: OutBuffer,
         ATTR_OUT_OBJECTS: OutBuffer,
+        ATTR_OUT_HISTORY: OutBuffer,
+        ATTR_OUT_PEERS: OutBuffer,
+        ATTR_OUT_METRICS: OutBuffer,
     }
-    Ok(Request::Query)
+    Ok(Request::Query { probe })
 }
 
 fn bind(call: &mut Call<'_, impl Memory>) -> Result<Request, Error> {

@@ -15,6 +15,7 @@ pub const MAX_BACKLOG: usize = 65536;
 pub const MAX_OBJECTS: usize = 262144;
 pub const MAX_SOURCES: usize = 64;
 pub const MAX_UNREAD: usize = 4096;
+pub const MAX_RECORDS: usize = 4096;
 pub const MAX_EVENT: usize = 1024;
 pub const IOCTL_TYPE: u32 = 27;
 pub const IOCTL_NR: u32 = 172;
@@ -128,6 +129,13 @@ pub const ATTR_REASON: u16 = 43;
 pub const ATTR_SERVICE_ID: u16 = 44;
 pub const ATTR_OUT_EVENT: u16 = 45;
 pub const ATTR_DEVICE: u16 = 46;
+pub const ATTR_OUT_HISTORY: u16 = 47;
+pub const ATTR_RECORD_STRIDE: u16 = 48;
+pub const ATTR_OUT_PEERS: u16 = 49;
+pub const ATTR_PEER_STRIDE: u16 = 50;
+pub const ATTR_OUT_METRICS: u16 = 51;
+pub const ATTR_METRIC_STRIDE: u16 = 52;
+pub const QUERY_PROBE: u32 = 1;
 pub const PROFILE_NATIVE: u32 = 0;
 pub const PROFILE_RFC4755: u32 = 1;
 pub const PROFILE_RFC4755_LINUX: u32 = 2;
@@ -260,7 +268,77 @@ pub struct ib_accord_info {
     pub profile: u8,
     pub terms: u8,
     pub lanes: u8,
-    pub reserved: [u8; 9usize],
+    pub obstacle: u8,
+    pub age_ms: u64,
+}
+
+pub const STAGE_RESOLVE: u16 = 0;
+pub const STAGE_LOCAL: u16 = 1;
+pub const STAGE_PEER: u16 = 2;
+pub const STAGE_BACKOFF: u16 = 3;
+pub const STAGE_CLOSE: u16 = 4;
+pub const STAGE_UP: u16 = 5;
+
+#[repr(C, align(8))]
+#[derive(
+    Clone, Copy, Debug, Default, Eq, PartialEq, FromBytes, Immutable, IntoBytes, KnownLayout,
+)]
+pub struct ib_accord_record {
+    pub info: ib_accord_info,
+    pub time_ms: u64,
+    pub stage_ms: [u64; 6usize],
+    pub attempts: u32,
+    pub last_state: u16,
+    pub reason: u16,
+}
+
+pub const PEER_F_HEARD: u32 = 1;
+pub const PEER_F_SILENT: u32 = 2;
+pub const PEER_F_CM: u32 = 4;
+pub const PEER_F_ACCORD: u32 = 8;
+
+#[repr(C)]
+#[derive(
+    Clone, Copy, Debug, Default, Eq, PartialEq, FromBytes, Immutable, IntoBytes, KnownLayout,
+)]
+pub struct ib_accord_peer {
+    pub sgid: [u8; 16usize],
+    pub dgid: [u8; 16usize],
+    pub device: u32,
+    pub port_num: u32,
+    pub flags: u32,
+    pub heard_ms: u32,
+    pub rtt_us: u32,
+    pub conns: u32,
+    pub queued: u32,
+    pub unanswered: u32,
+    pub endings: u32,
+    pub pkey_index: u16,
+    pub reserved: u16,
+}
+
+pub const METRIC_OBJECTS: u16 = 1;
+pub const METRIC_UPS: u16 = 2;
+pub const METRIC_ENDS: u16 = 3;
+pub const METRIC_BUCKET: u16 = 4;
+pub const METRIC_SUM: u16 = 5;
+pub const HISTOGRAM_SETUP: u16 = 0;
+pub const HISTOGRAM_PATH_QUERY: u16 = 1;
+pub const HISTOGRAM_JOIN: u16 = 2;
+
+#[repr(C, align(8))]
+#[derive(
+    Clone, Copy, Debug, Default, Eq, PartialEq, FromBytes, Immutable, IntoBytes, KnownLayout,
+)]
+pub struct ib_accord_metric {
+    pub value: u64,
+    pub bound_us: u64,
+    pub device: u32,
+    pub port_num: u32,
+    pub type_: u16,
+    pub object: u16,
+    pub label: u16,
+    pub reserved: u16,
 }
 
 pub const CAUSE_NONE: u16 = 0;

@@ -77,6 +77,8 @@ pub struct QpAttr {
     pub qkey: u32,
     pub pkey_index: u16,
     pub dlid: u16,
+    /// Only a QP of the kernel needs this. For user space the RDMA core looks it up.
+    pub dmac: [u8; 6],
     pub sgid_index: u16,
     pub is_global: bool,
     pub hop_limit: u8,
@@ -93,6 +95,7 @@ pub struct QpAttr {
 }
 
 /// Of a connection.
+#[derive(Clone, Copy)]
 #[allow(missing_docs)]
 pub struct ConnDetails<'a> {
     pub endpoint: Handle,
@@ -120,6 +123,13 @@ pub struct ConnDetails<'a> {
     /// Ours, and the peer's.
     pub qpns: [Qpns; 2],
     pub data: &'a [u8],
+}
+
+impl ConnDetails<'_> {
+    /// A copy that borrows nothing.
+    pub fn without_data(&self) -> ConnDetails<'static> {
+        ConnDetails { data: &[], ..*self }
+    }
 }
 
 /// Of a group.

@@ -12,6 +12,7 @@ mod cause;
 pub mod event;
 mod numbered;
 mod object;
+pub mod report;
 pub mod request;
 
 pub use addr::{Addr, Host};

@@ -5,7 +5,7 @@
 macro_rules! numbered {
     ($(#[$doc:meta])* $type:ident: $($(#[$variant_doc:meta])* $name:ident = $value:literal,)*) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+        #[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
         #[repr(u16)]
         pub enum $type {
             $($(#[$variant_doc])* $name = $value,)*

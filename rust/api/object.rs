@@ -111,7 +111,7 @@ impl IpoibFlags {
 }
 
 /// How a connection's current exchange has gone.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct ConnFlags {
     /// Our request is the one in use.
     pub is_active: bool,
@@ -137,7 +137,7 @@ pub struct JoinFlags {
 }
 
 /// A port of a device.
-#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
 pub struct PortId {
     /// The device's index.
     pub device: u32,
@@ -174,6 +174,10 @@ pub enum Specifics {
         /// Of the first lane: ours, and the peer's.
         qpns: [u32; 2],
         flags: ConnFlags,
+        /// Of a connect on its way: the cause, were it to fail now.
+        obstacle: Option<Cause>,
+        /// Of the last REJ.
+        reason: u16,
     },
     Group {
         ifindex: u32,
@@ -187,6 +191,18 @@ pub enum Specifics {
     },
 }
 
+impl Specifics {
+    /// The type of object.
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Endpoint { .. } => Kind::Endpoint,
+            Self::Conn { .. } => Kind::Conn,
+            Self::Group { .. } => Kind::Group,
+            Self::Route { .. } => Kind::Route,
+        }
+    }
+}
+
 /// An object of any context.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
@@ -195,6 +211,7 @@ pub struct Info {
     pub context: u32,
     pub handle: Handle,
     pub state: State,
+    pub age_ms: u64,
     pub description: Description,
 }
 

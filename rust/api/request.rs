@@ -31,6 +31,13 @@ impl Data {
         let mut bytes = [0; MAX_DATA];
         Ok(fill(&mut bytes)?.map(|len| Self { bytes, len }))
     }
+
+    /// A copy, if it fits.
+    pub fn copy_of(data: &[u8]) -> Option<Self> {
+        let (mut bytes, len) = ([0; MAX_DATA], data.len());
+        bytes.get_mut(..len)?.copy_from_slice(data);
+        Some(Self { bytes, len })
+    }
 }
 
 impl core::ops::Deref for Data {

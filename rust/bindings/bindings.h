@@ -11,6 +11,7 @@
 #include <linux/miscdevice.h>
 #include <linux/netdevice.h>
 #include <linux/nsproxy.h>
+#include <linux/pid_namespace.h>
 #include <linux/poll.h>
 #include <linux/random.h>
 #include <linux/sched/mm.h>
@@ -26,6 +27,7 @@
 #include <net/nexthop.h>
 #include <net/route.h>
 #include <net/rtnetlink.h>
+#include <rdma/ib_accord_kernel.h>
 #include <rdma/ib_addr.h>
 #include <rdma/ib_cache.h>
 #include <rdma/ib_cm.h>

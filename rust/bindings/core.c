@@ -45,6 +45,26 @@ struct pid *accord_get_current_tgid(void)
 	return get_task_pid(current, PIDTYPE_TGID);
 }
 
+/* Its numbers on the host and in its own namespace, and the id of that. */
+u64 accord_pid_numbers(struct pid *pid, pid_t *global, pid_t *own)
+{
+	struct pid_namespace *ns = ns_of_pid(pid);
+
+	*global = pid_nr(pid);
+	*own = ns ? pid_nr_ns(pid, ns) : 0;
+	return ns ? ns->ns.ns_id : 0;
+}
+
+/* The one of those that the calling task knows the process by, or 0. */
+pid_t accord_pid_as_seen(u64 ns_id, pid_t global, pid_t own)
+{
+	struct pid_namespace *ns = task_active_pid_ns(current);
+
+	if (ns && !ns->level)
+		return global;
+	return ns && ns->ns.ns_id == ns_id ? own : 0;
+}
+
 void accord_get_current_comm(char *buffer)
 {
 	strscpy_pad(buffer, current->comm, TASK_COMM_LEN);
@@ -73,6 +93,14 @@ void *accord_get_current_memcg(void)
 void *accord_set_active_memcg(void *memcg)
 {
 	return set_active_memcg(memcg);
+}
+
+void accord_get_memcg(void *memcg)
+{
+#ifdef CONFIG_MEMCG
+	if (memcg)
+		css_get(&((struct mem_cgroup *)memcg)->css);
+#endif
 }
 
 void accord_put_memcg(void *memcg)

@@ -29,6 +29,24 @@ bool accord_req_has_srq(const struct ib_cm_req_event_param *req)
 	return req->srq;
 }
 
+/* The part of an address whose place depends on the type of the port. */
+void accord_ah_set_link(struct rdma_ah_attr *attr, struct ib_device *device, u32 port, u16 dlid,
+			u8 path_bits, const u8 *dmac)
+{
+	attr->type = rdma_ah_find_type(device, port);
+	rdma_ah_set_port_num(attr, port);
+	rdma_ah_set_dlid(attr, dlid);
+	rdma_ah_set_path_bits(attr, path_bits);
+	if (attr->type == RDMA_AH_ATTR_TYPE_ROCE)
+		memcpy(attr->roce.dmac, dmac, ETH_ALEN);
+}
+
+int accord_qp_access(bool serves_reads)
+{
+	return IB_ACCESS_REMOTE_WRITE |
+	       (serves_reads ? IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_ATOMIC : 0);
+}
+
 enum ib_mtu accord_iboe_get_mtu(int mtu)
 {
 	return iboe_get_mtu(mtu);

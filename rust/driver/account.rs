@@ -65,9 +65,9 @@ impl Accounts {
         })
     }
 
-    /// The calling task's account, for a file that is to [`close`](Self::close) it.
-    pub(crate) fn open(&self) -> Result<Arc<Account>> {
-        let user = Kuid::current_euid().into_raw().val;
+    /// A user's account, for a context that is to [`close`](Self::close) it.
+    pub(crate) fn open(&self, user: Kuid) -> Result<Arc<Account>> {
+        let user = user.into_raw().val;
         let mut by_id = self.by_id.lock();
         if let Some((account, files)) = by_id.get_mut(&user) {
             *files += 1;

@@ -5,12 +5,14 @@
 mod connections;
 mod groups;
 mod objects;
+mod opener;
 mod reporter;
 mod requests;
 mod routes;
 mod schedule;
 mod state;
 
+pub(crate) use opener::{Opener, Reader};
 pub(crate) use state::{CachedRoute, State};
 
 use crate::{
@@ -29,13 +31,13 @@ use kernel::{
     static_lock_class,
     sync::{
         atomic::{Atomic, Relaxed},
-        poll::{PollCondVar, PollCondVarBox},
+        poll::PollCondVar,
         Arc, Mutex, SpinLock,
     },
 };
 use kext::{
     work::{Job, Timer},
-    MemoryGroup, Process,
+    MemoryGroup, PollCondVarBox,
 };
 
 /// How many objects a scan visits before CM handlers get a turn at the lock.
@@ -64,6 +66,8 @@ pub(crate) struct Context {
     #[pin]
     state: Mutex<State>,
     readable: PollCondVarBox,
+    /// For a caller in the kernel.
+    reader: Option<Arc<dyn Reader>>,
     /// That of the task that opened the file.
     memory: MemoryGroup,
     #[pin]
@@ -93,6 +97,18 @@ impl Context {
         &self.caller
     }
 
+    /// Whether its caller is a module, which needs no capability of the task that it runs in.
+    pub(crate) fn is_kernel(&self) -> bool {
+        self.reader.is_some()
+    }
+
+    /// Has a caller in the kernel let go of a device, on which the context has nothing left.
+    pub(crate) fn release_device(&self, device: &rdma::Device) {
+        if let Some(reader) = &self.reader {
+            reader.release_device(device);
+        }
+    }
+
     pub(crate) fn readable(&self) -> &PollCondVar {
         &self.readable
     }
@@ -114,8 +130,10 @@ impl Context {
         );
         drop(state);
         drop(deferred);
-        if has_news {
-            self.readable.notify_all();
+        match &self.reader {
+            _ if !has_news => (),
+            Some(reader) => reader.wake(),
+            None => self.readable.notify_all(),
         }
         result
     }
@@ -214,8 +232,10 @@ impl Contexts {
         self: &Arc<Self>,
         shared: &Arc<Shared>,
         account: &Arc<Account>,
+        opener: Opener,
     ) -> Result<Arc<Context>> {
-        let owner = Arc::new(Process::current(), GFP_KERNEL_ACCOUNT)?;
+        let owner = Arc::new(opener.process, GFP_KERNEL_ACCOUNT)?;
+        let (memory, reader) = (&opener.memory, &opener.reader);
         let ids = rdma::cm::IdOwner::new()?;
         // A token is taken only if its file has outlived 2³² others.
         loop {
@@ -231,7 +251,8 @@ impl Contexts {
             let context = try_pin_init!(Context {
                 state <- new_mutex!(state, "Context::state"),
                 readable: PollCondVarBox::new(c"Context::readable", static_lock_class!())?,
-                memory: MemoryGroup::current(),
+                memory: memory.clone(),
+                reader: reader.clone(),
                 timer <- Timer::new(Tick { contexts: self.clone(), token }),
                 shared: shared.clone(),
                 account: account.clone(),

@@ -12,7 +12,9 @@ mod callbacks;
 mod context;
 mod counters;
 mod device;
+mod history;
 mod ipoib;
+mod kapi;
 mod monitor;
 mod object;
 mod ops;
@@ -31,7 +33,9 @@ use account::Accounts;
 use addr::port_defaults::DefaultsReader;
 use callbacks::{Callbacks, Watch};
 use context::Contexts;
+use counters::PortCounters;
 use device::Devices;
+use history::History;
 use ipoib::Claims;
 use kernel::{prelude::*, sync::Arc};
 use kext::{chardev, net};
@@ -56,8 +60,9 @@ module! {
     },
 }
 
-/// Field order is teardown order. No file is open by then, since each holds the module.
+/// Field order is teardown order. No context is open by then, since each caller holds the module.
 struct Accord {
+    _kapi: ulp::Registration,
     _node: Pin<KBox<chardev::Registration<uapi::File>>>,
     _drain: Drain,
     _notifiers: net::Notifiers,
@@ -89,6 +94,8 @@ impl kernel::Module for Accord {
             defaults_reader <- DefaultsReader::new(wake.clone()),
             senders <- Senders::new(devices.clone()),
             monitors <- Monitors::new(wake.clone()),
+            history <- History::new(),
+            port_counters <- PortCounters::new(),
             trace: uapi::trace,
             devices,
             service_ids,
@@ -109,10 +116,8 @@ impl kernel::Module for Accord {
             _client: rdma::Registration::new(c"accord", callbacks.clone())?,
             _notifiers: net::Notifiers::new(callbacks)?,
             _drain: Drain(core.shared.clone()),
-            _node: KBox::pin_init(
-                chardev::Registration::new::<LocalModule>(options, core),
-                GFP_KERNEL,
-            )?,
+            _kapi: ulp::Registration::new(Arc::new(core.clone(), GFP_KERNEL)?)?,
+            _node: KBox::pin_init(chardev::Registration::new(options, core), GFP_KERNEL)?,
         })
     }
 }

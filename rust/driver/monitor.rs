@@ -45,8 +45,17 @@ impl Viewer {
         })
     }
 
-    pub(crate) fn sees(&self, namespace: &Namespace, owner: &Process) -> bool {
-        namespace.id() == self.namespace.id() && (self.is_admin || owner.user == self.user)
+    pub(crate) fn sees_user(&self, user: u32) -> bool {
+        self.is_admin || user == self.user.into_raw().val
+    }
+
+    /// Whether it may see what a user has, or had, in the namespace with this cookie.
+    pub(crate) fn sees(&self, namespace: u64, user: u32) -> bool {
+        namespace == self.namespace.cookie() && self.sees_user(user)
+    }
+
+    pub(crate) fn sees_object(&self, namespace: &Namespace, owner: &Process) -> bool {
+        self.sees(namespace.cookie(), owner.user.into_raw().val)
     }
 }
 
@@ -176,7 +185,10 @@ impl Monitors {
 
     pub(crate) fn publish(&self, info: Info, namespace: &Namespace, owner: &Arc<Process>) {
         let mut all = self.all.lock();
-        for monitor in all.iter_mut().filter(|it| it.viewer.sees(namespace, owner)) {
+        for monitor in all
+            .iter_mut()
+            .filter(|it| it.viewer.sees_object(namespace, owner))
+        {
             monitor.push(info, owner);
             if monitor.unread == 1 {
                 self.wake.poll_now();

@@ -6,13 +6,16 @@ pub(crate) mod conn;
 pub(crate) mod endpoint;
 pub(crate) mod group;
 pub(crate) mod route;
+mod timeline;
 
 use crate::{
     api::{self, event::Event, Cause, Description, Handle},
     proto::Instant,
-    util::index::Entry,
+    util::{alloc::no_memory, index::Entry},
 };
+use kernel::prelude::*;
 use kext::net::Namespace;
+use timeline::Timeline;
 
 /// An object's events are made from its state when they are read, so there is no queue.
 pub(crate) trait Object {
@@ -40,8 +43,7 @@ pub(crate) trait Object {
 pub(crate) struct Bookkeeping {
     pub(crate) timeout: Entry<(Instant, Handle)>,
     pub(crate) ready: Entry<u64>,
-    /// The last state that was traced, and given to monitors.
-    pub(crate) reported: Option<api::State>,
+    pub(crate) timeline: KBox<Timeline>,
 }
 
 impl Bookkeeping {
@@ -49,7 +51,7 @@ impl Bookkeeping {
         Ok(Self {
             timeout: Entry::new()?,
             ready: Entry::new()?,
-            reported: None,
+            timeline: KBox::new(Timeline::new(), GFP_KERNEL_ACCOUNT).map_err(no_memory)?,
         })
     }
 }

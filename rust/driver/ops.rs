@@ -16,7 +16,7 @@ pub(crate) use join::join;
 
 use crate::{
     api::{self, request::Resolve, Handle, Info, Kind, Owner},
-    context::{Context, Contexts},
+    context::{Context, Contexts, Opener},
     monitor::{Sink, Viewer},
     object::{route::Route, Object},
     proto::Instant,
@@ -37,10 +37,10 @@ pub(crate) struct Core {
 }
 
 impl Core {
-    /// Makes a context for the calling task, which must [`close`](Self::close) it.
-    pub(crate) fn open(&self) -> Result<Arc<Context>> {
-        let account = self.shared.accounts.open()?;
-        let context = self.contexts.open(&self.shared, &account);
+    /// Makes a context for a caller, who must [`close`](Self::close) it.
+    pub(crate) fn open(&self, opener: Opener) -> Result<Arc<Context>> {
+        let account = self.shared.accounts.open(opener.process.user)?;
+        let context = self.contexts.open(&self.shared, &account, opener);
         context.inspect_err(|_| self.shared.accounts.close(&account))
     }
 
@@ -94,8 +94,10 @@ impl Core {
             context.each(Kind::ALL, |state, it| {
                 state.remove_device(it, device.index())
             });
+            context.release_device(device);
         }
         self.shared.peers.remove_device(device.index());
+        self.shared.port_counters.forget_device(device.index());
     }
 }
 
@@ -116,6 +118,14 @@ pub(crate) fn resolve(
     if let (Some(sink), none) = (at_once, Handle::default()) {
         route.expire(Instant(kext::now_ms()));
         if route.event(none).is_some_and(|event| sink(&event)) {
+            if route.has_failed() {
+                context.with(|state| state.note_failure(route.namespace(), route.describe()));
+            } else {
+                context
+                    .shared()
+                    .port_counters
+                    .count(route.describe().port, Kind::Route, None);
+            }
             return Ok(none);
         }
     }

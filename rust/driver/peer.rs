@@ -13,12 +13,16 @@ mod resting;
 mod soft_roce;
 mod table;
 
-pub(crate) use table::{Caller, PeerKey};
+pub(crate) use table::{Applicant, Caller, PeerKey};
 
-use crate::proto::{
-    conn::{Turn, Why},
-    wire::probe::SERVICE_ID,
-    Instant, Millis,
+use crate::{
+    api::report::PeerInfo,
+    monitor::Viewer,
+    proto::{
+        conn::{Turn, Why},
+        wire::probe::SERVICE_ID,
+        Instant, Millis,
+    },
 };
 use kernel::{
     new_mutex,
@@ -130,12 +134,12 @@ impl Peers {
     /// Asks for a slot, for a request that names `qpn` and is repeated after `timeout`.
     pub(crate) fn take_turn(
         self: &Timer<Self>,
-        (id, caller): (&cm::Id, &Arc<Caller>),
+        applicant: Applicant<'_>,
         (key, address): (PeerKey, impl FnOnce() -> Result<AhAttr>),
         (qpn, timeout): (u32, Millis),
     ) -> Result<Turn> {
         self.with(|table| {
-            let local = table.enrol(id, caller, key, address)?;
+            let local = table.enrol(applicant, key, address)?;
             table.take_turn(local, qpn, timeout)
         })
     }
@@ -143,13 +147,13 @@ impl Peers {
     /// Notes an exchange in which we are about to send a REP or an MRA.
     pub(crate) fn open(
         self: &Timer<Self>,
-        (id, caller): (&cm::Id, &Arc<Caller>),
+        applicant: Applicant<'_>,
         (key, address): (PeerKey, AhAttr),
         is_native: bool,
     ) -> Result {
         self.with(|table| {
-            let local = table.enrol(id, caller, key, || Ok(address))?;
-            table.bind(local, id.remote_id(), is_native);
+            let local = table.enrol(applicant, key, || Ok(address))?;
+            table.bind(local, applicant.id.remote_id(), is_native);
             table.advance(local, |stage| (stage == Stage::Idle).then_some(Stage::Open));
             Ok(())
         })
@@ -224,6 +228,24 @@ impl Peers {
     /// Answers a probe.
     pub(crate) fn answer(self: &Timer<Self>, request: cm::Request<'_>) {
         table::reply(request, |probe| self.with(|table| table.report(probe)));
+    }
+
+    /// The peers with which `viewer` may see an exchange, by number. It may have them probed.
+    pub(crate) fn list(
+        self: &Timer<Self>,
+        viewer: &Viewer,
+        probe: bool,
+    ) -> Result<RBTree<u32, PeerInfo>> {
+        let (mut seen, mut next) = (RBTree::new(), Some(0));
+        while let Some(from) = next {
+            next = self.with(|table| table.tally(from, viewer, &mut seen))?;
+            kext::cond_resched();
+        }
+        for &number in seen.keys().filter(|_| probe) {
+            self.with(|table| table.ask(number, table.now));
+            kext::cond_resched();
+        }
+        Ok(seen)
     }
 
     /// Gives a closed file's DREQs a moment to go out, since its interfaces may be the next to go.

@@ -31,6 +31,9 @@ use kext::net::{Namespace, NamespaceId};
 use rdma::cm::Listener;
 use reservation::Reservation;
 
+/// How many endpoints may share a port. Each request is weighed against them all.
+const MAX_SHARERS: usize = 1024;
+
 /// What an endpoint is bound to, or what a request is for.
 #[derive(Clone, Copy, Eq, PartialEq)]
 pub(crate) struct Key {
@@ -243,6 +246,12 @@ impl Config<'_> {
         };
         let invites = |binding: &Binding| binding.invites(&key_of(port), &sharing, user);
         let joined = self.service_ids.any(format.service_id(port), invites);
+        if joined
+            .as_ref()
+            .is_some_and(|it| self.sharers(format.service_id(port), it) >= MAX_SHARERS)
+        {
+            return Err(Cause::TooManyObjects);
+        }
         let space = format.rdma_cm_space().filter(|_| joined.is_none());
         let reservation = space.map(reserve).transpose()?;
         let port = match reservation.as_ref().map_or(port, Reservation::port) {
@@ -288,6 +297,16 @@ impl Config<'_> {
             port,
             shared_port,
         })
+    }
+
+    fn sharers(&self, service_id: u64, port: &Arc<SharedPort>) -> usize {
+        let bindings = self.service_ids.bindings.of(service_id).lock();
+        let ports = bindings
+            .get(&service_id)
+            .into_iter()
+            .flatten()
+            .filter_map(|it| it.shared_port.as_ref());
+        ports.filter(|it| Arc::ptr_eq(it, port)).count()
     }
 
     fn change(&mut self, key: &Key, f: impl FnOnce(&mut Binding)) {

@@ -3,9 +3,9 @@
 //! What all contexts share.
 
 use crate::{
-    account::Accounts, addr::port_defaults::DefaultsReader, api::Info, device::Devices,
-    ipoib::Claims, monitor::Monitors, peer::Peers, senders::Senders, service_ids::ServiceIds,
-    wake::Wake,
+    account::Accounts, addr::port_defaults::DefaultsReader, api::Info, counters::PortCounters,
+    device::Devices, history::History, ipoib::Claims, monitor::Monitors, peer::Peers,
+    senders::Senders, service_ids::ServiceIds, wake::Wake,
 };
 use kernel::{prelude::*, sync::Arc};
 use kext::work::Timer;
@@ -25,6 +25,10 @@ pub(crate) struct Shared {
     pub(crate) senders: Timer<Senders>,
     #[pin]
     pub(crate) monitors: Monitors,
+    #[pin]
+    pub(crate) history: History,
+    #[pin]
+    pub(crate) port_counters: PortCounters,
     pub(crate) wake: Arc<dyn Wake>,
     /// Fires the tracepoint of a change of state.
     pub(crate) trace: fn(&Info),

@@ -11,7 +11,7 @@ use crate::{
         request::{Join, Resolve},
         Cause, Counter, Handle, Info, Owner,
     },
-    context::Context,
+    context::{Context, Opener},
     counters::Counted,
     monitor::Sink,
     ops::{self, Core},
@@ -28,6 +28,7 @@ use kernel::{
     uaccess::{UserSlice, UserSliceWriter},
 };
 use kext::{chardev::Operations, net::Namespace};
+use ulp::errno;
 
 const IOCTL: u32 = _IOWR::<uapi::ib_accord_batch>(uapi::IOCTL_TYPE, uapi::IOCTL_NR);
 const MAX_READ: usize = 64 << 10;
@@ -88,7 +89,7 @@ impl File {
             made
         };
         let made = match &mut request {
-            Request::Query => return query::query(core, call).map(|()| 0),
+            Request::Query { probe } => return query::query(core, call, *probe).map(|()| 0),
             Request::Join(join) => return self.join(call, join).map(|it| it.0),
             Request::Monitor => done(core.shared.monitors.add(context.token())),
             Request::Bind(bind) => {
@@ -200,10 +201,6 @@ fn namespace() -> Result<ARef<Namespace>, Cause> {
     Namespace::current().ok_or(Cause::NotLocal)
 }
 
-fn errno(cause: Cause) -> Error {
-    accord_abi::errno!(cause, kernel::error::code)
-}
-
 /// Fires the tracepoint of a change of state, which takes the ABI's structure.
 pub(crate) fn trace(info: &Info) {
     kext::trace::state(zerocopy::transmute!(abi::encode_info(
@@ -226,7 +223,7 @@ impl Operations for File {
     type Context = Core;
 
     fn open(core: &Core) -> Result<Arc<Self>> {
-        let context = core.open()?;
+        let context = core.open(Opener::current())?;
         let ours = context.clone();
         let file = pin_init!(Self {
             core: core.clone(),

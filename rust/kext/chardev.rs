@@ -59,18 +59,15 @@ pub struct Options {
 /// # Examples
 ///
 /// ```
-/// use kernel::ModuleMetadata;
 /// use kext::chardev::{Operations, Options, Registration};
 ///
-/// fn register<T: Operations, M: ModuleMetadata>(
-///     context: T::Context,
-/// ) -> Result<Pin<KBox<Registration<T>>>> {
+/// fn register<T: Operations>(context: T::Context) -> Result<Pin<KBox<Registration<T>>>> {
 ///     let options = Options {
 ///         name: c"example",
 ///         node: c"infiniband/example",
 ///         mode: 0o600,
 ///     };
-///     KBox::pin_init(Registration::new::<M>(options, context), GFP_KERNEL)
+///     KBox::pin_init(Registration::new(options, context), GFP_KERNEL)
 /// }
 /// ```
 #[pin_data(PinnedDrop)]
@@ -85,12 +82,12 @@ unsafe impl<T: Operations> Send for Registration<T> {}
 // SAFETY: There are no methods on `&Registration`.
 unsafe impl<T: Operations> Sync for Registration<T> {}
 
-/// The file operations of `T`, owned by the module `M`.
-struct Table<T, M>(T, M);
+/// The file operations of `T`.
+struct Table<T>(T);
 
-impl<T: Operations, M: kernel::ModuleMetadata> Table<T, M> {
+impl<T: Operations> Table<T> {
     const OPERATIONS: bindings::file_operations = bindings::file_operations {
-        owner: kernel::module::this_module::<M>().as_ptr(),
+        owner: crate::compat::THIS_MODULE,
         open: Some(open::<T>),
         release: Some(release::<T>),
         read: Some(read::<T>),
@@ -103,12 +100,9 @@ impl<T: Operations, M: kernel::ModuleMetadata> Table<T, M> {
 }
 
 impl<T: Operations> Registration<T> {
-    /// Registers a device whose open files keep the module `M` loaded.
-    pub fn new<M: kernel::ModuleMetadata>(
-        options: Options,
-        context: T::Context,
-    ) -> impl PinInit<Self, Error> {
-        let operations: &'static _ = &Table::<T, M>::OPERATIONS;
+    /// Registers a device whose open files keep this module loaded.
+    pub fn new(options: Options, context: T::Context) -> impl PinInit<Self, Error> {
+        let operations: &'static _ = &Table::<T>::OPERATIONS;
         try_pin_init!(Self {
             // A file can be opened as soon as the device is registered.
             context,

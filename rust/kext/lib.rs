@@ -6,6 +6,7 @@
 compile_error!("ib_accord needs a 64-bit kernel with CONFIG_IPV6");
 
 pub mod chardev;
+mod compat;
 mod global;
 mod memcg;
 pub mod net;
@@ -14,13 +15,14 @@ mod ratelimit;
 pub mod trace;
 pub mod work;
 
+pub use compat::PollCondVarBox;
 pub use global::{Global, Published};
 pub use memcg::MemoryGroup;
-pub use process::Process;
+pub use process::{PastProcess, Process};
 pub use ratelimit::RateLimit;
 
 use accord_bindings as bindings;
-use kernel::time::{ClockSource, Monotonic, NSEC_PER_MSEC};
+use kernel::time::{ClockSource, Monotonic, RealTime, NSEC_PER_MSEC, NSEC_PER_USEC};
 
 /// A random number that a peer cannot guess.
 pub fn random() -> u64 {
@@ -37,4 +39,14 @@ pub fn cond_resched() {
 /// The monotonic clock, in milliseconds.
 pub fn now_ms() -> u64 {
     (Monotonic::ktime_get() / NSEC_PER_MSEC).unsigned_abs()
+}
+
+/// The monotonic clock, in microseconds.
+pub fn now_us() -> u64 {
+    (Monotonic::ktime_get() / NSEC_PER_USEC).unsigned_abs()
+}
+
+/// The milliseconds since the epoch.
+pub fn real_time_ms() -> u64 {
+    (RealTime::ktime_get() / NSEC_PER_MSEC).unsigned_abs()
 }

@@ -24,6 +24,11 @@ impl MemoryGroup {
         Self(unsafe { bindings::accord_get_current_memcg() })
     }
 
+    /// None, which leaves the charge to whichever task allocates.
+    pub fn none() -> Self {
+        Self(core::ptr::null_mut())
+    }
+
     /// Has this pay for what `f` allocates with `GFP_KERNEL_ACCOUNT`.
     pub fn charge<R>(&self, f: impl FnOnce() -> R) -> R {
         // SAFETY: We hold the cgroup until the guard has put the old one back.
@@ -33,6 +38,14 @@ impl MemoryGroup {
             bindings::accord_set_active_memcg(old);
         });
         f()
+    }
+}
+
+impl Clone for MemoryGroup {
+    fn clone(&self) -> Self {
+        // SAFETY: We own a reference, and null is ignored.
+        unsafe { bindings::accord_get_memcg(self.0) };
+        Self(self.0)
     }
 }
 

@@ -111,6 +111,12 @@ impl Namespace {
         NamespaceId::of(self.as_raw())
     }
 
+    /// A number that no other namespace has had, or will have, since the kernel started.
+    pub fn cookie(&self) -> u64 {
+        // SAFETY: The namespace is valid, and this does not change.
+        unsafe { (*self.as_raw()).net_cookie }
+    }
+
     /// Whether the calling task could bind a socket to `port` here.
     pub fn may_bind(&self, port: u16) -> bool {
         let net = self.as_raw();

@@ -235,6 +235,12 @@ impl Conn {
         )
     }
 
+    /// What has been in the way of a connect that is still calling, if anything has yet.
+    pub fn obstacle(&self) -> Option<Why> {
+        let is_unasked = self.state == State::AwaitingQp && self.pauses == 0;
+        (self.is_calling() && !is_unasked).then_some(self.obstacle)
+    }
+
     /// Whether it takes a place in its listener's backlog.
     pub fn is_backlogged(&self) -> bool {
         !self.is_called() && self.state == State::Requested

@@ -84,7 +84,8 @@ unsafe impl AlwaysRefCounted for Device {
 }
 
 impl Device {
-    pub(crate) fn as_raw(&self) -> *mut bindings::ib_device {
+    /// The C structure.
+    pub fn as_raw(&self) -> *mut bindings::ib_device {
         self.raw
     }
 

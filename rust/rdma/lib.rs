@@ -13,6 +13,7 @@ mod ip_port;
 mod multicast;
 mod path;
 mod port;
+mod qp;
 mod sa;
 
 pub use client::{Client, Registration};
@@ -23,6 +24,7 @@ pub use ip_port::{IpPort, IpPortParam};
 pub use multicast::{GroupRecord, Join, JoinState, Membership};
 pub use path::{AhAttr, Mtu, Path, RoceHop};
 pub use port::{Port, PortStatus};
+pub use qp::{Qp, RemoteEnd};
 pub use sa::{PathClass, PathQuery, SaCallback, SaCheck};
 
 use accord_bindings as bindings;

@@ -41,6 +41,9 @@ pub(crate) fn next_query() -> u32 {
 #[pin_data]
 struct Answer {
     query: u32,
+    sent_us: u64,
+    /// Set before `path`.
+    took_us: Atomic<u64>,
     /// The core frees a query only after its callback has set this.
     #[pin]
     path: Mutex<Option<Result<Path>>>,
@@ -151,6 +154,8 @@ impl PathQuery {
         let (query, mut raw) = (next_query(), ptr::null_mut());
         let answer = pin_init!(Answer {
             query,
+            sent_us: kext::now_us(),
+            took_us: Atomic::new(0),
             path <- new_mutex!(None, "Answer::path"),
             callback,
             method,
@@ -187,6 +192,11 @@ impl PathQuery {
         *self.answer.path.lock()
     }
 
+    /// How many microseconds that took to come, once it has.
+    pub fn took_us(&self) -> u64 {
+        self.answer.took_us.load(Relaxed)
+    }
+
     /// # Safety
     ///
     /// `context` must be an `Arc<Answer>`, which this takes over. `path` must be null or valid.
@@ -203,6 +213,7 @@ impl PathQuery {
             (answer, path.as_ref())
         };
         let path = to_result(status).and(path.copied().map(Path).ok_or(ENODATA));
+        (answer.took_us).store(kext::now_us().saturating_sub(answer.sent_us), Relaxed);
         *answer.path.lock() = Some(path);
         (answer.method)(&*answer.callback);
     }

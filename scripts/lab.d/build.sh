@@ -9,7 +9,7 @@ build_all() {
 	[[ $FABRIC != ib ]] || sim=1
 	MODULES=/build/$(basename "$KERNELS")/$(basename "$KERNEL")
 	in_root scripts/lab.d/make-project build "$MODULES" \
-		KDIR="$(inside "$KERNEL")/tree" IBDEVSIM="$sim" >&2 </dev/null || die "the build failed"
+		KDIR="$(inside "$KERNEL")/tree" IBDEVSIM="$sim" SAMPLES=1 >&2 </dev/null || die "the build failed"
 }
 
 # Removes this checkout's build output, and that of checkouts which no longer exist.

@@ -21,6 +21,7 @@
 #define IB_ACCORD_MAX_OBJECTS	262144	/* in a file */
 #define IB_ACCORD_MAX_SOURCES	64	/* in a source-specific join */
 #define IB_ACCORD_MAX_UNREAD	4096	/* state changes that wait for a monitor */
+#define IB_ACCORD_MAX_RECORDS	4096	/* of one user, in the history */
 #define IB_ACCORD_MAX_EVENT	1024	/* a read of this size always has room for an event */
 
 /* Calls */
@@ -153,6 +154,16 @@ enum ib_accord_attr_id {
 	IB_ACCORD_ATTR_SERVICE_ID	= 44,
 	IB_ACCORD_ATTR_OUT_EVENT	= 45,	/* struct ib_accord_route_event */
 	IB_ACCORD_ATTR_DEVICE		= 46,	/* as in struct ib_accord_port */
+	IB_ACCORD_ATTR_OUT_HISTORY	= 47,	/* struct ib_accord_record[] */
+	IB_ACCORD_ATTR_RECORD_STRIDE	= 48,
+	IB_ACCORD_ATTR_OUT_PEERS	= 49,	/* struct ib_accord_peer[] */
+	IB_ACCORD_ATTR_PEER_STRIDE	= 50,
+	IB_ACCORD_ATTR_OUT_METRICS	= 51,	/* struct ib_accord_metric[] */
+	IB_ACCORD_ATTR_METRIC_STRIDE	= 52,
+};
+
+enum ib_accord_query_flags {
+	IB_ACCORD_QUERY_PROBE		= 1 << 0,	/* has each of OUT_PEERS probed soon */
 };
 
 enum ib_accord_profile {
@@ -326,7 +337,78 @@ struct ib_accord_info {
 	__u8 profile;
 	__u8 terms;
 	__u8 lanes;
-	__u8 reserved[9];
+	__u8 obstacle;			/* of a connect on its way: the cause, were it to fail now */
+	__aligned_u64 age_ms;
+};
+
+/* What an object waits for. */
+enum ib_accord_stage {
+	IB_ACCORD_STAGE_RESOLVE		= 0,	/* the neighbour or the SA */
+	IB_ACCORD_STAGE_LOCAL		= 1,	/* its owner's QPs or decision */
+	IB_ACCORD_STAGE_PEER		= 2,	/* its turn at the port, or the peer's answer */
+	IB_ACCORD_STAGE_BACKOFF		= 3,	/* the next try, after a refusal or a group's loss */
+	IB_ACCORD_STAGE_CLOSE		= 4,	/* the answer to its disconnect */
+	IB_ACCORD_STAGE_UP		= 5,	/* nothing */
+};
+
+/* A connection, group or route that has ended or failed. Its handle is 0 if the call itself did. */
+struct ib_accord_record {
+	struct ib_accord_info info;
+	__aligned_u64 time_ms;		/* CLOCK_REALTIME */
+	__aligned_u64 stage_ms[6];	/* by enum ib_accord_stage; they add up to its age */
+	__u32 attempts;			/* requests, without the CM's own repeats; or joins */
+	__u16 last_state;		/* before the end */
+	__u16 reason;			/* of the last REJ */
+};
+
+enum ib_accord_peer_flags {
+	IB_ACCORD_PEER_F_HEARD		= 1 << 0,	/* @heard_ms is valid */
+	IB_ACCORD_PEER_F_SILENT		= 1 << 1,
+	IB_ACCORD_PEER_F_CM		= 1 << 2,	/* it has answered a probe */
+	IB_ACCORD_PEER_F_ACCORD		= 1 << 3,	/* and ib_accord gave that answer */
+};
+
+/* A local and a remote port. The counts are of what the asking task may see. */
+struct ib_accord_peer {
+	__u8 sgid[16];
+	__u8 dgid[16];
+	__u32 device;
+	__u32 port_num;
+	__u32 flags;
+	__u32 heard_ms;			/* since its last message */
+	__u32 rtt_us;			/* of the last probe that it answered at once, or 0 */
+	__u32 conns;			/* that are up */
+	__u32 queued;			/* requests that wait for a turn at our port */
+	__u32 unanswered;		/* requests that have been sent */
+	__u32 endings;			/* that it has yet to hear of */
+	__u16 pkey_index;
+	__u16 reserved;
+};
+
+enum ib_accord_metric_type {
+	IB_ACCORD_METRIC_OBJECTS	= 1,	/* of the type @object, now in the state @label */
+	IB_ACCORD_METRIC_UPS		= 2,	/* that came up, joined or resolved on a port */
+	IB_ACCORD_METRIC_ENDS		= 3,	/* that ended on a port, for the cause @label */
+	IB_ACCORD_METRIC_BUCKET		= 4,	/* times of up to @bound_us in the histogram @label */
+	IB_ACCORD_METRIC_SUM		= 5,	/* of that histogram's times, in microseconds */
+};
+
+enum ib_accord_histogram {
+	IB_ACCORD_HISTOGRAM_SETUP	= 0,	/* from a connect or a request until UP */
+	IB_ACCORD_HISTOGRAM_PATH_QUERY	= 1,	/* from a question to the SA until its outcome */
+	IB_ACCORD_HISTOGRAM_JOIN	= 2,	/* from a join until JOINED */
+};
+
+/* A number over all users of the module. Skip a type that you do not know. */
+struct ib_accord_metric {
+	__aligned_u64 value;
+	__aligned_u64 bound_us;		/* all ones for the bucket that holds every time */
+	__u32 device;
+	__u32 port_num;			/* 0 for what had no port */
+	__u16 type;
+	__u16 object;
+	__u16 label;
+	__u16 reserved;
 };
 
 /* Why a call failed or a connection ended. Documentation/abi.md has the errno of each. */

@@ -23,6 +23,20 @@ macro_rules! layout {
 }
 
 #[test]
+fn history_peers_and_metrics() {
+    numbers! {
+        BIND_REUSEPORT = 16  MAX_RECORDS = 4096  QUERY_PROBE = 1
+        ATTR_OUT_HISTORY = 47  ATTR_RECORD_STRIDE = 48  ATTR_OUT_PEERS = 49  ATTR_PEER_STRIDE = 50
+        ATTR_OUT_METRICS = 51  ATTR_METRIC_STRIDE = 52
+        STAGE_RESOLVE = 0  STAGE_LOCAL = 1  STAGE_PEER = 2  STAGE_BACKOFF = 3  STAGE_CLOSE = 4
+        STAGE_UP = 5
+        PEER_F_HEARD = 1  PEER_F_SILENT = 2  PEER_F_CM = 4  PEER_F_ACCORD = 8
+        METRIC_OBJECTS = 1  METRIC_UPS = 2  METRIC_ENDS = 3  METRIC_BUCKET = 4  METRIC_SUM = 5
+        HISTOGRAM_SETUP = 0  HISTOGRAM_PATH_QUERY = 1  HISTOGRAM_JOIN = 2
+    }
+}
+
+#[test]
 fn limits() {
     numbers! {
         ABI_VERSION = 1  MAX_CALLS = 4096  MAX_ATTRS = 32  MAX_LANES = 16  MAX_DATA = 196
@@ -175,7 +189,21 @@ fn layouts() {
         handle @ 0  key @ 8  local @ 16  peer @ 48  dgid @ 80  command @ 96  file @ 112  uid @ 116
         pid @ 120  device @ 124  port_num @ 128  ifindex @ 132  local_qpn @ 136  peer_qpn @ 140
         flags @ 144  ipoib @ 148  backlog @ 152  object @ 156  state @ 158  cause @ 160  mlid @ 162
-        profile @ 164  terms @ 165  lanes @ 166  reserved @ 167
+        profile @ 164  terms @ 165  lanes @ 166  obstacle @ 167  age_ms @ 168
+    }
+    layout! {
+        ib_accord_record, 240 bytes:
+        info @ 0  time_ms @ 176  stage_ms @ 184  attempts @ 232  last_state @ 236  reason @ 238
+    }
+    layout! {
+        ib_accord_peer, 72 bytes:
+        sgid @ 0  dgid @ 16  device @ 32  port_num @ 36  flags @ 40  heard_ms @ 44  rtt_us @ 48
+        conns @ 52  queued @ 56  unanswered @ 60  endings @ 64  pkey_index @ 68  reserved @ 70
+    }
+    layout! {
+        ib_accord_metric, 32 bytes:
+        value @ 0  bound_us @ 8  device @ 16  port_num @ 20  type_ @ 24  object @ 26  label @ 28
+        reserved @ 30
     }
     layout! {
         ib_accord_endpoint_event, 56 bytes:

@@ -87,6 +87,7 @@ impl SgidAttr {
             flow_label: address.flow_label,
             pkey_index: self.pkey_index,
             dlid: address.dlid,
+            dmac: address.dmac,
             sgid_index: self.gid_index,
             is_global: address.is_global,
             hop_limit: address.hop_limit,

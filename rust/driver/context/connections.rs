@@ -85,6 +85,9 @@ impl State {
     ) -> Result<(Handle, bool), Cause> {
         let endpoint = cached.endpoint;
         self.endpoint(endpoint)?;
+        if self.is_closing {
+            return Err(Cause::BadHandle);
+        }
         if param.resolver.source.device.is_gone() {
             return Err(Cause::NoDevice);
         }

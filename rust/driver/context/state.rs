@@ -6,7 +6,7 @@ use super::{objects::Objects, reporter::Reporter, schedule::Schedule};
 use crate::{
     account::Account,
     addr::resolver::{Ends, Resolver},
-    api::{self, Cause, Handle, Info, Kind, Owner},
+    api::{self, Cause, Description, Handle, Info, Kind, Owner},
     ipoib::DeferredClaims,
     monitor::{Sink, Viewer},
     object::{
@@ -22,7 +22,7 @@ use crate::{
     util::index::Index,
 };
 use kernel::{prelude::*, sync::Arc};
-use kext::Process;
+use kext::{net::Namespace, Process};
 use rdma::{cm, PathClass};
 
 /// How many timeouts are handled before CM handlers get a turn at the lock.
@@ -58,7 +58,7 @@ pub(crate) struct State {
     has_undelivered: bool,
     /// Whether the context is a monitor with something to read.
     has_changes: bool,
-    /// Whether its objects are being dropped, so that peers must not add any.
+    /// Whether its objects are being dropped, so that nobody may add any.
     pub(super) is_closing: bool,
 }
 
@@ -165,6 +165,16 @@ impl State {
     pub(crate) fn describe(&mut self, handle: Handle, viewer: &Viewer) -> Option<(Info, Owner)> {
         self.reporter
             .show(handle, self.objects.get_mut(handle)?, viewer)
+    }
+
+    /// Has the history keep a call that has failed, unless that was only for a bad argument.
+    pub(crate) fn note_failure(&self, namespace: &Namespace, description: Description) {
+        if description
+            .cause
+            .is_some_and(|cause| cause >= Cause::NoMemory)
+        {
+            self.reporter.note_failure(namespace, description);
+        }
     }
 
     pub(crate) fn add_endpoint(&mut self, endpoint: Endpoint) -> Result<Handle, Cause> {

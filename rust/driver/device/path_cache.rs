@@ -6,7 +6,7 @@
 //! at a time, by user, and those that it has refused before go last.
 
 use crate::{
-    api::Counter,
+    api::{report::Histogram, Counter},
     counters,
     proto::{Instant, Millis},
     util::index::{self, Index},
@@ -128,7 +128,7 @@ impl Table {
                 rank: index::Entry::new().ok()?,
             };
             self.entries
-                .try_create_and_insert(*key, due, GFP_KERNEL)
+                .try_create_and_insert(*key, due, GFP_KERNEL_ACCOUNT)
                 .ok()?;
             self.len += 1;
         }
@@ -171,7 +171,11 @@ impl Table {
         let State::Asking(query) = &entry.state else {
             return false;
         };
-        match query.answer() {
+        let answer = query.answer();
+        if answer.is_some() {
+            counters::time(Histogram::PathQuery, query.took_us());
+        }
+        match answer {
             Some(Ok(path)) => (entry.state, entry.refusals) = (State::Known(path), 0),
             Some(Err(_)) => entry.refused(),
             None if entry.is_wanted(now) => return true,

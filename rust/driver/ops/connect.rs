@@ -9,9 +9,9 @@ use crate::{
         resolver::{Ends, Progress, Resolver},
         src_addr::{home, wild},
     },
-    api::{request::Connect, Arg, Cause, Error, Handle, Host},
+    api::{request::Connect, Arg, Cause, ConnFlags, Description, Error, Handle, Host, Specifics},
     context::{CachedRoute, Context},
-    object::conn::ConnParam,
+    object::{conn::ConnParam, Object},
     proto::{
         conn::Rules,
         wire::{Format, Kind},
@@ -50,8 +50,44 @@ fn check_connect(format: Format, connect: &Connect) -> Result<(), Error> {
 }
 
 /// Returns the connection, and whether it existed already.
-#[inline(never)]
 pub(crate) fn connect(
+    context: &Context,
+    handle: Handle,
+    connect: &mut Connect,
+) -> Result<(Handle, bool), Error> {
+    start(context, handle, connect)
+        .inspect_err(|error| note_failure(context, handle, connect, error.cause))
+}
+
+#[inline(never)]
+fn note_failure(context: &Context, handle: Handle, connect: &Connect, cause: Cause) {
+    context.with(|state| {
+        let endpoint = state.endpoint(handle).ok()?;
+        let description = Description {
+            cause: Some(cause),
+            peer: connect.peer,
+            specifics: Specifics::Conn {
+                format: endpoint.format,
+                key: connect.key,
+                lanes: connect.lanes,
+                qpns: [0; 2],
+                flags: ConnFlags {
+                    is_active: true,
+                    ..ConnFlags::default()
+                },
+                obstacle: None,
+                reason: 0,
+            },
+            ..endpoint.describe()
+        };
+        let namespace = endpoint.namespace.clone();
+        state.note_failure(&namespace, description);
+        Some(())
+    });
+}
+
+#[inline(never)]
+fn start(
     context: &Context,
     handle: Handle,
     connect: &mut Connect,

@@ -74,7 +74,7 @@ pub(crate) fn bind(
         _ => cause.at(Arg::Local),
     };
     check_addr(format, bind.local, 0).map_err(local)?;
-    if !may_bind(&namespace, format, bind.local.port) {
+    if !context.is_kernel() && !may_bind(&namespace, format, bind.local.port) {
         return Err(local(Cause::PrivilegedPort));
     }
     let find = || match host {
@@ -126,7 +126,8 @@ pub(crate) fn listen(
         Ok((it.key, it.format, it.namespace.is_unprivileged()))
     })?;
     // Our listener keeps rdma_cm from the port on the whole device, in every namespace.
-    if backlog > 0 && format.is_rdma_cm() && is_unprivileged && !may_bind_anything() {
+    let is_trusted = || context.is_kernel() || may_bind_anything();
+    if backlog > 0 && format.is_rdma_cm() && is_unprivileged && !is_trusted() {
         return Err(Cause::PrivilegedPort);
     }
     if backlog > 0 && config.only_calls(&key) {

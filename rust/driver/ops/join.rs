@@ -4,7 +4,7 @@
 
 use crate::{
     addr::ip_route::lookup,
-    api::{request::Join, Arg, Cause, Error, Handle, Host},
+    api::{request::Join, Arg, Cause, Description, Error, Handle, Host, Specifics},
     context::Context,
     ipoib::ClaimParam,
     object::group::{Group, Target},
@@ -38,16 +38,45 @@ fn ip_group(target: &Target, is_roce: bool) -> Option<IpAddr> {
     }
 }
 
-#[inline(never)]
 pub(crate) fn join(
     context: &Context,
     namespace: ARef<Namespace>,
     join: &Join,
     sources: impl Iterator<Item = IpAddr> + Clone,
 ) -> Result<Handle, Error> {
+    start(context, &namespace, join, sources)
+        .inspect_err(|error| note_failure(context, &namespace, join, error.cause))
+}
+
+#[inline(never)]
+fn note_failure(context: &Context, namespace: &Namespace, join: &Join, cause: Cause) {
+    let description = Description {
+        cause: Some(cause),
+        local: Default::default(),
+        peer: join.group.into(),
+        dgid: [0; 16],
+        port: Default::default(),
+        specifics: Specifics::Group {
+            ifindex: join.ifindex,
+            flags: join.flags,
+            terms: join.terms,
+            ipoib: Default::default(),
+            mlid: 0,
+        },
+    };
+    context.with(|state| state.note_failure(namespace, description));
+}
+
+#[inline(never)]
+fn start(
+    context: &Context,
+    namespace: &Namespace,
+    join: &Join,
+    sources: impl Iterator<Item = IpAddr> + Clone,
+) -> Result<Handle, Error> {
     let mut target = Target {
-        ifindex: find_interface(context, &namespace, join)?,
-        namespace: namespace.clone(),
+        ifindex: find_interface(context, namespace, join)?,
+        namespace: namespace.into(),
         join: *join,
         class: None,
         user: context.account().user(),
@@ -93,7 +122,7 @@ pub(crate) fn join(
     let claim = context
         .shared()
         .claims
-        .claim(&namespace, wish, announces.then_some(sources));
+        .claim(namespace, wish, announces.then_some(sources));
     let claim = claim.map_err(|cause| match cause {
         Cause::TooManySources => cause.at(Arg::Sources),
         Cause::NoMemory | Cause::TooManyObjects => cause.into(),

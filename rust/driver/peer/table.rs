@@ -4,11 +4,12 @@
 
 mod ending;
 mod gate;
+mod listing;
 mod member;
 mod probe;
 mod watch;
 
-pub(crate) use member::{Caller, Kind, Stage};
+pub(crate) use member::{Applicant, Caller, Kind, Stage};
 pub(crate) use probe::{peer_of, reply};
 
 use super::{addresses::Addresses, resting::Resting, News};
@@ -70,6 +71,8 @@ pub(crate) struct Peer {
     pub(crate) addresses: Addresses,
     pub(crate) liveness: Liveness,
     pub(crate) audit: Audit,
+    /// Of the last probe that was answered before it was repeated, or 0.
+    pub(crate) rtt_us: u32,
     /// Of the members whose remote ID is known.
     pub(crate) digest: u64,
     /// Those that were bound before this serial number, the peer's module has held.
@@ -237,6 +240,7 @@ impl Table {
             addresses: Addresses::default(),
             liveness: Liveness::default(),
             audit: Audit::default(),
+            rtt_us: 0,
             digest: 0,
             vouched_before: 0,
             members: 0,

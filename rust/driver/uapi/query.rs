@@ -12,7 +12,11 @@ use kext::net::Namespace;
 use rdma::{Mtu, Port};
 
 #[inline(never)]
-pub(crate) fn query(core: &Core, call: &Call<'_, impl Memory>) -> Result<(), abi::Error> {
+pub(crate) fn query(
+    core: &Core,
+    call: &Call<'_, impl Memory>,
+    probe: bool,
+) -> Result<(), abi::Error> {
     call.set_number(uapi::ATTR_OUT_VERSION, uapi::ABI_VERSION.into())?;
     if let Some(room) = call.room(uapi::ATTR_OUT_COUNTERS) {
         let counters = counters::read();
@@ -25,19 +29,63 @@ pub(crate) fn query(core: &Core, call: &Call<'_, impl Memory>) -> Result<(), abi
         call.set_array(uapi::ATTR_OUT_PORTS, uapi::ATTR_PORT_STRIDE, &ports)?;
     }
     if call.room(uapi::ATTR_OUT_OBJECTS).is_some() {
-        let objects = objects(core)?;
+        let viewer = Viewer::current()?;
+        let objects =
+            gather(|add| core.describe(&viewer, |info, owner| add(abi::encode_info(info, owner))))?;
         call.set_array(uapi::ATTR_OUT_OBJECTS, uapi::ATTR_OBJECT_STRIDE, &objects)?;
+    }
+    if call.room(uapi::ATTR_OUT_HISTORY).is_some() {
+        let (viewer, history) = (Viewer::current()?, &core.shared.history);
+        let records = gather(|add| {
+            history.each(&viewer, |record, owner| {
+                add(abi::encode_record(record, owner))
+            })
+        })?;
+        call.set_array(uapi::ATTR_OUT_HISTORY, uapi::ATTR_RECORD_STRIDE, &records)?;
+    }
+    if call.room(uapi::ATTR_OUT_PEERS).is_some() {
+        let seen = core
+            .shared
+            .peers
+            .list(&Viewer::current()?, probe)
+            .map_err(no_memory)?;
+        let peers = gather(|add| seen.values().map(abi::encode_peer).for_each(add))?;
+        call.set_array(uapi::ATTR_OUT_PEERS, uapi::ATTR_PEER_STRIDE, &peers)?;
+    }
+    if call.room(uapi::ATTR_OUT_METRICS).is_some() {
+        call.set_array(
+            uapi::ATTR_OUT_METRICS,
+            uapi::ATTR_METRIC_STRIDE,
+            &metrics(core)?,
+        )?;
     }
     Ok(())
 }
 
-fn objects(core: &Core) -> Result<KVVec<uapi::ib_accord_info>, Cause> {
-    let (viewer, mut objects, mut outcome) = (Viewer::current()?, KVVec::new(), Ok(()));
-    core.describe(&viewer, |info, owner| {
-        let info = abi::encode_info(info, owner);
-        outcome = outcome.and_then(|()| objects.push(info, GFP_KERNEL_ACCOUNT));
-    });
-    outcome.map(|()| objects).map_err(no_memory)
+/// All that `walk` adds.
+#[inline(never)]
+fn gather<T>(walk: impl FnOnce(&mut dyn FnMut(T))) -> Result<KVVec<T>, Cause> {
+    let (mut all, mut outcome) = (KVVec::new(), Ok(()));
+    walk(&mut |it| outcome = outcome.and_then(|()| all.push(it, GFP_KERNEL_ACCOUNT)));
+    outcome.map(|()| all).map_err(no_memory)
+}
+
+fn metrics(core: &Core) -> Result<KVVec<uapi::ib_accord_metric>, Cause> {
+    let (namespace, shared) = (Namespace::current().ok_or(Cause::NotLocal)?, &core.shared);
+    let is_visible = |device| {
+        shared
+            .devices
+            .get(device)
+            .is_some_and(|it| it.ib.is_visible_in(&namespace))
+    };
+    gather(|add| {
+        counters::each_metric(|metric, value| add(abi::encode_metric(metric, value)));
+        for (port, metric, value) in shared.port_counters.iter() {
+            if port.num == 0 || is_visible(port.device) {
+                add(abi::encode_metric(metric, value));
+            }
+        }
+    })
 }
 
 fn ports(devices: &Devices) -> Result<KVVec<uapi::ib_accord_port>, Cause> {

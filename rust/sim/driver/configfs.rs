@@ -241,7 +241,7 @@ impl AttributeOperations<2> for HcaDir {
     fn store(dir: &Self, text: &[u8]) -> Result {
         let text = core::str::from_utf8(text).map_err(|_| UnknownQuirk);
         let quirks = text.and_then(str::parse).map_err(|UnknownQuirk| {
-            pr_info!("quirks is opa_mtu or none\n");
+            pr_info!("quirks is any of opa_mtu and drop_long, or none\n");
             EINVAL
         })?;
         dir.device().hca(|hca| {

@@ -15,6 +15,8 @@ pub struct Quirks {
     /// Omni-Path's MTUs, as under hfi1: the port still reports 4,096 bytes, but the SA's records
     /// have larger codes, and QPs take them.
     pub opa_mtu: bool,
+    /// A faulty link, which loses the RC packets of over 512 bytes that come to the HCA.
+    pub drop_long: bool,
 }
 
 /// A word that names no quirk.
@@ -102,6 +104,11 @@ impl Quirks {
         }
     }
 
+    /// Whether an RC request with so many bytes of payload reaches the HCA.
+    pub fn receives(self, payload: usize) -> bool {
+        !self.drop_long || payload <= 512
+    }
+
     /// The largest datagram on a link with this MTU.
     pub fn datagram_mtu(self, link: Mtu) -> Mtu {
         match link {
@@ -120,6 +127,7 @@ impl FromStr for Quirks {
             match word {
                 "none" => {}
                 "opa_mtu" => quirks.opa_mtu = true,
+                "drop_long" => quirks.drop_long = true,
                 _ => return Err(UnknownQuirk),
             }
         }
@@ -129,6 +137,11 @@ impl FromStr for Quirks {
 
 impl fmt::Display for Quirks {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.opa_mtu { "opa_mtu" } else { "none" })
+        f.write_str(match (self.opa_mtu, self.drop_long) {
+            (false, false) => "none",
+            (true, false) => "opa_mtu",
+            (false, true) => "drop_long",
+            (true, true) => "opa_mtu drop_long",
+        })
     }
 }

@@ -209,7 +209,10 @@ fn a_reject_has_one_of_two_reasons() {
 
 #[test]
 fn methods_without_arguments() {
-    assert!(matches!(call(QUERY).decode(), Ok(Request::Query)));
+    assert!(matches!(
+        call(QUERY).decode(),
+        Ok(Request::Query { probe: false })
+    ));
     assert!(matches!(
         call(DESTROY).decode(),
         Ok(Request::Destroy { keep_conns: false })

@@ -72,6 +72,8 @@ impl Object for Connection {
                 lanes: exchange.lanes,
                 qpns: [exchange.qpns()[0].primary(), exchange.remote.qpn].map(Qpn::get),
                 flags: self.flags(),
+                obstacle: self.machine.obstacle().map(|why| body.cause(why)),
+                reason: exchange.reason,
             },
         }
     }

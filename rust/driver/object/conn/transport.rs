@@ -7,7 +7,7 @@ use crate::{
     addr::resolver::Unresolved,
     api::{Cause, Counter, Handle},
     counters,
-    peer::PeerKey,
+    peer::{Applicant, PeerKey},
     proto::{
         self,
         cm::{Outbound, Transport},
@@ -57,6 +57,14 @@ impl CmTransport<'_> {
         PeerKey::new(&self.body.sgid, self.body.peer_gid.unwrap_or_default())
     }
 
+    fn applicant<'a>(&'a self, id: &'a cm::Id) -> Applicant<'a> {
+        Applicant {
+            id,
+            caller: self.env.caller,
+            namespace: self.body.identity.namespace.cookie(),
+        }
+    }
+
     fn is_native(&self) -> bool {
         self.format.rules() == Rules::Paired
     }
@@ -67,7 +75,7 @@ impl CmTransport<'_> {
         self.env
             .shared
             .peers
-            .open((id, self.env.caller), peer, self.is_native())
+            .open(self.applicant(id), peer, self.is_native())
     }
 
     fn find_path(&mut self) -> Result<Resolution, Unresolved> {
@@ -282,7 +290,7 @@ impl Transport for CmTransport<'_> {
         let request = (qpn.get(), Millis::from_cm_timeout(param.options.cm_timeout));
         let (peers, peer) = (&self.env.shared.peers, (self.peer_key(), address));
         peers
-            .take_turn((id, self.env.caller), peer, request)
+            .take_turn(self.applicant(id), peer, request)
             .map_err(|_| SendFailed)
     }
 

@@ -24,6 +24,11 @@ impl Route {
         }
     }
 
+    /// Whether it has ended without having been resolved.
+    pub(crate) fn has_failed(&self) -> bool {
+        self.found.is_none() && self.cause().is_some()
+    }
+
     /// The type of the next event, and its cause.
     fn next_event(&self) -> Option<(EventType, Option<Cause>)> {
         match (self.told, self.found, self.cause()) {

@@ -53,6 +53,15 @@ impl Caller {
     }
 }
 
+/// An id that is to be a member, and whose it is.
+#[derive(Clone, Copy)]
+pub(crate) struct Applicant<'a> {
+    pub(crate) id: &'a cm::Id,
+    pub(crate) caller: &'a Arc<Caller>,
+    /// The cookie of its connection's namespace.
+    pub(crate) namespace: u64,
+}
+
 /// The messages that need a slot. A SIDR_REQ counts as a REQ.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
 pub(crate) enum Kind {
@@ -132,6 +141,7 @@ pub(crate) struct Member {
     pub(crate) remote: u32,
     pub(crate) peer: u32,
     pub(crate) caller: Arc<Caller>,
+    pub(crate) namespace: u64,
     /// Its id, from its release until the DREQ has been answered.
     pub(crate) id: Option<cm::Id>,
     pub(crate) keepalive: Millis,
@@ -181,8 +191,11 @@ impl Table {
     /// Makes an id a member, unless it is one, and returns its local ID.
     pub(crate) fn enrol(
         &mut self,
-        id: &cm::Id,
-        caller: &Arc<Caller>,
+        Applicant {
+            id,
+            caller,
+            namespace,
+        }: Applicant<'_>,
         key: PeerKey,
         address: impl FnOnce() -> Result<AhAttr>,
     ) -> Result<u32> {
@@ -202,6 +215,7 @@ impl Table {
                 remote: 0,
                 peer: number,
                 caller: caller.clone(),
+                namespace,
                 id: None,
                 keepalive: NEVER,
                 bound: 0,

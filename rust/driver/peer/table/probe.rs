@@ -51,6 +51,7 @@ struct Flight {
     peer: u32,
     pool: Pool,
     sent: Instant,
+    sent_us: u64,
     timeout: Millis,
     lease: Instant,
     probe: Probe,
@@ -199,6 +200,7 @@ impl Table {
             cm_retries: TRIES - 1,
             data: &probe.encode(),
         };
+        let sent_us = kext::now_us();
         id.send_sidr_req(&request).ok()?;
         counters::count(Counter::Probes);
         let lease = match (pool, is_decisive) {
@@ -213,6 +215,7 @@ impl Table {
             peer: number,
             pool,
             sent: self.now,
+            sent_us,
             timeout,
             lease,
             probe,
@@ -268,7 +271,14 @@ impl Table {
             .sent
             .until(self.now)
             .min(Millis(2 * flight.timeout.0));
-        self.land(number)?.liveness.time(delay);
+        let peer = self.land(number)?;
+        peer.liveness.time(delay);
+        if delay < flight.timeout {
+            peer.rtt_us = kext::now_us()
+                .saturating_sub(flight.sent_us)
+                .try_into()
+                .unwrap_or(0);
+        }
         match (SidrStatus(rep.status), Report::decode(rep.data)) {
             (SidrStatus::SUCCESS, Some(report)) => self.take_report(number, &flight.probe, report),
             (status, _) => {
