@@ -6,15 +6,18 @@ ccflags-y += -I$(src)/include -I$(src)/include/uapi
 
 obj-m += ib_accord.o
 $(call rust-bindings, ib_accord, accord_bindings, rust/bindings, accord_)
-$(call rust-crate, ib_accord, kext, rust/kext, accord_bindings)
-$(call rust-crate, ib_accord, rdma, rust/rdma, accord_bindings kext)
+$(call rust-crate, ib_accord, compat, rust/compat)
+$(call rust-crate, ib_accord, kext, rust/kext, accord_bindings compat)
+$(call rust-crate, ib_accord, rdma, rust/rdma, accord_bindings compat kext)
 $(call rust-crate, ib_accord, accord_proto, rust/proto)
 $(call rust-crate, ib_accord, accord_api, rust/api, accord_proto)
 $(call rust-crate, ib_accord, accord_abi, rust/abi, accord_api accord_proto)
-$(call rust-crate, ib_accord, ulp, rust/ulp, accord_bindings kext rdma accord_abi accord_api accord_proto)
-$(call rust-crate, ib_accord, ib_accord, rust/driver, kext rdma ulp accord_abi accord_api accord_proto)
+$(call rust-crate, ib_accord, ulp, rust/ulp, accord_bindings compat kext rdma \
+	accord_abi accord_api accord_proto)
+$(call rust-crate, ib_accord, ib_accord, rust/driver, compat kext rdma ulp \
+	accord_abi accord_api accord_proto)
 
-# For rust/kext/compat.rs.
+# For rust/compat.
 ifeq ($(VERSION).$(PATCHLEVEL),7.2)
 rustflags-y += --cfg=linux_7_2
 endif

@@ -5,7 +5,7 @@
 /// The errno of a [`Cause`](crate::Cause), as a constant from the module `$names`.
 ///
 /// This is a macro because the numbers differ between architectures. The kernel takes them from
-/// `kernel::error::code`, and user space from `libc`.
+/// its `kernel` crate, and user space from `libc`.
 #[macro_export]
 macro_rules! errno {
     ($cause:expr, $($names:ident)::+) => {{

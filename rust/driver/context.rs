@@ -24,6 +24,7 @@ use crate::{
     shared::Shared,
     util::{index, shards::Shards},
 };
+use compat::PollCondVarBox;
 use kernel::{
     new_mutex, new_spinlock,
     prelude::*,
@@ -37,7 +38,7 @@ use kernel::{
 };
 use kext::{
     work::{Job, Timer},
-    MemoryGroup, PollCondVarBox,
+    MemoryGroup,
 };
 
 /// How many objects a scan visits before CM handlers get a turn at the lock.

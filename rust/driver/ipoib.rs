@@ -14,6 +14,7 @@ use crate::{
     util::alloc::no_memory,
     wake::Wake,
 };
+use compat::errno::ENOBUFS;
 use core::net::IpAddr;
 use interface::{Interface, Key, Status};
 use kernel::{

@@ -19,6 +19,7 @@ use crate::{
     ops::{self, Core},
     proto::wire::{Format, Kind, Reason},
 };
+use compat::errno::EBADFD;
 use conns::{Conn, Conns};
 use kernel::{
     new_mutex,

@@ -86,7 +86,7 @@ impl kernel::Module for Accord {
         let watch = Arc::pin_init(Watch::new(&contexts, &service_ids, &devices), GFP_KERNEL)?;
         let wake: Arc<dyn Wake> = watch.clone();
         let claims = Arc::pin_init(Claims::new(wake.clone()), GFP_KERNEL)?;
-        let max_objects = module_parameters::max_objects_per_user.value();
+        let max_objects = compat::parameter(module_parameters::max_objects_per_user.value());
         let courier = contexts.clone();
         let shared = pin_init!(Shared {
             peers <- Peers::new(courier),

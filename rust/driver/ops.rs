@@ -22,6 +22,7 @@ use crate::{
     proto::Instant,
     shared::Shared,
 };
+use compat::errno::EOPNOTSUPP;
 use kernel::{
     prelude::*,
     sync::{aref::ARef, Arc},

@@ -87,7 +87,7 @@ struct Table<T>(T);
 
 impl<T: Operations> Table<T> {
     const OPERATIONS: bindings::file_operations = bindings::file_operations {
-        owner: crate::compat::THIS_MODULE,
+        owner: compat::THIS_MODULE.as_ptr(),
         open: Some(open::<T>),
         release: Some(release::<T>),
         read: Some(read::<T>),

@@ -6,7 +6,6 @@
 compile_error!("ib_accord needs a 64-bit kernel with CONFIG_IPV6");
 
 pub mod chardev;
-mod compat;
 mod global;
 mod memcg;
 pub mod net;
@@ -15,7 +14,6 @@ mod ratelimit;
 pub mod trace;
 pub mod work;
 
-pub use compat::PollCondVarBox;
 pub use global::{Global, Published};
 pub use memcg::MemoryGroup;
 pub use process::{PastProcess, Process};

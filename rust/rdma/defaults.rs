@@ -6,6 +6,7 @@
 //! the wildcard needs no neighbour, so nothing is sent.
 
 use crate::{bindings, ip_port::socket_address, RoceVersion};
+use compat::errno::EOPNOTSUPP;
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use kernel::{
     error::{from_err_ptr, to_result},

@@ -3,6 +3,7 @@
 //! Ports of the RDMA IP CM service, which rdma_cm hands out.
 
 use crate::{bindings, Device};
+use compat::errno::{EADDRINUSE, EADDRNOTAVAIL};
 use core::{
     net::{IpAddr, SocketAddr},
     ptr,

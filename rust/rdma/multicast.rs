@@ -5,6 +5,7 @@
 //! The core counts a port's members of a group, IPoIB among them, and leaves when the last has gone.
 
 use crate::{bindings, sa::next_query, AhAttr, Device, Gid, GidAttr, Port, SaCallback};
+use compat::errno::EOPNOTSUPP;
 use kernel::{
     error::{from_err_ptr, to_result},
     prelude::*,

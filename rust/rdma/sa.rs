@@ -3,6 +3,7 @@
 //! Questions to the subnet administrator.
 
 use crate::{bindings, Gid, GidAttr, Path};
+use compat::errno::{ENODATA, EOPNOTSUPP};
 use core::ptr;
 use kernel::{
     error::to_result,

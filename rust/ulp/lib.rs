@@ -17,5 +17,5 @@ use kernel::prelude::Error;
 
 /// The errno of a cause, as for the ioctls.
 pub fn errno(cause: Cause) -> Error {
-    accord_abi::errno!(cause, kernel::error::code)
+    accord_abi::errno!(cause, compat::errno)
 }

@@ -3,8 +3,6 @@
 # The two kernels. Each has a directory that holds `tree`, to build modules against, and
 # `boot`, with the image, the modules and an initramfs. The work is in make-kernel.
 
-SERIES=7.3
-
 # Picks the newest version of which backports has every part: the metapackages can lag.
 choose_kernel() {
 	local choice

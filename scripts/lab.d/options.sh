@@ -13,6 +13,7 @@ usage() {
 	       scripts/lab clean                remove the build output of this and of deleted checkouts
 
 	  --kernel stock|debug  Debian's kernel, or one with KASAN and lockdep (stock)
+	  --linux 7.3|7.2       the kernel's series (7.3, or $ACCORD_LAB_LINUX)
 	  --fabric roce|ib      rxe on a bridge, or ibdevsim with OpenSM (roce)
 	  --nodes N             network namespaces node1 to nodeN, 0 to 31 (2)
 	  --timeout S           fail if the command runs longer; 0 for no limit (1200; debug: 3600)
@@ -36,6 +37,10 @@ set_option() {
 	--kernel)
 		[[ $2 =~ ^(stock|debug)$ ]] || bad_usage "--kernel is stock or debug, not '$2'"
 		FLAVOUR=$2
+		;;
+	--linux)
+		[[ $2 =~ ^7\.[23]$ ]] || bad_usage "--linux is 7.3 or 7.2, not '$2'"
+		SERIES=$2
 		;;
 	--fabric)
 		[[ $2 =~ ^(roce|ib)$ ]] || bad_usage "--fabric is roce or ib, not '$2'"
@@ -109,12 +114,14 @@ parse_arguments() {
 	*) bad_usage "unknown command '$ACTION'" ;;
 	esac
 
+	set_option --linux "${ACCORD_LAB_LINUX:-7.3}"
 	while (($#)); do
 		case $1 in
 		--) COMMAND=("${@:2}"); break ;;
 		-h | --help) usage; exit ;;
 		--kvm) KVM=1; shift ;;
-		--kernel | --fabric | --nodes | --timeout | --script | --share | --link | --side | --with | --append)
+		--kernel | --linux | --fabric | --nodes | --timeout | --script | --share | --link | --side | --with | \
+			--append)
 			(($# > 1)) || bad_usage "$1 needs a value"
 			set_option "$1" "$2"
 			shift 2

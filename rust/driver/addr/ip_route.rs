@@ -4,6 +4,7 @@
 
 use super::src_addr::is_link_local;
 use crate::api::{Cause, Host};
+use compat::errno::{EAFNOSUPPORT, ENOBUFS};
 use core::net::IpAddr;
 use kernel::{prelude::*, sync::aref::ARef};
 use kext::net::{HardwareAddress, Namespace, NetDevice, Route};

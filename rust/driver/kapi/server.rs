@@ -17,6 +17,7 @@ use crate::{
     context::Context,
     proto::Millis,
 };
+use compat::errno::EBADFD;
 use core::mem;
 use kernel::{
     prelude::*,

@@ -4,6 +4,7 @@
 
 use super::{in6_addr, HardwareAddress, Namespace, NetDevice};
 use crate::bindings;
+use compat::errno::EAFNOSUPPORT;
 use core::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
     ptr,

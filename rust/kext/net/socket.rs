@@ -4,6 +4,7 @@
 
 use super::{Namespace, NetDevice};
 use crate::bindings;
+use compat::errno::ENOBUFS;
 use core::{net::IpAddr, ptr};
 use kernel::{error::to_result, prelude::*, sync::aref::ARef};
 

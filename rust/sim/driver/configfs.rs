@@ -4,6 +4,8 @@
 
 use core::fmt::{self, Write};
 
+#[allow(unused_imports)] // The `configfs_attrs!` of Linux 7.2 names it.
+use compat::THIS_MODULE;
 use ibdevsim_subnet::fault::{BadRule, Rule};
 use ibdevsim_subnet::{Guid, PortEvent, UnknownQuirk};
 use kernel::configfs::{AttributeOperations, Group, GroupOperations, Subsystem};

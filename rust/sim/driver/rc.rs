@@ -106,7 +106,9 @@ impl Fabric {
             .subnet
             .forward(from, header.lids.destination, out)
             .next()?;
-        let (qp, mut cx) = self.qp(to, header.qpn).filter(|it| it.1.quirks.receives(out))?;
+        let (qp, mut cx) = self
+            .qp(to, header.qpn)
+            .filter(|it| it.1.quirks.receives(out))?;
         let Some(answer) = qp.respond(&mut cx, header, packet, payload) else {
             qp.counts.dropped += 1;
             return None;

@@ -4,13 +4,13 @@
 
 use core::mem;
 
+use compat::SpinLockIrq;
 use ibdevsim_subnet::{Mad, PortEvents, Qpn, Slot};
 use kernel::prelude::*;
-use kernel::sync::lock::spinlock::SpinLockIrq;
 use kernel::sync::{Arc, CondVar};
 use kernel::task::{might_sleep, MAX_SCHEDULE_TIMEOUT};
 use kernel::time::{msecs_to_jiffies, Delta, Jiffies};
-use kernel::{new_condvar, new_spinlock_irq};
+use kernel::{new_condvar, static_lock_class};
 use provider::{thread::Job, Handle, QpType};
 
 use crate::fabric::Fabric;
@@ -29,7 +29,7 @@ impl Simulator {
     pub(crate) fn new() -> Result<Arc<Self>> {
         let fabric = Fabric::new()?;
         let sim = pin_init!(Self {
-            fabric <- new_spinlock_irq!(fabric),
+            fabric <- SpinLockIrq::new(fabric, c"Simulator::fabric", static_lock_class!()),
             wake <- new_condvar!(),
         });
         Arc::pin_init(sim, GFP_KERNEL)
@@ -69,7 +69,7 @@ impl Job for Simulator {
                 }
                 Some(Step::Sleep(time)) => {
                     let jiffies = time.map_or(MAX_SCHEDULE_TIMEOUT as Jiffies, |time| {
-                        msecs_to_jiffies(time.as_millis_ceil() as u32)
+                        msecs_to_jiffies((time.as_micros_ceil() as u64).div_ceil(1000) as u32)
                     });
                     fabric.schedule.take_added();
                     let _ = self.wake.wait_interruptible_timeout(&mut fabric, jiffies);

@@ -59,8 +59,7 @@ impl<T: Provider> Registration<T> {
         let device = unsafe { c::ibdevsim_alloc_device(size_of::<Allocation<T>>()) };
         let device = NonNull::new(device).ok_or(ENOMEM)?;
         let raw = device.as_ptr();
-        let parent_device: &faux::Device<device::Bound> = parent.as_ref();
-        let parent_device: &device::Device<device::Bound> = parent_device.as_ref();
+        let parent_device = compat::faux_device(&parent);
         // SAFETY: Nobody else knows the new device yet. A `Device` is a `struct device`.
         let count = unsafe {
             (*raw.cast::<Allocation<T>>()).driver = &*driver;

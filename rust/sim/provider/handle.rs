@@ -2,11 +2,11 @@
 
 //! References to the core's objects that stay safe after the object is gone.
 
+use compat::SpinLockIrq;
 use ibdevsim_subnet::PortEvent;
 use kernel::prelude::*;
-use kernel::sync::lock::spinlock::SpinLockIrq;
 use kernel::sync::{Arc, Mutex};
-use kernel::{new_mutex, new_spinlock_irq};
+use kernel::{new_mutex, static_lock_class};
 
 use crate::c;
 
@@ -129,7 +129,7 @@ impl Handle {
         let inner = pin_init!(Inner {
             target,
             listening <- new_mutex!(false),
-            epoch <- new_spinlock_irq!(None),
+            epoch <- SpinLockIrq::new(None, c"Handle::epoch", static_lock_class!()),
         });
         Ok(Self(Arc::pin_init(inner, GFP_KERNEL)?))
     }

@@ -2,6 +2,7 @@
 
 //! A QP's attributes, and the rules for changing them.
 
+use compat::errno::EOPNOTSUPP;
 use ibdevsim_subnet::{Lid, Mtu, Port, Psn, Qpn, Quirks};
 use kernel::prelude::*;
 

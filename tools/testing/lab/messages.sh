@@ -122,7 +122,7 @@ unfit_kernel_trees() {
 	make_with 'rm include/config/auto.conf'
 	ended 2 'is not a prepared kernel tree'
 	make_with 'echo 6.12.38+deb13-amd64 >include/config/kernel.release'
-	ended 2 'needs Linux 7.3 or later.*6\.12\.38'
+	ended 2 'needs Linux 7.2 or later.*6\.12\.38'
 	make_with 'sed -i /^CONFIG_RUST=/d include/config/auto.conf'
 	ended 2 'built without Rust'
 	make_with 'sed -i /^CONFIG_INFINIBAND=/d include/config/auto.conf'

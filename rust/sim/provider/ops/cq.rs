@@ -4,6 +4,7 @@
 
 use core::iter;
 
+use compat::errno::EOPNOTSUPP;
 use kernel::prelude::*;
 
 use super::{status, Object, Queue, User};

@@ -2,6 +2,7 @@
 
 //! Operations on memory regions.
 
+use compat::errno::EOPNOTSUPP;
 use kernel::prelude::*;
 
 use crate::attr::{Access, Key, PdId};

@@ -2,6 +2,7 @@
 
 //! Operations on the device and its port.
 
+use compat::{device_limit, errno::EOPNOTSUPP};
 use ibdevsim_subnet::{Mad, Mtu, Port};
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
@@ -29,25 +30,25 @@ pub(super) unsafe extern "C" fn query_device<T: Provider>(
         kernel_cap_flags: (c::IBK_LOCAL_DMA_LKEY | c::IBK_BLOCK_MULTICAST_LOOPBACK).into(),
         max_mr_size: u64::MAX,
         page_size_cap: PAGE_SIZE as u64,
-        max_pd: limits.objects,
-        max_mr: limits.objects,
-        max_ah: limits.objects,
-        max_cq: limits.objects,
-        max_cqe: limits.completions,
-        max_qp: limits.objects,
-        max_qp_wr: limits.requests,
-        max_send_sge: MAX_SGE as u32,
-        max_recv_sge: MAX_SGE as u32,
-        max_sge_rd: MAX_SGE as u32,
+        max_pd: device_limit(limits.objects),
+        max_mr: device_limit(limits.objects),
+        max_ah: device_limit(limits.objects),
+        max_cq: device_limit(limits.objects),
+        max_cqe: device_limit(limits.completions),
+        max_qp: device_limit(limits.objects),
+        max_qp_wr: device_limit(limits.requests),
+        max_send_sge: device_limit(MAX_SGE as u32),
+        max_recv_sge: device_limit(MAX_SGE as u32),
+        max_sge_rd: device_limit(MAX_SGE as u32),
         max_qp_rd_atom: limits.reads.into(),
         max_qp_init_rd_atom: limits.reads.into(),
-        max_res_rd_atom: limits.objects.saturating_mul(limits.reads.into()),
-        max_srq: limits.objects,
-        max_srq_wr: limits.requests,
-        max_srq_sge: MAX_SGE as u32,
-        max_mcast_grp: limits.attachments,
-        max_mcast_qp_attach: limits.attachments,
-        max_total_mcast_qp_attach: limits.attachments,
+        max_res_rd_atom: device_limit(limits.objects.saturating_mul(limits.reads.into())),
+        max_srq: device_limit(limits.objects),
+        max_srq_wr: device_limit(limits.requests),
+        max_srq_sge: device_limit(MAX_SGE as u32),
+        max_mcast_grp: device_limit(limits.attachments),
+        max_mcast_qp_attach: device_limit(limits.attachments),
+        max_total_mcast_qp_attach: device_limit(limits.attachments),
         max_pkeys: Port::PKEYS as u16,
         local_ca_ack_delay: 15,
         ..Default::default()

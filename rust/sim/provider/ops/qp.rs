@@ -2,6 +2,7 @@
 
 //! Operations on QPs.
 
+use compat::errno::EOPNOTSUPP;
 use ibdevsim_subnet::{Lid, Qpn};
 use kernel::prelude::*;
 

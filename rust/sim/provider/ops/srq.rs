@@ -2,6 +2,7 @@
 
 //! Operations on SRQs.
 
+use compat::errno::EOPNOTSUPP;
 use kernel::prelude::*;
 
 use super::{status, Object, Queue, User};
