@@ -3,25 +3,37 @@
 //! The calls that users make.
 
 mod attach;
+mod bell;
+mod connect;
 mod ending;
 mod groups;
+mod handed;
 mod io;
+mod jobs;
+mod labels;
+mod listen;
+mod own;
 mod pool;
 mod routes;
 mod service;
+mod shared;
 mod stock;
 mod turn;
 mod workers;
 
+pub(crate) use bell::Bell;
+pub use connect::{ConnectWith, Connecting};
+pub(crate) use jobs::Job;
+pub use shared::{Guard, Next, Shared};
 pub use workers::Workers;
 
 use crate::addr::{Addr, Host};
 use crate::error::{Error, Result};
-use crate::event::{Event, Step};
+use crate::event::{Delivery, Event, Step};
 use crate::supplier::Supplier;
 use crate::sys::ioctl::{
-    check_rnr_timer, Bind, Call, Connect, Endpoint, File, Group, Info, Listen, Object, Port,
-    Profile, Route, Status,
+    check_rnr_timer, Bind, Call, Endpoint, File, Group, Info, Listen, Object, Port, Profile, Route,
+    Status,
 };
 use crate::sys::poll::{Epoll, Timer};
 use accord_abi::{uapi, Cause};
@@ -33,6 +45,7 @@ use pool::QpPool;
 use service::Service;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// librdmacm's, so that its programs can reply to our datagrams.
@@ -41,23 +54,19 @@ const DEFAULT_QKEY: u32 = 0x0123_4567;
 /// The tokens of the descriptors in the epoll set.
 const FILE: u64 = 0;
 const OTHER: u64 = 1;
-
-/// The result of [`Accord::connect`].
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub struct Connecting {
-    /// The connection.
-    pub conn: Conn,
-    /// This peer and key had it already, up or on its way. It has no second [`Event::Up`].
-    pub existing: bool,
-}
+pub(crate) const BELL: u64 = 2;
 
 pub(crate) struct EndpointState<Q> {
     host: Host,
+    port: u32,
     /// Only a datagram endpoint has one.
     qkey: Option<u32>,
     /// Whether its connections have keys.
     pub(crate) is_paired: bool,
-    pub(crate) listen: Listen,
+    /// As the caller has set it.
+    listen: Listen,
+    /// How many are on their way, for which it listens in any case.
+    meshes: usize,
     /// The UD QPs, by device, port and P_Key index.
     qps: HashMap<(u32, u8, u16), Service<Q>>,
 }
@@ -67,7 +76,7 @@ pub(crate) struct EndpointState<Q> {
 /// Connections advance only inside [`wait`](Self::wait), [`wait_for`](Self::wait_for) and
 /// [`try_next`](Self::try_next). Dropping it puts their QPs in ERR, and tells the peers.
 ///
-/// It may move between threads:
+/// [`Shared`] lets threads use it at once. By itself, it may move between them:
 ///
 /// ```no_run
 /// let mut accord = ibaccord::Accord::open(ibaccord::Verbs::new()?)?;
@@ -88,7 +97,12 @@ pub struct Accord<S: Supplier> {
     /// At most what one read and one poll of the supplier gave.
     pub(crate) events: VecDeque<Event>,
     buffer: Vec<u8>,
-    epoll: Epoll,
+    pub(crate) jobs: Vec<Box<dyn Job<S>>>,
+    /// How many there have been.
+    turns: u64,
+    /// If threads share it.
+    bell: Option<Bell>,
+    epoll: Arc<Epoll>,
     timer: Timer,
     pool: QpPool<S>,
 }
@@ -97,12 +111,7 @@ impl<S: Supplier> Accord<S> {
     /// Opens the module, to connect QPs from `supplier`.
     pub fn open(supplier: S) -> Result<Self> {
         let (file, epoll, timer) = (File::open()?, Epoll::new()?, Timer::new()?);
-        epoll.add(file.as_fd(), FILE)?;
-        epoll.add(timer.as_fd(), OTHER)?;
-        if let Some(fd) = supplier.fd() {
-            epoll.add(fd, OTHER)?;
-        }
-        Ok(Self {
+        let accord = Self {
             pool: QpPool::new(supplier, file.query()?.ports),
             file,
             endpoints: HashMap::new(),
@@ -113,9 +122,14 @@ impl<S: Supplier> Accord<S> {
             routes: HashMap::new(),
             events: VecDeque::new(),
             buffer: vec![0; 64 << 10],
-            epoll,
+            jobs: Vec::new(),
+            turns: 0,
+            bell: None,
+            epoll: epoll.into(),
             timer,
-        })
+        };
+        accord.watch(&accord.epoll)?;
+        Ok(accord)
     }
 
     /// Has `observer` told of each step between events.
@@ -176,8 +190,11 @@ impl<S: Supplier> Accord<S> {
             .map_err(|error| error.involving([local.host]));
         let handle = handle.map_err(|error| error.context(format_args!("cannot bind {local}")))?;
         let qkey = options.qkey.unwrap_or(DEFAULT_QKEY);
+        let port = call.out_number(uapi::ATTR_OUT_PORT) as u32;
         let state = EndpointState {
             host: local.host,
+            port,
+            meshes: 0,
             qkey: options.datagram.then_some(qkey),
             is_paired: options.profile == Profile::Native && !options.datagram,
             listen: Listen {
@@ -190,66 +207,15 @@ impl<S: Supplier> Accord<S> {
         if !options.datagram {
             self.plan_qps(local.host, 0);
         }
-        let port = call.out_number(uapi::ATTR_OUT_PORT);
-        Ok(Endpoint(handle, port as u32))
+        let endpoint = Endpoint(handle, port);
+        self.pool.labels.set(endpoint, 0);
+        Ok(endpoint)
     }
 
-    /// Takes requests from peers that we have not called, or changes how.
-    pub fn listen(&mut self, endpoint: Endpoint, options: &Listen) -> Result<()> {
-        let done = self.file.call(&mut options.call(endpoint));
-        done.map_err(|e| e.context(format_args!("cannot listen on port {}", endpoint.port())))?;
-        if let Some(state) = self.endpoints.get_mut(&endpoint.0) {
-            state.listen = options.clone();
-        }
-        Ok(())
-    }
-
-    /// Starts to connect, whether the peer listens, calls us too, or has yet to start.
-    ///
-    /// If you have been shown the peer's [`Event::Request`], this gives that connection, and it
-    /// stays yours to accept or reject. On a datagram endpoint this looks up a UD service, and ends in
-    /// [`Event::Found`].
-    pub fn connect(
-        &mut self,
-        endpoint: Endpoint,
-        peer: Addr,
-        options: &Connect,
-    ) -> Result<Connecting> {
-        self.connect_all(endpoint, &[(peer, options)]).remove(0)
-    }
-
-    /// [`connect`](Self::connect) for many peers in one system call, with a result for each.
-    pub fn connect_all(
-        &mut self,
-        endpoint: Endpoint,
-        peers: &[(Addr, &Connect)],
-    ) -> Vec<Result<Connecting>> {
-        let call = |&(peer, options): &(Addr, &Connect)| options.call(endpoint, peer);
-        let mut calls: Vec<_> = peers.iter().map(call).collect();
-        self.file.run(&mut calls);
-        let results = calls.iter().zip(peers).map(|(call, (peer, options))| {
-            let failed = |error: Error| {
-                let error = error.involving(options.from.into_iter().chain([peer.host]));
-                error.context(format_args!("cannot connect to {peer}"))
-            };
-            let conn = Conn::from_id(call.result().map_err(failed)?);
-            let existing = call.out_number(uapi::ATTR_OUT_EXISTING) != 0;
-            // A request that was read, but not yet shown, serves the connect.
-            if self
-                .engine
-                .connect(conn, options.confirm, options.min_rnr_timer)
-                && self.accept_soon(conn, &options.as_accept())
-            {
-                (self.events)
-                    .retain(|event| !matches!(event, Event::Request(it) if it.conn == conn));
-            }
-            Ok(Connecting { conn, existing })
-        });
-        let results = results.collect();
-        self.flush();
-        // If this fails, the next turn tries again and reports it.
-        let _ = self.set_timer();
-        results
+    /// The endpoint with this handle.
+    pub fn endpoint(&self, id: u64) -> Result<Endpoint> {
+        let state = self.endpoints.get(&id).ok_or(Cause::BadHandle)?;
+        Ok(Endpoint(id, state.port))
     }
 
     /// Agrees to an [`Event::Request`]. After an error, the request still waits.
@@ -307,7 +273,7 @@ impl<S: Supplier> Accord<S> {
     pub fn wait_for(&mut self, timeout: Duration) -> Result<Option<Event>> {
         let start = Instant::now();
         let mut left = timeout;
-        while self.events.is_empty() {
+        while !self.has_events() {
             self.turn(Some(left))?;
             left = timeout.saturating_sub(start.elapsed());
             if left.is_zero() {
@@ -321,8 +287,13 @@ impl<S: Supplier> Accord<S> {
     ///
     /// Call this until it gives `None` before you wait for the descriptor, by level or by edge.
     pub fn try_next(&mut self) -> Result<Option<Event>> {
-        while self.events.is_empty() && self.turn(Some(Duration::ZERO))? {}
-        Ok(self.pop())
+        Ok(self.try_deliver()?.map(|delivery| delivery.event))
+    }
+
+    /// [`try_next`](Self::try_next), with the pointer and the count of the event's handle.
+    pub fn try_deliver(&mut self) -> Result<Option<Delivery>> {
+        while !self.has_events() && self.turn(Some(Duration::ZERO))? {}
+        Ok(self.deliver())
     }
 
     /// The engine, and what it acts through.

@@ -98,6 +98,14 @@ impl Error {
         self
     }
 
+    /// A refusal of the library's own, for which the module has no cause.
+    pub(crate) fn os(errno: i32, message: &str) -> Self {
+        Self {
+            errno: Some(errno),
+            ..Self::new(ErrorKind::Other, message)
+        }
+    }
+
     /// The failure of the verb that has just returned.
     pub(crate) fn last(what: &str) -> Self {
         Self::from(io::Error::last_os_error()).context(what)

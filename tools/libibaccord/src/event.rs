@@ -5,7 +5,7 @@
 use crate::sys::ioctl::{
     Change, Destination, Endpoint, Group, Info, Membership, Packet, Path, UdQp,
 };
-use crate::{addr::Addr, error::Error};
+use crate::{addr::Addr, error::Error, ffi, handle::Handle};
 use accord_abi::Cause;
 use ibaccord_engine::{Answer, Conn, Prompt, Qpn};
 use std::time::Duration;
@@ -102,6 +102,39 @@ pub enum Event {
     Stale(Path),
     /// For a [monitor](crate::Accord::monitor).
     State(Change),
+    /// A QP that you [handed over](crate::Accord::hand_over) is yours again.
+    Returned(ReturnedQp),
+}
+
+/// A QP that the library no longer holds.
+#[derive(Clone, Copy, Debug)]
+pub struct ReturnedQp {
+    /// Its number.
+    pub qpn: Qpn,
+    /// If so, it is in ERR and has had its rest. If not, it is as you left it.
+    pub was_used: bool,
+    pub(crate) address: usize,
+}
+
+impl ReturnedQp {
+    /// The `ibv_qp`, or null if the supplier lent only a number.
+    pub fn as_ptr(&self) -> *mut ffi::ibv_qp {
+        self.address as _
+    }
+}
+
+/// An event, with what the library keeps for its handle.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Delivery {
+    /// The event.
+    pub event: Event,
+    /// What it is about. That of a `MulticastSent` is its group, unless that has ended.
+    pub handle: Option<Handle>,
+    /// The handle's [pointer](crate::Accord::set_user_data), or 0.
+    pub user_data: u64,
+    /// How many events of the handle were returned before this one, to any thread.
+    pub sequence: u64,
 }
 
 impl Event {
@@ -125,6 +158,34 @@ impl Event {
         match self {
             Self::Message { conn, .. } | Self::Sent { conn, .. } => Some(*conn),
             _ => self.info().map(|info| info.conn),
+        }
+    }
+
+    /// The endpoint, connection, group or route that the event names.
+    pub fn handle(&self) -> Option<Handle> {
+        use Event::*;
+
+        Some(match self {
+            Joined(it) | Lost(it) | Rejoined(it) | Ipoib(it) | GroupChanged(it)
+            | JoinFailed(it) | Left(it) => it.group.into(),
+            Resolved(path) | Unresolved(path) | Stale(path) => path.route.into(),
+            Multicast { group, .. } => (*group).into(),
+            Datagram { from, .. } => from.endpoint.into(),
+            EndpointChanged { endpoint, .. } => (*endpoint).into(),
+            _ => self.conn()?.into(),
+        })
+    }
+
+    pub(crate) fn set_user_data(&mut self, user_data: u64) {
+        use Event::*;
+
+        match self {
+            Request(it) | Up(it) | Changed(it) | Down(it) | Rejected(it) | Failed(it)
+            | Merged(it) | Found(it) => it.user_data = user_data,
+            Joined(it) | Lost(it) | Rejoined(it) | Ipoib(it) | GroupChanged(it)
+            | JoinFailed(it) | Left(it) => it.user_data = user_data,
+            Resolved(it) | Unresolved(it) | Stale(it) => it.user_data = user_data,
+            _ => {}
         }
     }
 

@@ -4,5 +4,6 @@
 
 pub(crate) mod idle;
 pub(crate) mod mesh;
+pub(crate) mod own_qps;
 pub mod udp;
 pub(crate) mod verbs;

@@ -6,6 +6,7 @@
 //! An [`Accord`] holds endpoints, connections, groups and routes. It takes QPs from a
 //! [`Supplier`], and drives them through their states.
 //! It starts no thread unless you ask for [`Workers`], and works while you ask it for events.
+//! [`Shared`] lets several threads use it at once.
 //!
 //! ```no_run
 //! use ibaccord::{Accord, Addr, Bind, Connect, Event, Verbs};
@@ -30,19 +31,22 @@ mod addr;
 mod error;
 mod event;
 mod extras;
+mod handle;
 mod limit;
 mod supplier;
 mod sys;
 
-pub use accord::{Accord, Connecting, Workers};
+pub use accord::{Accord, ConnectWith, Connecting, Guard, Next, Shared, Workers};
 pub use accord_abi::{uapi, Cause};
 pub use addr::{interface_index, interface_name, Addr, Gid, Host};
 pub use error::{Error, ErrorKind, Result};
-pub use event::{Event, Step};
+pub use event::{Delivery, Event, ReturnedQp, Step};
 pub use extras::idle::{IdleQp, IdleQps};
-pub use extras::mesh::{Mesh, Progress};
+pub use extras::mesh::{Mesh, Meshing, Progress};
+pub use extras::own_qps::OwnQps;
 pub use extras::udp;
 pub use extras::verbs::{Verbs, VerbsConfig, VerbsQp};
+pub use handle::Handle;
 pub use ibaccord_engine::{Accept, Answer, Conn, Prompt, Qpn};
 /// The binding of libibverbs whose types this crate takes and gives.
 pub use rdma_mummy_sys as ffi;
@@ -52,4 +56,7 @@ pub use sys::ioctl::{
     Ipoib, Join, Link, Listen, Mac, Membership, Object, Packet, Path, Port, Profile, Resolve, Role,
     Room, Route, State, Status, Terms, UdQp, MULTICAST_QPN,
 };
-pub use sys::verbs::{ah_attr, check_ah_attr, Ece, GidEntry, GidType, QpAttr, QpRef};
+/// For the C ABI, whose own state needs a lock that race detectors know.
+#[doc(hidden)]
+pub use sys::lock::{this_thread, Monitor};
+pub use sys::verbs::{ah_attr, check_ah_attr, Ece, GidEntry, GidType, OwnQp, QpAttr, QpRef};

@@ -3,6 +3,7 @@
 //! Where QPs come from.
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::handle::Handle;
 use crate::sys::ioctl::{Destination, Endpoint, Info, Packet, Port, UdQp};
 use crate::sys::threads::Threads;
 use crate::sys::verbs::{Ece, QpRef};
@@ -26,6 +27,10 @@ pub enum Owner {
 pub struct Need<'a> {
     /// What it is for, and so its type.
     pub owner: Owner,
+    /// The connection, the datagram endpoint, or the group for which the QP was first needed.
+    pub handle: Handle,
+    /// That object's [pointer](crate::Accord::set_user_data).
+    pub user_data: u64,
     /// Where it must be.
     pub port: &'a Port,
     /// The partition that the library will put it in.
@@ -108,10 +113,13 @@ pub trait Supplier {
         Ok(None)
     }
 
-    /// A QP that was ordered is now for this need. An error counts as one of `supply`.
+    /// A QP that was ordered or handed over is now for this need. An error counts as one of `supply`.
     fn assign(&mut self, _qp: &mut Self::Qp, _need: &Need<'_>) -> Result<()> {
         Ok(())
     }
+
+    /// The QP's connection has been given another pointer than its [`Need`] had.
+    fn set_user_data(&mut self, _qp: &mut Self::Qp, _user_data: u64) {}
 
     /// Lends the QP, so that the library can read its number and set its state.
     fn lend<'a>(&'a self, qp: &'a Self::Qp) -> QpRef<'a>;

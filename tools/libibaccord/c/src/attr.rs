@@ -55,9 +55,11 @@ pub unsafe fn bind(attr: *const ibaccord_bind_attr) -> Result<Bind> {
     let Some((attr, mask)) = unsafe { read(attr) }? else {
         return Ok(Bind::default());
     };
+    let flags = known(attr.flags, uapi::BIND_DATAGRAM | uapi::BIND_REUSEPORT)?;
     Ok(Bind {
         profile: profile(attr.profile)?,
-        datagram: known(attr.flags, uapi::BIND_DATAGRAM)?.has(uapi::BIND_DATAGRAM),
+        datagram: flags.has(uapi::BIND_DATAGRAM),
+        reuse_port: flags.has(uapi::BIND_REUSEPORT),
         qkey: mask.pick(IBACCORD_BIND_QKEY, attr.qkey),
         recv_mtu: nonzero(attr.recv_mtu),
     })

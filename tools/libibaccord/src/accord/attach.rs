@@ -12,7 +12,7 @@ use crate::sys::verbs::QpRef;
 use crate::{addr::Gid, event::Event};
 use accord_abi::Cause;
 use ibaccord_engine::Qpn;
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::mem;
 
 /// What a UD QP must have in common with its groups.
@@ -48,11 +48,13 @@ struct Attachment {
 struct Ud<Q> {
     set: QpSet<Q>,
     attr: UdAttr,
+    /// The group for which it was made.
+    group: Group,
     attachments: HashMap<Gid, Attachment>,
     /// How many groups have it as their shared QP. `None` if it is from `new_qp`.
     sharers: Option<usize>,
-    /// Datagrams of `multicast` that have yet to get their event.
-    sending: usize,
+    /// The group of each datagram of `multicast` that has yet to get its event.
+    sending: VecDeque<Group>,
 }
 
 pub(super) struct UdQps<Q> {
@@ -136,11 +138,12 @@ impl<S: Supplier> Accord<S> {
         self.ud_qps.made += 1;
         let qp = UdQp(self.ud_qps.made);
         let ud = Ud {
-            set: self.supply_ud(qp, attr)?,
+            set: self.supply_ud(qp, attr, group)?,
             attr,
+            group,
             attachments: HashMap::new(),
             sharers: None,
-            sending: 0,
+            sending: VecDeque::new(),
         };
         self.ud_qps.all.insert(qp, ud);
         Ok(qp)
@@ -224,9 +227,11 @@ impl<S: Supplier> Accord<S> {
         }
     }
 
-    fn supply_ud(&mut self, qp: UdQp, attr: UdAttr) -> Result<QpSet<S::Qp>> {
+    fn supply_ud(&mut self, qp: UdQp, attr: UdAttr, group: Group) -> Result<QpSet<S::Qp>> {
         let need = Need {
             owner: Owner::Multicast(qp),
+            handle: group.into(),
+            user_data: self.pool.labels.of(group),
             port: &*self.pool.port(&self.file, attr.device, attr.port_num)?,
             pkey_index: attr.pkey_index,
             qkey: Some(attr.qkey),
@@ -279,19 +284,18 @@ impl<S: Supplier> Accord<S> {
         Ok(())
     }
 
-    pub(crate) fn count_send(&mut self, qp: UdQp) -> Result<()> {
-        self.ud_qps.get(qp).map(|ud| ud.sending += 1)
+    pub(crate) fn count_send(&mut self, qp: UdQp, group: Group) -> Result<()> {
+        self.ud_qps.get(qp).map(|ud| ud.sending.push_back(group))
     }
 
     pub(super) fn finish_send(&mut self, qp: UdQp, dropped: bool) {
-        if let Ok(ud) = self.ud_qps.get(qp) {
-            ud.sending = ud.sending.saturating_sub(1);
-        }
+        let group = (self.ud_qps.all.get_mut(&qp)).and_then(|ud| ud.sending.pop_front());
+        self.pool.labels.sent_to.push_back(group);
         self.events.push_back(Event::MulticastSent { qp, dropped });
     }
 
     fn drop_sends(&mut self, qp: UdQp) -> Result<()> {
-        (0..self.ud_qps.get(qp)?.sending).for_each(|_| self.finish_send(qp, true));
+        (0..self.ud_qps.get(qp)?.sending.len()).for_each(|_| self.finish_send(qp, true));
         Ok(())
     }
 
@@ -299,7 +303,8 @@ impl<S: Supplier> Accord<S> {
     pub(super) fn replace(&mut self, qp: UdQp, attr: Option<UdAttr>) -> Result<()> {
         let attr = attr.unwrap_or(self.ud_qps.get(qp)?.attr);
         self.drop_sends(qp)?;
-        let new = self.supply_ud(qp, attr)?;
+        let group = self.ud_qps.get(qp)?.group;
+        let new = self.supply_ud(qp, attr, group)?;
         let ud = self.ud_qps.get(qp)?;
         let old = mem::replace(&mut ud.set, new);
         ud.attr = attr;

@@ -39,6 +39,11 @@ impl<S: Supplier> Accord<S> {
                 self.pool.give_back(set);
             }
         }
+        // The caller may now free what the endpoint's pointer points to.
+        let handle = endpoint.into();
+        self.events.retain(|event| event.handle() != Some(handle));
+        self.pool.forget(handle);
+        self.run_jobs(self.events.len());
         Ok(())
     }
 

@@ -57,6 +57,7 @@ impl<S: Supplier> Accord<S> {
         self.file.run(&mut calls);
         let results = calls.iter().zip(groups).map(|(call, addr)| {
             let group = Group(call.result().map_err(|error| failed(error, addr))?);
+            self.pool.labels.set(group, 0);
             let state = self.groups.entry(group).or_default();
             (state.attach, state.send_only) = (options.attach, options.send_only);
             Ok(group)
@@ -93,6 +94,7 @@ impl<S: Supplier> Accord<S> {
 
     pub(super) fn on_group(&mut self, kind: u16, mut now: Membership) {
         let group = now.group;
+        now.user_data = self.pool.labels.of(group);
         let Some(state) = self.groups.get_mut(&group) else {
             return;
         };

@@ -3,14 +3,16 @@
 //! QPs on their way from the supplier and back.
 
 use super::stock::{Demand, Stock};
+use super::{handed::Handed, labels::Labels};
 use crate::error::Result;
 use crate::event::{Event, Step};
+use crate::handle::Handle;
 use crate::supplier::{Need, Owner, Supplier};
 use crate::sys::ioctl::{File, Info, Port};
 use crate::sys::verbs::{mtu_bytes, QpAttr, QpRef, Transition};
 use accord_abi::Cause;
 use ibaccord_engine::{QpState, Qpn};
-use std::{cell::Cell, mem, sync::Arc};
+use std::{borrow::Cow, cell::Cell, mem, sync::Arc};
 
 /// How many QPs that cannot be reused are discarded in search of one that will do.
 const MAX_DISCARDS: usize = 4096;
@@ -42,6 +44,8 @@ pub(crate) struct QpSet<Q> {
 pub(super) struct QpPool<S: Supplier> {
     /// If there are workers. Its QPs go before the supplier.
     pub(super) stock: Option<Stock<S::Qp>>,
+    pub(super) handed: Handed<S::Qp>,
+    pub(super) labels: Labels,
     pub(super) supplier: S,
     pub(super) observer: Box<dyn FnMut(Step<'_>) + Send>,
     ports: Vec<Arc<Port>>,
@@ -51,6 +55,8 @@ impl<S: Supplier> QpPool<S> {
     pub(super) fn new(supplier: S, ports: Vec<Port>) -> Self {
         Self {
             stock: None,
+            handed: Handed::new(),
+            labels: Labels::default(),
             supplier,
             observer: Box::new(|_| ()),
             ports: ports.into_iter().map(Arc::new).collect(),
@@ -149,8 +155,15 @@ impl<S: Supplier> QpPool<S> {
     /// RC QPs for the connection's lanes: in INIT, with receives posted.
     pub(super) fn lanes(&mut self, file: &File, info: &Info) -> Result<QpSet<S::Qp>> {
         let port = self.port(file, info.device, info.port_num)?;
+        let (user_data, mut info) = (self.labels.of(info.conn), Cow::Borrowed(info));
+        if info.user_data != user_data {
+            info.to_mut().user_data = user_data;
+        }
+        let info = &*info;
         let needs = (0..info.lanes()).map(|lane| Need {
             owner: Owner::Lane(info.conn, lane),
+            handle: info.conn.into(),
+            user_data,
             port: &port,
             pkey_index: info.qp.pkey_index,
             qkey: None,
@@ -195,16 +208,18 @@ impl<S: Supplier> QpPool<S> {
         Ok(set)
     }
 
-    /// A QP from the stock or else the supplier, and whether it is in INIT.
+    /// A QP of the caller's, or from the stock, or else from the supplier, and whether it is in INIT.
     fn supply(&mut self, need: &Need<'_>) -> Result<(S::Qp, bool)> {
         let stock = self.stock.as_mut().filter(|_| need.qkey.is_none());
         let place = (need.port, need.pkey_index);
-        let Some((mut qp, is_init)) = stock.and_then(|it| it.take(&mut self.supplier, place))
+        let handed = self.handed.take(&self.supplier, need).map(|qp| (qp, false));
+        let Some((mut qp, is_init)) = handed.or_else(|| stock?.take(&mut self.supplier, place))
         else {
-            return Ok((self.supplier.supply(need)?, false));
+            let qp = self.supplier.supply(need);
+            return Ok((qp.map_err(|error| self.handed.explain(need, error))?, false));
         };
         if let Err(error) = self.supplier.assign(&mut qp, need) {
-            self.supplier.take_back(qp);
+            self.take_back(qp, false);
             return Err(error);
         }
         Ok((qp, is_init))
@@ -230,6 +245,7 @@ impl<S: Supplier> QpPool<S> {
                 return result;
             }
             lent.modify_err();
+            self.handed.release(lent, true);
             self.supplier.retire(&mut qp);
             self.supplier.discard(qp);
         }
@@ -255,10 +271,48 @@ impl<S: Supplier> QpPool<S> {
         }
     }
 
+    /// Takes QPs of the caller's for an object with datagrams or without, unless that has failed.
+    pub(super) fn admit(
+        &mut self,
+        qps: Vec<S::Qp>,
+        is_datagram: Result<bool>,
+    ) -> Result<Vec<S::Qp>> {
+        match is_datagram.and_then(|it| self.handed.admit(&self.supplier, &qps, it)) {
+            Ok(()) => Ok(qps),
+            Err(error) => {
+                qps.into_iter().for_each(|qp| self.supplier.take_back(qp));
+                Err(error)
+            }
+        }
+    }
+
+    /// Gives back QPs that were admitted for a call which then failed.
+    pub(super) fn withdraw(&mut self, qps: Vec<S::Qp>) {
+        self.handed.withdraw(&self.supplier, &qps);
+        qps.into_iter().for_each(|qp| self.supplier.take_back(qp));
+    }
+
+    pub(super) fn return_unused(&mut self, of: Handle) {
+        for qp in self.handed.unused(of) {
+            self.take_back(qp, false);
+        }
+    }
+
+    /// Lets go of an object that has ended.
+    pub(super) fn forget(&mut self, handle: Handle) {
+        self.return_unused(handle);
+        self.labels.remove(handle);
+    }
+
+    fn take_back(&mut self, qp: S::Qp, was_used: bool) {
+        self.handed.release(self.supplier.lend(&qp), was_used);
+        self.supplier.take_back(qp);
+    }
+
     pub(super) fn give_back(&mut self, mut set: QpSet<S::Qp>) {
         self.retire(&mut set);
         for qp in set.qps {
-            self.supplier.take_back(qp);
+            self.take_back(qp, true);
         }
         if !set.qpns.is_empty() {
             (self.observer)(Step::Returned(&set.qpns));

@@ -23,6 +23,7 @@ impl<S: Supplier> Accord<S> {
             let failed = |error: Error| error.context(format_args!("cannot resolve {peer}"));
             let route = Route(call.result().map_err(failed)?);
             self.routes.insert(route, false);
+            self.pool.labels.set(route, 0);
             Ok(route)
         });
         results.collect()

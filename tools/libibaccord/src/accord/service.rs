@@ -124,6 +124,8 @@ impl<S: Supplier> Io<'_, S> {
             let port = self.pool.port(self.file, to.device, to.port_num)?;
             let need = Need {
                 owner: Owner::Endpoint(to.endpoint),
+                handle: to.endpoint.into(),
+                user_data: self.pool.labels.of(to.endpoint),
                 port: &port,
                 pkey_index: to.path.pkey_index,
                 qkey: state.qkey,

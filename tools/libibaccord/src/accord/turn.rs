@@ -2,8 +2,8 @@
 
 //! One turn of the engine: read events, poll the supplier, run timers, and answer in a batch.
 
-use super::{Accord, FILE};
-use crate::event::{Event, Step};
+use super::{Accord, BELL, FILE};
+use crate::event::{Delivery, Event, Step};
 use crate::supplier::{Activity, Owner, Supplier};
 use crate::sys::ioctl::{Change, Endpoint, Info, Membership, Path};
 use crate::{addr::Addr, error::Result};
@@ -60,9 +60,22 @@ impl<S: Supplier> Accord<S> {
     /// Returns whether there was anything to do.
     pub(crate) fn turn(&mut self, timeout: Option<Duration>) -> Result<bool> {
         let ready = self.epoll.wait(timeout)?;
-        if ready.is_empty() {
-            return Ok(false);
+        match ready.is_empty() {
+            true => Ok(false),
+            false => self.work(&ready).map(|()| true),
         }
+    }
+
+    /// The turn, once it is known which descriptors are ready.
+    pub(crate) fn work(&mut self, ready: &[u64]) -> Result<()> {
+        self.turns = self.turns.wrapping_add(1);
+        if let Some(bell) = self.bell.as_mut().filter(|_| ready.contains(&BELL)) {
+            bell.hear();
+        }
+        if ready == [BELL] {
+            return Ok(());
+        }
+        let first = self.events.len();
         let read = match ready.contains(&FILE) {
             true => self.read()?,
             false => Vec::new(),
@@ -96,9 +109,10 @@ impl<S: Supplier> Accord<S> {
         engine.expire(io, now);
         engine.admit(io);
         engine.flush(io);
+        self.run_jobs(first);
         self.hide_disowned();
         self.set_timer()?;
-        polled.map(|()| true)
+        polled
     }
 
     fn read(&mut self) -> Result<Vec<ModuleEvent>> {
@@ -111,13 +125,22 @@ impl<S: Supplier> Accord<S> {
         Ok(events)
     }
 
-    pub(super) fn pop(&mut self) -> Option<Event> {
-        let event = self.events.pop_front()?;
-        if let Event::Request(info) = &event {
+    pub(super) fn has_events(&self) -> bool {
+        !(self.events.is_empty() && self.pool.handed.returned.is_empty())
+    }
+
+    pub(super) fn deliver(&mut self) -> Option<Delivery> {
+        self.events.extend(self.pool.handed.returned.drain(..));
+        let delivery = self.pool.labels.deliver(self.events.pop_front()?);
+        if let Event::Request(info) = &delivery.event {
             self.engine.show(info.conn);
         }
-        self.finish(&event);
-        Some(event)
+        self.finish(&delivery.event);
+        Some(delivery)
+    }
+
+    pub(super) fn pop(&mut self) -> Option<Event> {
+        self.deliver().map(|delivery| delivery.event)
     }
 
     /// A connection or a group keeps its QPs until the caller sees its last event.
@@ -136,9 +159,13 @@ impl<S: Supplier> Accord<S> {
             Event::Unresolved(last) | Event::Stale(last) => drop(self.routes.remove(&last.route)),
             _ => {}
         }
+        if let Some(handle) = event.handle().filter(|_| event.is_last()) {
+            self.pool.forget(handle);
+        }
     }
 
-    fn on_event(&mut self, kind: u16, info: Info) {
+    fn on_event(&mut self, kind: u16, mut info: Info) {
+        info.user_data = (self.pool.labels).inherit(info.conn.into(), info.endpoint.into());
         match kind {
             uapi::EVENT_NEED_QP => self.on_prompt(Prompt::NeedQp, info),
             uapi::EVENT_REPLIED => self.on_prompt(Prompt::Replied, info),
@@ -161,6 +188,7 @@ impl<S: Supplier> Accord<S> {
     fn on_prompt(&mut self, prompt: Prompt, info: Info) {
         (self.pool.observer)(Step::Prompt(prompt, &info));
         let endpoint = self.endpoints.get(&info.endpoint.0);
+        let endpoint = endpoint.filter(|endpoint| endpoint.meshes == 0);
         let listener = endpoint.and_then(|endpoint| endpoint.listen.accept.clone());
         let (engine, io) = &mut self.split();
         let asked = engine.on_prompt(io, prompt, info, listener);
@@ -172,6 +200,7 @@ impl<S: Supplier> Accord<S> {
         if engine.on_up(io, &info) {
             let set = engine.live(info.conn).and_then(|it| it.sets.last_mut());
             let early = set.map(|set| mem::take(&mut set.early));
+            self.pool.return_unused(info.conn.into());
             self.events.push_back(Event::Up(info));
             self.events.extend(early.unwrap_or_default());
         }
@@ -222,6 +251,7 @@ impl<S: Supplier> Accord<S> {
     }
 
     pub(crate) fn set_timer(&mut self) -> Result<()> {
-        self.timer.set(self.engine.timeout())
+        let deadlines = self.jobs.iter().filter_map(|job| job.deadline());
+        self.timer.set(deadlines.chain(self.engine.timeout()).min())
     }
 }

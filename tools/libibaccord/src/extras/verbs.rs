@@ -251,6 +251,6 @@ impl Accord<Verbs> {
         };
         let device = self.supplier_mut().device(device)?;
         device.send(qpn, data, Some(target)).map_err(failed)?;
-        self.count_send(qp)
+        self.count_send(qp, group)
     }
 }

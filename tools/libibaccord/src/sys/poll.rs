@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! epoll and timerfd, which make several sources into one descriptor.
+//! epoll, eventfd and timerfd, which make several sources into one descriptor.
 
 use crate::error::{Error, Result};
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
-use rustix::io::{ioctl_fionbio, Errno};
+use rustix::event::{eventfd, EventfdFlags};
+use rustix::io::{ioctl_fionbio, read, write, Errno};
 use rustix::time::{timerfd_create, timerfd_settime, Itimerspec, Timespec};
 use rustix::time::{TimerfdClockId, TimerfdFlags, TimerfdTimerFlags};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -65,6 +66,34 @@ impl Epoll {
 }
 
 impl AsFd for Epoll {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// A descriptor that is readable while its sum is not 0.
+pub(crate) struct Counter(OwnedFd);
+
+impl Counter {
+    pub(crate) fn new() -> Result<Self> {
+        let fd = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
+        fd.map(Self).map_err(failure("eventfd"))
+    }
+
+    /// Safe in a signal handler.
+    pub(crate) fn add(&self, value: u64) {
+        // This fails only if the sum is at its limit, and so readable.
+        let _ = write(&self.0, &value.to_ne_bytes());
+    }
+
+    /// Gives the sum, and sets it to 0.
+    pub(crate) fn take(&self) -> u64 {
+        let mut sum = [0; 8];
+        read(&self.0, &mut sum).map_or(0, |_| u64::from_ne_bytes(sum))
+    }
+}
+
+impl AsFd for Counter {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }

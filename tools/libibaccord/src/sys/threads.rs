@@ -10,7 +10,16 @@ use std::panic::{catch_unwind, AssertUnwindSafe};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{Builder, JoinHandle};
-use std::{mem, ptr};
+use std::{cell::Cell, mem, ptr};
+
+thread_local! {
+    static IS_WORKER: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread is one of the library's.
+pub(crate) fn is_worker() -> bool {
+    IS_WORKER.get()
+}
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -40,6 +49,7 @@ impl Queue {
     }
 
     fn serve(&self) {
+        IS_WORKER.set(true);
         while let Some(job) = self.next() {
             // Whoever waits for its result finds that there is none.
             let _ = catch_unwind(AssertUnwindSafe(job));

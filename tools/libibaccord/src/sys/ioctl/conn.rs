@@ -35,6 +35,8 @@ impl Role {
 pub struct Info {
     /// The connection.
     pub conn: Conn,
+    /// The caller's [own pointer](crate::Accord::set_user_data).
+    pub user_data: u64,
     /// Its endpoint.
     pub endpoint: Endpoint,
     /// Our address.
@@ -90,6 +92,7 @@ impl Info {
         let flag = |flag| raw.flags & flag != 0;
         Self {
             conn: Conn::from_id(raw.hdr.handle),
+            user_data: 0,
             endpoint: Endpoint(raw.endpoint, raw.local.port),
             local: Addr::from_raw(raw.local),
             peer: Addr::from_raw(raw.peer),

@@ -88,6 +88,9 @@ pub struct Bind {
     pub qkey: Option<u32>,
     /// The receive MTU that the RFC 4755 profiles announce.
     pub recv_mtu: Option<u32>,
+    /// Shares the port with this user's other endpoints that say so, as `SO_REUSEPORT` does. A
+    /// connect for a pair that another of them holds fails with [`Cause::PortInUse`].
+    pub reuse_port: bool,
 }
 
 impl Bind {
@@ -95,7 +98,10 @@ impl Bind {
         Call::new(OBJECT_ENDPOINT, ENDPOINT_BIND, 0)
             .addr(ATTR_LOCAL, local)
             .number(ATTR_PROFILE, self.profile as u32)
-            .optional(ATTR_FLAGS, self.datagram.then_some(BIND_DATAGRAM))
+            .flags(&[
+                (self.datagram, BIND_DATAGRAM),
+                (self.reuse_port, BIND_REUSEPORT),
+            ])
             .optional(ATTR_RECV_MTU, self.recv_mtu)
             .number(ATTR_OUT_PORT, 0u8)
     }

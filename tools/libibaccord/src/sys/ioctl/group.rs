@@ -162,6 +162,8 @@ impl Join {
 pub struct Membership {
     /// The handle.
     pub group: Group,
+    /// The caller's [own pointer](crate::Accord::set_user_data).
+    pub user_data: u64,
     /// The group, as it was given.
     pub addr: Host,
     /// The interface's address of the group's family, or [`Host::Any`] if it has none.
@@ -188,6 +190,7 @@ impl Membership {
     pub(crate) fn decode(raw: &ib_accord_group_event) -> Self {
         Self {
             group: Group(raw.hdr.handle),
+            user_data: 0,
             addr: Addr::from_raw(raw.group).host,
             local: Addr::from_raw(raw.local).host,
             device: raw.device,

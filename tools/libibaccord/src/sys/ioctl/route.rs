@@ -78,6 +78,8 @@ impl File {
 pub struct Path {
     /// The handle.
     pub route: Route,
+    /// The caller's [own pointer](crate::Accord::set_user_data).
+    pub user_data: u64,
     /// The source address.
     pub local: Host,
     /// The peer.
@@ -114,6 +116,7 @@ impl Path {
         let mac = |mac| (mac != [0; 6]).then_some(Mac(mac));
         Self {
             route: Route(raw.hdr.handle),
+            user_data: 0,
             local: Addr::from_raw(raw.local).host,
             peer: Addr::from_raw(raw.peer).host,
             next_hop: Addr::from_raw(raw.next_hop).host,

@@ -9,7 +9,7 @@ use accord_abi::{uapi, Cause};
 use ffi::{ibv_qp_attr_mask as Mask, ibv_qp_state as State};
 use ibaccord_engine::Qpn;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::{io, marker::PhantomData, mem, ptr::NonNull};
+use std::{ffi::CStr, io, marker::PhantomData, mem, ptr::NonNull};
 
 /// What `ibv_modify_qp` and `ibv_create_ah` need, in their own encodings.
 pub type QpAttr = uapi::ib_accord_qp_attr;
@@ -61,6 +61,32 @@ impl QpRef<'_> {
             raw: None,
             lent: PhantomData,
         }
+    }
+
+    /// That of the `ibv_qp`, or 0.
+    pub(crate) fn address(self) -> usize {
+        self.raw.map_or(0, |qp| qp.as_ptr() as usize)
+    }
+
+    /// Whether it is a UD QP, or else an RC QP. A number has either type.
+    pub(crate) fn has_type(self, is_datagram: bool) -> bool {
+        use ffi::ibv_qp_type::{IBV_QPT_RC, IBV_QPT_UD};
+
+        let wanted = if is_datagram { IBV_QPT_UD } else { IBV_QPT_RC };
+        // SAFETY: `qp` is valid by the invariant.
+        (self.raw).is_none_or(|qp| unsafe { (*qp.as_ptr()).qp_type } == wanted)
+    }
+
+    /// Whether it is on the device of this name. A number is on every device.
+    pub(crate) fn is_on(self, device: &str) -> bool {
+        self.raw.is_none_or(|qp| {
+            // SAFETY: `qp` is valid by the invariant, and keeps its context and device alive.
+            let name = unsafe {
+                let device = (*(*qp.as_ptr()).context).device;
+                CStr::from_ptr(ffi::ibv_get_device_name(device))
+            };
+            name.to_bytes() == device.as_bytes()
+        })
     }
 
     /// Fails if the QP is real, and could not take this path.
