@@ -129,7 +129,7 @@ impl ReturnedQp {
 pub struct Delivery {
     /// The event.
     pub event: Event,
-    /// What it is about. That of a `MulticastSent` is its group, unless that has ended.
+    /// What it is about. That of a `MulticastSent` is its group, which may have ended.
     pub handle: Option<Handle>,
     /// The handle's [pointer](crate::Accord::set_user_data), or 0.
     pub user_data: u64,

@@ -4,7 +4,7 @@
 
 use crate::edge::{array, bytes, refuse};
 use crate::layout::{known, read, Bits};
-use crate::sys::*;
+use crate::{own, sys::*};
 use ::ibaccord::{uapi, Accept, Addr, Bind, Connect, Host, Join, Listen, Profile, Resolve};
 use ::ibaccord::{Result, Route, Terms, VerbsConfig};
 use std::time::Duration;
@@ -98,6 +98,8 @@ pub unsafe fn listen(attr: *const ibaccord_listen_attr) -> Result<Listen> {
     let Some((attr, _)) = unsafe { read(attr) }? else {
         return Ok(Listen::default());
     };
+    // SAFETY: By the caller's promise.
+    unsafe { read(attr.accept) }?.map_or(Ok(()), |(_, mask)| own::check_none(&mask))?;
     Ok(Listen {
         // Other negative numbers become too large, and are refused as such.
         backlog: nonzero(attr.backlog).map(|n| if n == -1 { 0 } else { n as u32 }),

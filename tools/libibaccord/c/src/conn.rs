@@ -2,16 +2,18 @@
 
 //! Endpoints and connections.
 
-use crate::context::Context;
+use crate::context::{Context, Entered};
 use crate::edge::{array, bytes, given, Batch, Out};
 use crate::event::HeldMesh;
 use crate::supplier::Native;
-use crate::{addr::addr, attr, layout, sys};
+use crate::{addr::addr, attr, layout, own, sys};
 use ibaccord::uapi::ib_accord_addr;
-use ibaccord::{ffi, Accord, Addr, Cause, Conn, Destination, Mesh, Progress, Qpn, Result};
+use ibaccord::{
+    ffi, Accord, Addr, Cause, Conn, Connecting, Destination, Mesh, Progress, Qpn, Result,
+};
 use std::ffi::{c_int, c_void};
 
-fn destination(context: &Context, to: &sys::ibaccord_destination) -> Result<Destination> {
+fn destination(context: &mut Entered<'_>, to: &sys::ibaccord_destination) -> Result<Destination> {
     let (endpoint, port) = (context.endpoint(to.endpoint)?, (to.device, to.port_num));
     Ok(Destination::new(endpoint, port, Qpn(to.qpn), to.path))
 }
@@ -28,6 +30,27 @@ fn datagram_qp(accord: &mut Accord<impl Native>, to: &Destination) -> Result<*mu
     accord.supplier().pointer(qp)
 }
 
+/// # Safety
+///
+/// The attributes are by the header's contract.
+unsafe fn connect_all<S: Native>(
+    accord: &mut Accord<S>,
+    endpoint: u64,
+    peers: impl Iterator<Item = (ib_accord_addr, *const sys::ibaccord_connect_attr)>,
+) -> Result<Vec<Result<Connecting>>> {
+    let endpoint = accord.endpoint(endpoint)?;
+    let (mut options, mut rest) = (Vec::new(), Vec::new());
+    for (peer, attr) in peers {
+        // SAFETY: By the caller's promise.
+        let (given, with) = unsafe { (attr::connect(attr)?, own::of_connect::<S>(attr)?) };
+        options.push(given);
+        rest.push((Addr::try_from(peer)?, with));
+    }
+    let calls = rest.into_iter().zip(&options);
+    let calls = calls.map(|((peer, with), options)| (peer, options, with));
+    Ok(accord.connect_all_with(endpoint, calls.collect()))
+}
+
 export! {
     fn ibaccord_bind(
         accord: *mut sys::ibaccord,
@@ -38,8 +61,9 @@ export! {
         // SAFETY: By the header's contract.
         let (mut context, local, options, out) =
             unsafe { (Context::enter(accord)?, addr(local)?, attr::bind(attr)?, Out::one(endpoint)?) };
-        let endpoint = on!(context, it => it.bind(local, &options))?;
-        context.endpoints.insert(endpoint.id(), endpoint);
+        // SAFETY: By the header's contract.
+        let user_data = unsafe { own::user_data(attr) }?.unwrap_or(0);
+        let endpoint = on!(context, it => it.bind_with(local, &options, user_data))?;
         out.set(endpoint.id());
         Ok(endpoint.port() as c_int)
     }
@@ -59,9 +83,7 @@ export! {
         // SAFETY: By the header's contract.
         let mut context = unsafe { Context::enter(accord) }?;
         let endpoint = context.endpoint(endpoint)?;
-        on!(context, it => it.unbind(endpoint))?;
-        context.endpoints.remove(&endpoint.id());
-        Ok(0)
+        on!(context, it => it.unbind(endpoint)).map(|()| 0)
     }
 
     fn ibaccord_connect(
@@ -72,11 +94,11 @@ export! {
         conn: *mut u64,
     ) -> c_int {
         // SAFETY: By the header's contract.
-        let (mut context, peer, options, out) = unsafe {
-            (Context::enter(accord)?, addr(peer)?, attr::connect(attr)?, Out::optional(conn))
-        };
-        let endpoint = context.endpoint(endpoint)?;
-        let started = on!(context, it => it.connect(endpoint, peer, &options))?;
+        let (mut context, peer, out) =
+            unsafe { (Context::enter(accord)?, given(peer, "the address")?, Out::optional(conn)) };
+        let peers = [(*peer, attr)].into_iter();
+        // SAFETY: By the header's contract.
+        let started = on!(context, it => unsafe { connect_all(it, endpoint, peers) })?.remove(0)?;
         out.set(started.conn.id());
         Ok(started.existing.into())
     }
@@ -89,14 +111,9 @@ export! {
     ) -> c_int {
         // SAFETY: By the header's contract.
         let (mut batch, mut context) = unsafe { (Batch::new(items, count)?, Context::enter(accord)?) };
-        let endpoint = context.endpoint(endpoint)?;
-        let calls = batch.items().iter().map(|item| {
-            // SAFETY: By the header's contract.
-            Ok((Addr::try_from(item.addr)?, unsafe { attr::connect(item.attr) }?))
-        });
-        let calls = calls.collect::<Result<Vec<_>>>()?;
-        let calls: Vec<_> = calls.iter().map(|(peer, options)| (*peer, options)).collect();
-        let results = on!(context, it => it.connect_all(endpoint, &calls)).into_iter();
+        let peers = batch.items().iter().map(|item| (item.addr, item.attr));
+        // SAFETY: By the header's contract.
+        let results = on!(context, it => unsafe { connect_all(it, endpoint, peers) })?.into_iter();
         batch.finish(results.map(|result| result.map(|it| (it.conn.id(), it.existing))))
     }
 
@@ -113,7 +130,13 @@ export! {
     ) -> c_int {
         // SAFETY: By the header's contract.
         let (mut context, options) = unsafe { (Context::enter(accord)?, attr::accept(attr)?) };
-        on!(context, it => it.accept(Conn::from_id(conn), &options.unwrap_or_default())).map(|()| 0)
+        let (conn, options) = (Conn::from_id(conn), options.unwrap_or_default());
+        // SAFETY: By the header's contract.
+        match unsafe { own::user_data(attr) }? {
+            Some(user_data) => on!(context, it => it.accept_with(conn, &options, user_data)),
+            None => on!(context, it => it.accept(conn, &options)),
+        }?;
+        Ok(0)
     }
 
     fn ibaccord_reject(
@@ -148,7 +171,7 @@ export! {
     ) -> *mut ffi::ibv_qp {
         // SAFETY: By the header's contract.
         let (mut context, to) = unsafe { (Context::enter(accord)?, given(to, "the destination")?) };
-        let to = destination(&context, to)?;
+        let to = destination(&mut context, to)?;
         on!(context, it => datagram_qp(it, &to))
     }
 
@@ -174,8 +197,8 @@ export! {
         attr: *const sys::ibaccord_mesh_attr,
     ) -> *const *const sys::ibaccord_conn {
         // SAFETY: By the header's contract.
-        let (mut context, ranks, attr) =
-            unsafe { (Context::enter(accord)?, array(ranks, size, "ranks")?, layout::read(attr)?) };
+        let ((context, visit), ranks, attr) =
+            unsafe { (Context::visit(accord)?, array(ranks, size, "ranks")?, layout::read(attr)?) };
         let ranks = ranks.iter().map(|&raw| Addr::try_from(raw));
         let ranks = ranks.collect::<Result<Vec<_>>>()?;
         let mut options = Mesh::default();
@@ -183,6 +206,9 @@ export! {
         if let Some(attr) = attr {
             // SAFETY: By the header's contract.
             options.connect = unsafe { attr::connect(attr.connect) }?;
+            // SAFETY: By the header's contract.
+            let connect = unsafe { layout::read(attr.connect) }?;
+            connect.map_or(Ok(()), |(_, mask)| own::check_none(&mask))?;
             options.window = attr::nonzero(attr.window as usize);
         }
         let progress = |now: Progress| {
@@ -191,9 +217,11 @@ export! {
                 unsafe { tell(arg, now.rank, now.up, now.total) };
             }
         };
-        let endpoint = context.endpoint(endpoint)?;
-        let up = on!(context, it => it.mesh(endpoint, rank, &ranks, &options, progress))?;
-        Ok(context.mesh.insert(HeldMesh::new(up)).pointers.as_ptr())
+        let up = unlocked!(context, it => {
+            let endpoint = it.lock()?.endpoint(endpoint)?;
+            it.mesh(endpoint, rank, &ranks, &options, progress)
+        })?;
+        Ok(visit.keep(HeldMesh::new(up), |mesh| mesh.pointers.as_ptr()))
     }
 
     fn ibaccord_send(
@@ -217,7 +245,7 @@ export! {
         // SAFETY: By the header's contract.
         let (mut context, to, data) =
             unsafe { (Context::enter(accord)?, given(to, "the destination")?, bytes(data, length)?) };
-        let to = destination(&context, to)?;
+        let to = destination(&mut context, to)?;
         context.verbs()?.send_to(&to, data).map(|()| 0)
     }
 }

@@ -4,8 +4,10 @@
 
 use crate::edge;
 use crate::sys::*;
-use ::ibaccord::{uapi, Addr, Cause, Conn, Destination, Error, Event, GidType, Host, Info};
-use ::ibaccord::{Membership, Path, Prompt, Qpn, Role, Step};
+use ::ibaccord::{
+    uapi, Addr, Cause, Conn, Delivery, Destination, Error, Event, GidType, Host, Info,
+};
+use ::ibaccord::{Handle, Membership, Path, Prompt, Qpn, Role, Step};
 use std::{array, ffi::CString, mem, ptr};
 
 fn flag(flag: u32, is_set: bool) -> u32 {
@@ -45,6 +47,7 @@ pub fn conn(info: &Info) -> ibaccord_conn {
         peer_qpns: numbers(&info.peer_qpns),
         data: info.data.as_ptr().cast(),
         data_len: info.data.len(),
+        user_data: info.user_data as _,
     }
 }
 
@@ -60,6 +63,7 @@ pub fn group(now: &Membership) -> ibaccord_group {
         mtu: now.mtu() as u16,
         port_num: now.port_num,
         link: now.link.to_raw(),
+        user_data: now.user_data as _,
     }
 }
 
@@ -91,6 +95,7 @@ fn path(path: &Path) -> ibaccord_path {
         gid_type: path.gid_type.map_or(0, gid_type),
         smac: path.smac.map_or([0; 6], |mac| mac.0),
         dmac: path.dmac.map_or([0; 6], |mac| mac.0),
+        user_data: path.user_data as _,
     }
 }
 
@@ -132,6 +137,7 @@ fn type_of(event: &Event) -> u32 {
         Event::Datagram { .. } => IBACCORD_EVENT_DATAGRAM,
         Event::Multicast { .. } => IBACCORD_EVENT_MULTICAST,
         Event::MulticastSent { .. } => IBACCORD_EVENT_MULTICAST_SENT,
+        Event::Returned(_) => IBACCORD_EVENT_QP_RETURNED,
         _ => 0,
     }
 }
@@ -150,11 +156,17 @@ pub struct Held {
 }
 
 impl Held {
-    pub fn new(source: Event) -> Box<Self> {
-        Box::new(Self {
-            source,
+    pub fn new(delivery: Delivery) -> Self {
+        let raw = ibaccord_event {
+            handle: delivery.handle.map_or(0, Handle::id),
+            user_data: delivery.user_data as _,
+            sequence: delivery.sequence,
             // SAFETY: The structure holds only numbers and raw pointers.
-            raw: unsafe { mem::zeroed() },
+            ..unsafe { mem::zeroed() }
+        };
+        Self {
+            source: delivery.event,
+            raw,
             error: None,
             conn: None,
             group: None,
@@ -162,7 +174,7 @@ impl Held {
             destination: None,
             local: None,
             change: None,
-        })
+        }
     }
 
     /// The result is valid until `self` is moved or used again.
@@ -172,7 +184,6 @@ impl Held {
         let (raw, mut payload) = (&mut self.raw, None);
         let (mut cause, mut fault) = (None, None);
         raw.type_ = type_of(&self.source);
-        raw.handle = self.source.conn().map_or(0, Conn::id);
         if let Some(info) = self.source.info() {
             raw.conn = self.conn.insert(conn(info));
             cause = info.cause;
@@ -184,19 +195,17 @@ impl Held {
             }
             Joined(now) | Lost(now) | Rejoined(now) | Ipoib(now) | GroupChanged(now)
             | JoinFailed(now) | Left(now) => {
-                (raw.handle, raw.group) = (now.group.id(), self.group.insert(group(now)));
+                raw.group = self.group.insert(group(now));
                 (cause, fault) = (now.cause, now.fault.clone());
             }
             Resolved(way) | Unresolved(way) | Stale(way) => {
-                (raw.handle, raw.path) = (way.route.id(), self.path.insert(path(way)));
+                raw.path = self.path.insert(path(way));
                 (cause, fault) = (way.cause, way.cause.map(|_| way.error()));
             }
             EndpointChanged {
-                endpoint,
-                local,
-                cause: why,
+                local, cause: why, ..
             } => {
-                (raw.handle, raw.local) = (endpoint.id(), self.local.insert(local.to_raw()));
+                raw.local = self.local.insert(local.to_raw());
                 cause = *why;
             }
             State(change) => {
@@ -211,16 +220,17 @@ impl Held {
             Sent { lane, .. } => raw.lane = *lane as u32,
             Datagram { from, data } => {
                 raw.destination = self.destination.insert(destination(from));
-                (raw.handle, payload) = (from.endpoint.id(), Some(data));
+                payload = Some(data);
             }
-            Multicast { group, qp, packet } => {
-                (raw.handle, raw.ud_qp, payload) = (group.id(), qp.id(), Some(&packet.data));
+            Multicast { qp, packet, .. } => {
+                (raw.ud_qp, payload) = (qp.id(), Some(&packet.data));
                 (raw.sgid, raw.src_qpn) = (packet.sgid.0, packet.src_qpn.0);
             }
             MulticastSent { qp, dropped } => {
                 raw.ud_qp = qp.id();
                 fault = dropped.then(|| edge::refuse(libc::ECANCELED, "the QP was replaced"));
             }
+            Returned(qp) => (raw.qp, raw.qp_was_used) = (qp.as_ptr(), qp.was_used.into()),
             _ => (),
         }
         if let Some(data) = payload {

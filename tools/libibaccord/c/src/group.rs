@@ -5,7 +5,7 @@
 use crate::context::Context;
 use crate::edge::{bytes, Batch, Out};
 use crate::supplier::Native;
-use crate::{addr::addr, attr, event, sys};
+use crate::{addr::addr, attr, event, own, sys};
 use ibaccord::{ffi, uapi::ib_accord_addr, Cause, Group, Result, UdQp};
 use std::ffi::{c_int, c_void};
 
@@ -19,7 +19,9 @@ export! {
         // SAFETY: By the header's contract.
         let (mut context, addr, options, out) =
             unsafe { (Context::enter(accord)?, addr(raw)?, attr::join(attr)?, Out::optional(group)) };
-        Ok(out.set(on!(context, it => it.join(addr.host, &options))?.id()))
+        // SAFETY: By the header's contract.
+        let user_data = unsafe { own::user_data(attr) }?.unwrap_or(0);
+        Ok(out.set(on!(context, it => it.join_with(addr.host, &options, user_data))?.id()))
     }
 
     fn ibaccord_join_all(
@@ -33,8 +35,12 @@ export! {
             unsafe { (Batch::new(items, count)?, Context::enter(accord)?, attr::join(attr)?) };
         let groups = batch.items().iter().map(|item| attr::host(item.addr));
         let groups = groups.collect::<Result<Vec<_>>>()?;
-        let results = on!(context, it => it.join_all(&groups, &options)).into_iter();
-        batch.finish(results.map(|group| Ok((group?.id(), false))))
+        // SAFETY: By the header's contract.
+        let user_data = unsafe { own::user_data(attr) }?.unwrap_or(0);
+        on!(context, it => batch.finish(it.join_all(&groups, &options).into_iter().map(|group| {
+            it.set_user_data(group.clone()?, user_data)?;
+            Ok((group?.id(), false))
+        })))
     }
 
     fn ibaccord_leave(accord: *mut sys::ibaccord, group: u64) -> c_int {
@@ -46,7 +52,7 @@ export! {
         // SAFETY: By the header's contract.
         let mut context = unsafe { Context::enter(accord) }?;
         let now = on!(context, it => it.membership(Group::from_id(group)).map(event::group));
-        Ok(&raw const *context.membership.insert(now.ok_or(Cause::WrongState)?))
+        Ok(context.visit.keep(now.ok_or(Cause::WrongState)?, |kept| &raw const *kept))
     }
 
     fn ibaccord_ipoib(accord: *mut sys::ibaccord, group: u64) -> c_int {

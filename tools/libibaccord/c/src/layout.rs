@@ -53,15 +53,17 @@ const CONNECT_BITS: u32 =
 growing! {
     ibaccord_supplier: take_back, 0, IBACCORD_SUPPLIER_DISCARD => discard, IBACCORD_SUPPLIER_MAKE => assign;
     ibaccord_verbs_attr: srq_depth, 0;
-    ibaccord_bind_attr: recv_mtu, IBACCORD_BIND_QKEY;
+    ibaccord_bind_attr: recv_mtu, IBACCORD_BIND_QKEY, IBACCORD_BIND_USER_DATA => user_data;
     ibaccord_accept_attr: rnr_retry_count, ACCEPT_BITS, IBACCORD_CONN_MIN_RNR_TIMER => min_rnr_timer,
-        IBACCORD_CONN_KEEPALIVE => keepalive_ms;
+        IBACCORD_CONN_KEEPALIVE => keepalive_ms, IBACCORD_CONN_USER_DATA => user_data;
     ibaccord_listen_attr: accept, 0;
     ibaccord_connect_attr: tos, CONNECT_BITS, IBACCORD_CONN_MIN_RNR_TIMER => min_rnr_timer,
-        IBACCORD_CONN_KEEPALIVE => keepalive_ms;
+        IBACCORD_CONN_KEEPALIVE => keepalive_ms, IBACCORD_CONN_USER_DATA => user_data,
+        IBACCORD_CONN_QPS => num_qps;
     ibaccord_mesh_attr: arg, 0;
-    ibaccord_join_attr: attach, IBACCORD_JOIN_QKEY, IBACCORD_JOIN_TOS => tos;
-    ibaccord_resolve_attr: tos, IBACCORD_RESOLVE_TOS;
+    ibaccord_join_attr: attach, IBACCORD_JOIN_QKEY, IBACCORD_JOIN_TOS => tos,
+        IBACCORD_JOIN_USER_DATA => user_data;
+    ibaccord_resolve_attr: tos, IBACCORD_RESOLVE_TOS, IBACCORD_RESOLVE_USER_DATA => user_data;
 }
 
 /// Copies as much as the mask says that the caller has, and leaves the rest zero.

@@ -19,9 +19,11 @@ mod conn;
 mod event;
 mod group;
 mod layout;
+mod own;
 mod query;
 mod route;
 mod supplier;
+mod threads;
 
 #[allow(dead_code, non_camel_case_types)]
 mod sys {

@@ -4,7 +4,7 @@
 
 use crate::context::Context;
 use crate::edge::{Batch, Out};
-use crate::{addr::addr, attr, sys};
+use crate::{addr::addr, attr, own, sys};
 use ibaccord::{uapi::ib_accord_addr, Result, Route};
 use std::ffi::c_int;
 
@@ -19,7 +19,9 @@ export! {
         let (mut context, peer, options, out) = unsafe {
             (Context::enter(accord)?, addr(peer)?, attr::resolve(attr)?, Out::optional(route))
         };
-        Ok(out.set(on!(context, it => it.resolve(peer.host, &options))?.id()))
+        // SAFETY: By the header's contract.
+        let user_data = unsafe { own::user_data(attr) }?.unwrap_or(0);
+        Ok(out.set(on!(context, it => it.resolve_with(peer.host, &options, user_data))?.id()))
     }
 
     fn ibaccord_resolve_all(
@@ -33,8 +35,12 @@ export! {
             unsafe { (Batch::new(items, count)?, Context::enter(accord)?, attr::resolve(attr)?) };
         let peers = batch.items().iter().map(|item| attr::host(item.addr));
         let peers = peers.collect::<Result<Vec<_>>>()?;
-        let results = on!(context, it => it.resolve_all(&peers, &options)).into_iter();
-        batch.finish(results.map(|route| Ok((route?.id(), false))))
+        // SAFETY: By the header's contract.
+        let user_data = unsafe { own::user_data(attr) }?.unwrap_or(0);
+        on!(context, it => batch.finish(it.resolve_all(&peers, &options).into_iter().map(|route| {
+            it.set_user_data(route.clone()?, user_data)?;
+            Ok((route?.id(), false))
+        })))
     }
 
     fn ibaccord_close_route(accord: *mut sys::ibaccord, route: u64) -> c_int {

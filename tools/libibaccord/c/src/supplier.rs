@@ -5,11 +5,28 @@
 use crate::edge::{null, refuse};
 use crate::{event, layout, sys};
 use ibaccord::{
-    ffi, Error, ErrorKind, Need, Order, Owner, Port, QpRef, Qpn, Result, Supplier, Verbs, VerbsQp,
+    ffi, Error, ErrorKind, Need, Order, OwnQp, Owner, Port, QpRef, Qpn, Result, Supplier, Verbs,
+    VerbsQp,
 };
-use std::ffi::c_void;
 use std::ptr::{self, NonNull};
+use std::{cell::Cell, ffi::c_void};
 use std::{io, ops::Range};
+
+thread_local! {
+    static USER_DATA: Cell<u64> = const { Cell::new(0) };
+}
+
+/// That of the QP whose callback this thread is in.
+pub fn current_user_data() -> u64 {
+    USER_DATA.get()
+}
+
+fn calling_back<R>(user_data: u64, callback: impl FnOnce() -> R) -> R {
+    let outer = USER_DATA.replace(user_data);
+    let result = callback();
+    USER_DATA.set(outer);
+    result
+}
 
 /// A callback's argument.
 #[derive(Clone, Copy)]
@@ -24,6 +41,8 @@ impl Arg {
     }
 }
 
+type Callback<R> = unsafe extern "C" fn(*mut c_void, *mut ffi::ibv_qp) -> R;
+
 /// Invariant: the callbacks are as the header describes them.
 pub enum Theirs {
     /// With the QPs that cannot be reused, if there is no callback to discard them.
@@ -32,20 +51,51 @@ pub enum Theirs {
 }
 
 /// Invariant: the QP is valid until this is dropped, which gives it back.
+pub struct Supplied {
+    qp: NonNull<ffi::ibv_qp>,
+    supplier: sys::ibaccord_supplier,
+    user_data: u64,
+}
+
 pub enum Qp {
-    Real(NonNull<ffi::ibv_qp>, sys::ibaccord_supplier),
+    Supplied(Supplied),
+    /// One that was handed over, for which no callback runs.
+    Own(OwnQp),
     Number(Qpn),
 }
 
 // SAFETY: A QP is not tied to a thread, and the library drops it only inside the caller's calls.
-unsafe impl Send for Qp {}
+unsafe impl Send for Supplied {}
+
+impl Supplied {
+    /// Runs one of its supplier's callbacks on it.
+    fn call<R>(&self, pick: fn(&sys::ibaccord_supplier) -> Option<Callback<R>>) -> Option<R> {
+        let callback = pick(&self.supplier)?;
+        // SAFETY: By the invariants.
+        let call = || unsafe { callback(self.supplier.arg, self.qp.as_ptr()) };
+        Some(calling_back(self.user_data, call))
+    }
+}
 
 impl Qp {
+    fn supplied(
+        qp: NonNull<ffi::ibv_qp>,
+        supplier: sys::ibaccord_supplier,
+        user_data: u64,
+    ) -> Self {
+        Self::Supplied(Supplied {
+            qp,
+            supplier,
+            user_data,
+        })
+    }
+
     fn lend(&self) -> QpRef<'_> {
-        match *self {
+        match self {
             // SAFETY: By the invariant.
-            Self::Real(qp, _) => unsafe { QpRef::from_raw(qp) },
-            Self::Number(qpn) => QpRef::number(qpn, false, None),
+            Self::Supplied(it) => unsafe { QpRef::from_raw(it.qp) },
+            Self::Own(qp) => qp.lend(),
+            Self::Number(qpn) => QpRef::number(*qpn, false, None),
         }
     }
 }
@@ -62,21 +112,18 @@ impl Maker {
             // SAFETY: By the invariant, and the port outlives the call.
             unsafe { make(self.0.arg, &port.to_raw()) }
         });
-        let qp = qp.and_then(NonNull::new).map(|qp| Qp::Real(qp, self.0));
+        let qp = qp
+            .and_then(NonNull::new)
+            .map(|qp| Qp::supplied(qp, self.0, 0));
         qp.ok_or_else(|| refuse(libc::EIO, "the supplier gave no QP"))
     }
 }
 
-impl Drop for Qp {
+impl Drop for Supplied {
     fn drop(&mut self) {
-        if let Self::Real(qp, supplier) = self {
-            // SAFETY: By the invariants. The library does not use the QP again.
-            unsafe {
-                match supplier.take_back {
-                    Some(take_back) => take_back(supplier.arg, qp.as_ptr()),
-                    None => _ = ffi::ibv_destroy_qp(qp.as_ptr()),
-                }
-            }
+        if self.call(|it| it.take_back).is_none() {
+            // SAFETY: By the invariant. The library does not use the QP again.
+            unsafe { ffi::ibv_destroy_qp(self.qp.as_ptr()) };
         }
     }
 }
@@ -112,6 +159,8 @@ fn with_need<R>(need: &Need<'_>, f: impl FnOnce(&sys::ibaccord_need) -> R) -> R 
         conn: conn.as_ref().map_or(ptr::null(), ptr::from_ref),
         endpoint: 0,
         ud_qp: 0,
+        handle: need.handle.id(),
+        user_data: need.user_data as _,
         qkey: need.qkey.unwrap_or(0),
         pkey_index: need.pkey_index,
         max_datagram: need.max_datagram as u16,
@@ -123,7 +172,7 @@ fn with_need<R>(need: &Need<'_>, f: impl FnOnce(&sys::ibaccord_need) -> R) -> R 
         Owner::Endpoint(endpoint) => raw.endpoint = endpoint.id(),
         Owner::Multicast(qp) => raw.ud_qp = qp.id(),
     }
-    f(&raw)
+    calling_back(need.user_data, || f(&raw))
 }
 
 impl Supplier for Theirs {
@@ -133,7 +182,10 @@ impl Supplier for Theirs {
         let supplier = match self {
             Self::Callbacks(supplier, _) => *supplier,
             Self::Numbers(numbers) => {
-                let none = || Error::new(ErrorKind::Other, "the context has no QPs to give");
+                let none = || {
+                    Error::new(ErrorKind::Other, "the context has no QPs to give")
+                        .with_cure("hand some over first, or open it with a supplier")
+                };
                 return Ok(Qp::Number(Qpn(numbers.next().ok_or_else(none)?)));
             }
         };
@@ -145,7 +197,7 @@ impl Supplier for Theirs {
             })
         });
         match qp.and_then(NonNull::new) {
-            Some(qp) => Ok(Qp::Real(qp, supplier)),
+            Some(qp) => Ok(Qp::supplied(qp, supplier, need.user_data)),
             None => {
                 let errno = io::Error::last_os_error()
                     .raw_os_error()
@@ -172,30 +224,29 @@ impl Supplier for Theirs {
     }
 
     fn assign(&mut self, qp: &mut Qp, need: &Need<'_>) -> Result<()> {
-        if let Qp::Real(
-            qp,
-            sys::ibaccord_supplier {
-                assign: Some(assign),
-                arg,
-                ..
-            },
-        ) = qp
-        {
-            // SAFETY: By the invariants.
-            with_need(need, |need| unsafe { assign(*arg, qp.as_ptr(), need) });
+        self.set_user_data(qp, need.user_data);
+        if let Qp::Supplied(Supplied { qp, supplier, .. }) = qp {
+            if let Some(assign) = supplier.assign {
+                // SAFETY: By the invariants.
+                with_need(need, |need| unsafe {
+                    assign(supplier.arg, qp.as_ptr(), need)
+                });
+            }
         }
         Ok(())
     }
 
+    fn set_user_data(&mut self, qp: &mut Qp, user_data: u64) {
+        if let Qp::Supplied(qp) = qp {
+            qp.user_data = user_data;
+        }
+    }
+
     fn post_receives(&mut self, qp: &mut Qp) -> Result<()> {
-        let Qp::Real(qp, supplier) = qp else {
+        let Qp::Supplied(qp) = qp else {
             return Ok(());
         };
-        let errno = supplier.post_receives.map(|post| {
-            // SAFETY: By the invariants.
-            unsafe { post(supplier.arg, qp.as_ptr()) }
-        });
-        match errno {
+        match qp.call(|it| it.post_receives) {
             None | Some(0) => Ok(()),
             Some(errno) => Err(refuse(
                 errno.saturating_abs(),
@@ -205,22 +256,15 @@ impl Supplier for Theirs {
     }
 
     fn retire(&mut self, qp: &mut Qp) {
-        if let Qp::Real(
-            qp,
-            sys::ibaccord_supplier {
-                retire: Some(retire),
-                arg,
-                ..
-            },
-        ) = qp
-        {
-            // SAFETY: By the invariants.
-            unsafe { retire(*arg, qp.as_ptr()) };
+        if let Qp::Supplied(qp) = qp {
+            qp.call(|it| it.retire);
         }
     }
 
     fn discard(&mut self, mut qp: Qp) {
-        let (Qp::Real(_, supplier), Self::Callbacks(_, unusable)) = (&mut qp, self) else {
+        let (Qp::Supplied(Supplied { supplier, .. }), Self::Callbacks(_, unusable)) =
+            (&mut qp, self)
+        else {
             return;
         };
         match (supplier.discard, supplier.take_back) {
@@ -234,14 +278,20 @@ impl Supplier for Theirs {
 /// A supplier whose QPs C can use.
 pub trait Native: Supplier {
     fn pointer(&self, qp: &Self::Qp) -> Result<*mut ffi::ibv_qp>;
+    fn borrow(qp: OwnQp) -> Result<Self::Qp>;
 }
 
 impl Native for Theirs {
     fn pointer(&self, qp: &Qp) -> Result<*mut ffi::ibv_qp> {
         match qp {
-            Qp::Real(qp, _) => Ok(qp.as_ptr()),
+            Qp::Supplied(it) => Ok(it.qp.as_ptr()),
+            Qp::Own(qp) => Ok(qp.as_ptr()),
             Qp::Number(_) => Err(refuse(libc::EOPNOTSUPP, "the context has only QP numbers")),
         }
+    }
+
+    fn borrow(qp: OwnQp) -> Result<Qp> {
+        Ok(Qp::Own(qp))
     }
 }
 
@@ -249,4 +299,13 @@ impl Native for Verbs {
     fn pointer(&self, qp: &VerbsQp) -> Result<*mut ffi::ibv_qp> {
         Ok(self.raw(qp))
     }
+
+    fn borrow(_: OwnQp) -> Result<VerbsQp> {
+        Err(makes_its_own())
+    }
+}
+
+pub fn makes_its_own() -> Error {
+    refuse(libc::EOPNOTSUPP, "the context makes its own QPs")
+        .with_cure("use ibaccord_open() to hand over yours")
 }

@@ -69,7 +69,6 @@ impl Labels {
             _ => event.handle(),
         };
         let label = handle.and_then(|handle| self.all.get_mut(&handle));
-        let handle = handle.filter(|_| label.is_some());
         let (user_data, sequence) = label.map_or((0, 0), |label| {
             (label.is_inherited, label.events) = (false, label.events + 1);
             (label.user_data, label.events - 1)

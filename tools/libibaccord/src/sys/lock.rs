@@ -58,6 +58,15 @@ impl<T> Monitor<T> {
     }
 }
 
+/// An `Arc` orders its drop after all other uses by atomics, which a race detector does not see.
+impl<T> Drop for Monitor<T> {
+    fn drop(&mut self) {
+        drop(self.lock());
+        // SAFETY: The mutex is initialised and free, and is not used again.
+        unsafe { libc::pthread_mutex_destroy(self.raw.mutex.get()) };
+    }
+}
+
 impl<T> Locked<'_, T> {
     fn condition(&self, number: usize) -> *mut libc::pthread_cond_t {
         self.0.raw.conditions[number % CONDITIONS].get()
