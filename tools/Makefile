@@ -25,10 +25,11 @@ map := libibaccord/c/libibaccord.map
 headers := $(top)/include/ibaccord.h $(top)/include/uapi/rdma/ib_accord.h
 compile = $(LINK.c) -Wall -Wextra -I$(top)/include -I$(top)/include/uapi -o $@ $<
 
+overview := $(O)/man3/libibaccord.3
 examples := $(patsubst examples/c/%.c,$(O)/bin/accord-c-%,$(wildcard examples/c/*.c))
 benchmarks := $(patsubst bench/%.c,$(O)/bin/accord-bench-%,$(wildcard bench/*.c))
 
-all: $(release)/ibaccord $(preload) $(O)/libibaccord.so $(O)/libibaccord.a $(examples)
+all: $(release)/ibaccord $(preload) $(O)/libibaccord.so $(O)/libibaccord.a $(examples) $(overview)
 
 benchmarks: $(benchmarks)
 
@@ -56,7 +57,12 @@ $(O)/libibaccord.so: $(O)/ibaccord.o
 	@ln -sf $(soname) $@
 
 $(O)/bin/accord-c-%: examples/c/%.c $(headers) | $(O)/libibaccord.so
-	@$(compile) -L$(O) -libaccord -libverbs
+	@$(compile) -L$(O) -libaccord -libverbs -pthread
+
+# The page of each function is written beside it.
+$(overview): libibaccord/c/man-pages.pl $(top)/include/ibaccord.h $(top)/Cargo.toml
+	@rm -rf $(@D) && mkdir -p $(@D)
+	@perl $< $(top)/include/ibaccord.h $(version) $(@D)
 
 $(O)/bin/accord-bench-%: bench/%.c $(wildcard bench/*.h) $(headers) | $(O)/libibaccord.so
 	@$(compile) -D_GNU_SOURCE -L$(O) -libaccord -lrdmacm -libverbs
@@ -76,7 +82,7 @@ install: all
 		libibaccord/c/libibaccord.pc.in >$(DESTDIR)$(LIBDIR)/pkgconfig/libibaccord.pc
 	install -D -m 644 -t $(DESTDIR)$(UDEVDIR) $(top)/scripts/package/90-ib-accord.rules
 	$(release)/ibaccord man-pages $(DESTDIR)$(DATADIR)/man/man1
-	install -D -m 644 -t $(DESTDIR)$(DATADIR)/man/man3 libibaccord/c/libibaccord.3
+	install -D -m 644 -t $(DESTDIR)$(DATADIR)/man/man3 $(O)/man3/*.3
 	$(call completion,bash,bash-completion/completions/ibaccord)
 	$(call completion,zsh,zsh/site-functions/_ibaccord)
 	$(call completion,fish,fish/vendor_completions.d/ibaccord.fish)

@@ -39,6 +39,30 @@ it_exports_the_header_and_no_more() {
 	expect_match "$(objdump -p "$PREFIX"/lib/libibaccord.so)" 'SONAME +libibaccord.so.1'$'\n'
 }
 
+each_function_has_a_man_page() {
+	local pages=$PREFIX/share/man/man3 name section text
+
+	mandoc -T lint "$pages"/*.3
+	for name in $(nm -gj --defined-only "$PREFIX"/lib/libibaccord.a); do
+		text=$(mandoc -T ascii "$pages/$name.3" | sed 's/.\x08//g')
+		for section in SYNOPSIS$'\n'".*[ *]$name\(" DESCRIPTION 'RETURN VALUE' ERRORS 'SEE ALSO'; do
+			expect_match "$text" $'\n'"$section" "$name.3"
+		done
+		grep -qx ".BR $name (3)" "$pages/libibaccord.3"
+	done
+	grep -q IBACCORD_CONN_QPS "$pages/ibaccord_connect.3"
+	# No page refers to a function that does not exist.
+	grep -ohP '\.BR \Kibaccord_\w+' "$pages"/*.3 | sort -u | while read -r name; do
+		[[ -e $pages/$name.3 ]] || fail "a page refers to $name"
+	done
+}
+
+a_comment_must_match_its_prototype() {
+	sed 's/@first_qpn: /@first: /' include/ibaccord.h >"$TMP/wrong.h"
+	expect_fail tools/libibaccord/c/man-pages.pl "$TMP/wrong.h" 0 "$TMP" 2>"$TMP/error"
+	expect_match "$(<"$TMP/error")" 'ibaccord_open_no_qp\(\) takes: first_qpn'
+}
+
 the_command_finds_its_preload() {
 	expect_eq "$(nm -Dj --defined-only "$PREFIX"/lib/libibaccord_preload.so | xargs)" 'close open open64 write'
 	# There is no module here, which is the next thing that it looks for.
@@ -62,6 +86,9 @@ the_layouts_are_pinned() {
 		supplier.discard=48 need.max_datagram=46 accept_attr.min_rnr_timer=27 \
 		connect_attr.min_rnr_timer=95 join_attr.tos=50 \
 		accept_attr.keepalive_ms=28 connect_attr.keepalive_ms=96 supplier.assign=64 \
+		bind_attr.user_data=24 accept_attr.user_data=32 connect_attr.num_qps=120 \
+		join_attr.user_data=56 resolve_attr.user_data=56 conn.user_data=360 group.user_data=160 \
+		path.user_data=208 event.qp_was_used=144 need.user_data=56 \
 		join_attr.attach=49 resolve_attr.tos=48 destination=96 item=56 udp=88 gid=40; do
 		if [[ $pin =~ (.*)\.(.*)=(.*) ]]; then
 			printf '_Static_assert(offsetof(struct ibaccord_%s, %s) == %s, "");\n' "${BASH_REMATCH[@]:1}"
@@ -73,4 +100,4 @@ the_layouts_are_pinned() {
 
 ktap_main it_installs_under_destdir 'the_header_serves gcc c c99' 'the_header_serves g++ c++ c++11' \
 	it_exports_the_header_and_no_more the_command_finds_its_preload the_archive_links_beside_libibverbs \
-	the_layouts_are_pinned
+	the_layouts_are_pinned each_function_has_a_man_page a_comment_must_match_its_prototype
