@@ -55,4 +55,51 @@ in_a_reactor() {
 	expect_eq "$(<"$TMP/one"), $(<"$TMP/two")" 'from two, from one'
 }
 
-ktap_main {mesh,retry}' '{accord,accord-c} feed in_a_reactor
+a_write_with_the_rkey_in_private_data() {
+	start one 1 accord-c-write node2:7000 'from one'
+	start two 2 accord-c-write node1:7000 'from two'
+	ends one 0
+	ends two 0
+	expect_eq "$(<"$TMP/one"), $(<"$TMP/two")" 'from two, from one'
+}
+
+an_epoll_server_with_workers() {
+	start server 2 accord-c-server '*:7000'
+	wait_until 60 has_printed server listening
+	start one 1 accord-c-client node2:7000 a b c
+	start two 2 accord-c-client node2:7000 'x y' z
+	ends one 0
+	ends two 0
+	expect_eq "$(<"$TMP/one"), $(<"$TMP/two")" $'A\nB\nC, X Y\nZ'
+	wait_until 60 has_printed server 'has left after 3 answers'
+	wait_until 60 has_printed server 'has left after 2 answers'
+	kill -TERM "${pids[server]}"
+	ends server 0
+}
+
+a_feed_on_a_qp_of_its_own() {
+	start reader 1 accord-c-feed 239.1.2.3:7000 "${NETDEV}1" 2
+	keep_sending reader publish accord-c-send
+	expect_eq "$(<"$TMP/reader")" $'IBM 99.5\nIBM 99.5'
+}
+
+# The guest's half of scripts/try.
+a_program_builds_with_pkg_config() {
+	local status=0
+
+	cat >"$TMP/mine.c" <<-'END'
+		#include <ibaccord.h>
+		#include <stdio.h>
+		int main(int argc, char **argv)
+		{
+			fputs(argv[1], argc > 2 ? stderr : stdout);
+			return ibaccord_close(ibaccord_open(NULL)) ? 1 : 3 * (argc > 2);
+		}
+	END
+	lab-try "$TMP/mine.c" -- '{rank} {node} {peer}' -- it fails >"$TMP/out" 2>"$TMP/err" || status=$?
+	expect_eq "$status $(<"$TMP/out")" '3 node1: 0 1 node2'
+	expect_match "$(<"$TMP/err")" $'^node2: it\n.*node2 ended with status 3$'
+}
+
+ktap_main {mesh,retry}' '{accord,accord-c} feed in_a_reactor a_write_with_the_rkey_in_private_data \
+	an_epoll_server_with_workers a_feed_on_a_qp_of_its_own a_program_builds_with_pkg_config
