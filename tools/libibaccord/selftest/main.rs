@@ -8,6 +8,7 @@ mod groups;
 mod mesh;
 mod own;
 mod pair;
+mod threads;
 mod vetting;
 
 use ibaccord::ffi::ibv_qp_state::*;
@@ -343,6 +344,10 @@ fn main() {
             devices::qps_that_cannot_be_reused_are_replaced()
         }
         "a_qp_outlives_its_use_of_the_srq" => devices::a_qp_outlives_its_use_of_the_srq(),
+        "a_wake_is_told_from_a_timeout" => threads::a_wake_is_told_from_a_timeout(),
+        "a_mesh_runs_in_slices_and_can_be_cancelled" => {
+            threads::a_mesh_runs_in_slices_and_can_be_cancelled()
+        }
         other => panic!("there is no case {other:?}"),
     }
 }

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 
 TEST_GEN_PROGS := framing calls events compat c_library c_ending c_layout c_workers
+TEST_GEN_PROGS += c_threads c_crowd c_own
 TEST_GEN_PROGS_EXTENDED := unplug racer flood
 TEST_CARGO_PROGS := ib_accord_connections
 TEST_PROGS := cli-connect.sh cli-errors.sh cli-output.sh cli-stock.sh examples.sh library.sh
@@ -29,9 +30,9 @@ TOOLS ?= $(top_srcdir)/build/tools
 $(OUTPUT)/compat: CFLAGS += -m32
 $(OUTPUT)/quirks: CFLAGS += -shared -fPIC
 
-with_library := $(addprefix $(OUTPUT)/,c_library c_ending c_layout c_workers)
+with_library := $(addprefix $(OUTPUT)/,c_library c_ending c_layout c_workers c_threads c_crowd c_own)
 $(with_library): CFLAGS += -I$(top_srcdir)/include
-$(with_library): LDLIBS += -L$(TOOLS) -Wl,-rpath,$(TOOLS) -libaccord -libverbs
+$(with_library): LDLIBS += -L$(TOOLS) -Wl,-rpath,$(TOOLS) -libaccord -libverbs -pthread
 $(with_library): $(top_srcdir)/include/ibaccord.h
 $(OUTPUT)/c_ending: LDLIBS += -lrdmacm
 $(OUTPUT)/rdmacm_calls $(OUTPUT)/rdmacm_process: LDLIBS += -lrdmacm -libverbs

@@ -119,6 +119,25 @@ static inline struct ibv_qp *supply(void *arg, const struct ibaccord_need *need)
 	return ibv_create_qp(end->pd, &attr);
 }
 
+/* On the end's device, in RESET. */
+static inline struct ibv_qp *new_qp(struct end *end, enum ibv_qp_type type)
+{
+	struct ibv_qp_init_attr attr = { .qp_context = end, .qp_type = type, .cap = { 1, 1, 1, 1, 0 } };
+	struct ibv_qp *qp;
+	char name[16];
+
+	sprintf(name, "%s%d", on_infiniband() ? "sim" : "rxe", end->node);
+	for (struct ibv_device **it = end->pd ? NULL : ibv_get_device_list(NULL); !end->pd; it++)
+		if (!strcmp(ibv_get_device_name(*it), name))
+			end->pd = ibv_alloc_pd(ibv_open_device(*it));
+	end->cq = end->cq ?: ibv_create_cq(end->pd->context, 64, NULL, NULL, 0);
+	attr.send_cq = end->cq;
+	attr.recv_cq = end->cq;
+	qp = ibv_create_qp(end->pd, &attr);
+	CHECK(qp);
+	return qp;
+}
+
 static inline int post_receives(void *arg, struct ibv_qp *qp)
 {
 	struct ibv_recv_wr wr = { .wr_id = (uintptr_t)arg }, *bad;
