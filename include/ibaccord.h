@@ -64,7 +64,7 @@
  * from several threads, use ibaccord_send(), which then fails cleanly.
  *
  * To stop threads that take events, call ibaccord_shutdown(), join them, and then call
- * ibaccord_close().
+ * ibaccord_close(). Do not use pthread_cancel() on a thread that may be inside a call.
  */
 
 /**
@@ -959,6 +959,9 @@ int ibaccord_set_window(struct ibaccord *accord, size_t requests);
  * * EINVAL: An attribute is out of range, or the QPs that were handed over are used up or on
  *   another device.
  * * EIO: The context has no QP to give. A supplier's own errno is passed on.
+ *
+ * Notes: If a call fails after it has taken a QP that you handed over, that QP comes back in its
+ * event. Hand over another before you try again.
  */
 int ibaccord_accept(struct ibaccord *accord, uint64_t conn,
 		    const struct ibaccord_accept_attr *attr);

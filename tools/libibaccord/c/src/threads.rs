@@ -3,8 +3,7 @@
 //! The threads that are inside a context's calls, and the results that each may still read.
 
 use ibaccord::{this_thread, Monitor};
-use std::any::Any;
-use std::{cell::RefCell, sync::Arc};
+use std::{any::Any, cell::RefCell, mem, process, sync::Arc};
 
 /// The monitor's one condition.
 const LEFT: usize = 0;
@@ -34,10 +33,14 @@ pub struct Threads(Arc<Monitor<State>>);
 pub struct Visit<'a>(&'a Arc<Monitor<State>>);
 
 /// The contexts that keep results for this thread.
-struct Keepers(Vec<Arc<Monitor<State>>>);
+#[derive(Default)]
+struct Keepers {
+    all: Vec<Arc<Monitor<State>>>,
+    pid: u32,
+}
 
 thread_local! {
-    static KEEPERS: RefCell<Keepers> = const { RefCell::new(Keepers(Vec::new())) };
+    static KEEPERS: RefCell<Keepers> = RefCell::default();
 }
 
 impl Kept {
@@ -104,9 +107,17 @@ impl Drop for Visit<'_> {
 
 impl Keepers {
     fn add(&mut self, keeper: &Arc<Monitor<State>>) {
-        if !self.0.iter().any(|it| Arc::ptr_eq(it, keeper)) {
-            self.0.retain(|it| !it.lock().is_closed);
-            self.0.push(keeper.clone());
+        if !self.all.iter().any(|it| Arc::ptr_eq(it, keeper)) {
+            self.forget_inherited();
+            self.all.retain(|it| !it.lock().is_closed);
+            self.all.push(keeper.clone());
+        }
+    }
+
+    /// At a fork, another thread may have held their mutexes, which then stay locked in the child.
+    fn forget_inherited(&mut self) {
+        if mem::replace(&mut self.pid, process::id()) != self.pid {
+            mem::forget(mem::take(&mut self.all));
         }
     }
 }
@@ -114,7 +125,8 @@ impl Keepers {
 /// The newest of each type stays, for a program that passes its context on from thread to thread.
 impl Drop for Keepers {
     fn drop(&mut self) {
-        for keeper in &self.0 {
+        self.forget_inherited();
+        for keeper in &self.all {
             let kept = &mut keeper.lock().kept;
             while let Some(index) = kept.iter().position(|it| it.thread == Some(this_thread())) {
                 match kept[index + 1..].iter().any(|it| it.is_like(&kept[index])) {

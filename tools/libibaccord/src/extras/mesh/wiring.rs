@@ -426,6 +426,8 @@ impl<S: Supplier> Accord<S> {
         match event {
             Event::Request(_) => (),
             Event::Up(info) => {
+                // The caller hears of it through the result, so a connect leaves its pointer alone.
+                self.label(info.conn.into(), info.user_data);
                 wiring.calling -= usize::from(is_called);
                 wiring.count += usize::from(wiring.up[peer].replace(info).is_none());
                 wiring.news.push(Progress {
