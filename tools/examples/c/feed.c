@@ -51,7 +51,7 @@ static void make_qp(uint32_t device)
 	ibv_free_device_list(list);
 }
 
-static void post(uint64_t slot)
+static void post_slot(uint64_t slot)
 {
 	struct ibv_sge sge = { (uintptr_t)&slots[slot], sizeof(struct slot), mr->lkey };
 	struct ibv_recv_wr wr = { .wr_id = slot, .sg_list = &sge, .num_sge = 1 }, *bad;
@@ -72,7 +72,7 @@ static void on_joined(const struct ibaccord_group *group)
 	    ibaccord_new_qp(accord, group->handle, &ud_qp))
 		errx(1, "%s", ibaccord_error());
 	for (int slot = 0; slot < DEPTH; slot++)
-		post(slot);
+		post_slot(slot);
 	if (ibaccord_attach(accord, group->handle, ud_qp))
 		errx(1, "%s", ibaccord_error());
 }
@@ -122,7 +122,7 @@ static int take_datagrams(uint32_t port, int left)
 			putchar('\n');
 			left--;
 		}
-		post(wc.wr_id);
+		post_slot(wc.wr_id);
 	}
 	return left;
 }

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* libibaccord, with several threads in one context. */
 
+#include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 
 #include "c_library.h"
 
@@ -14,7 +16,7 @@ struct waiter {
 	pthread_t thread;
 	struct end *end;
 	const struct ib_accord_addr *ranks;	/* a mesh of two; without them, it takes an event */
-	_Atomic pid_t tid;
+	atomic_int tid;
 	struct ibaccord_event event;
 	const struct ibaccord_conn *const *peers;
 	int error;
@@ -39,7 +41,7 @@ static void *block(void *arg)
 }
 
 /* Reads the start of a file of a thread's. */
-static const char *proc(pid_t tid, const char *name)
+static const char *task_file(pid_t tid, const char *name)
 {
 	static char text[400];
 	int fd, length;
@@ -58,7 +60,7 @@ static void start_waiter(struct waiter *it, struct end *end, const struct ib_acc
 {
 	*it = (struct waiter){ .end = end, .ranks = ranks };
 	CHECK_EQ(pthread_create(&it->thread, NULL, block, it), 0);
-	while (!it->tid || !strstr(proc(it->tid, "wchan"), "poll"))
+	while (!it->tid || !strstr(task_file(it->tid, "wchan"), "poll"))
 		usleep(1000);
 }
 
@@ -99,9 +101,10 @@ static void calls_go_on_while_a_thread_waits(void)
 	CHECK(waiter.event.type == IBACCORD_EVENT_RESOLVED && waiter.event.handle == route);
 }
 
-static void wake_two(int signal __attribute__((unused)))
+static void wake_two(int number)
 {
-	ibaccord_wake(two.accord);
+	if (number == SIGUSR1)
+		ibaccord_wake(two.accord);
 }
 
 static void each_wake_ends_one_wait(void)
@@ -175,6 +178,8 @@ static void an_event_is_its_threads_own(void)
 	struct waiter waiter;
 	uint64_t route;
 
+	/* What is freed is overwritten. */
+	mallopt(M_PERTURB, 0x5a);
 	start_without_qps();
 	OK(ibaccord_resolve(two.accord, &one.addr, NULL, &route));
 	mine = ibaccord_get_event(two.accord, -1);
@@ -218,24 +223,22 @@ static void shutdown_unbind_and_close_end_the_waits(void)
 	start_without_qps();
 	ranks[0] = one.addr;
 	ranks[1] = two.addr;
-	for (int i = 0; i < WAITERS; i++)
-		start_waiter(&waiters[i], &one, i ? NULL : ranks);
-	OK(ibaccord_shutdown(one.accord));
-	for (int i = 0; i < WAITERS; i++)
-		CHECK_EQ(outcome(&waiters[i]), ECANCELED);
-	CHECK(error_of_a_poll(&one) == ECANCELED && has_work(&one));
-	OK(ibaccord_unbind(one.accord, one.endpoint));
-
+	/* Rank 1 calls nobody, so the module has no event that would end these waits. */
 	start_waiter(&waiters[0], &two, ranks);
 	OK(ibaccord_unbind(two.accord, two.endpoint));
 	CHECK_EQ(outcome(&waiters[0]), ECANCELED);
 
-	OK(ibaccord_bind(two.accord, &two.addr, NULL, &two.endpoint));
-	for (int i = 0; i < WAITERS; i++)
-		start_waiter(&waiters[i], &two, i ? NULL : ranks);
-	OK(ibaccord_close(two.accord));
-	for (int i = 0; i < WAITERS; i++)
-		CHECK_EQ(outcome(&waiters[i]), ECANCELED);
+	for (int shuts_down = 0; shuts_down < 2; shuts_down++) {
+		start(&two, ibaccord_open(NULL), NULL);
+		ranks[1] = two.addr;
+		for (int i = 0; i < WAITERS; i++)
+			start_waiter(&waiters[i], &two, i ? NULL : ranks);
+		OK(shuts_down ? ibaccord_shutdown(two.accord) : ibaccord_close(two.accord));
+		for (int i = 0; i < WAITERS; i++)
+			CHECK_EQ(outcome(&waiters[i]), ECANCELED);
+	}
+	CHECK(error_of_a_poll(&two) == ECANCELED && has_work(&two));
+	OK(ibaccord_unbind(two.accord, two.endpoint));
 }
 
 static struct ibv_qp *call_back(void *arg, const struct ib_accord_port *port)
@@ -279,7 +282,7 @@ static void a_callback_may_wake_and_cannot_deadlock(void)
 
 static long writes(void)
 {
-	return atol(strstr(proc(gettid(), "io"), "syscw:") + strlen("syscw:"));
+	return atol(strstr(task_file(gettid(), "io"), "syscw:") + strlen("syscw:"));
 }
 
 /* The library's only write is the one that wakes other threads. */
