@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # Installs the packages into a new Debian root that has no checkout, and boots that on its own
-# kernel. What a clone and `cargo install --git` build is tried there too. Prints KTAP.
+# kernel. What a clone, `cargo install --git` and pip build is tried there too. Prints KTAP.
 # A run that fails leaves the disk and the console in build/install.
 set -euo pipefail
 cd "$(dirname "$(realpath "$0")")/../../.."
@@ -15,6 +15,7 @@ mkdir -p "$WORK/stage"
 scripts/package/deb
 cp build/deb/*.deb "$HERE"/{root.sh,guest.sh} tools/testing/selftests/ktap.sh "$WORK/stage"
 "${lab[@]}" "$HERE/clone.sh" "/src/$WORK/stage"
+"${lab[@]}" "$HERE/pip.sh" "/src/$WORK/stage/pip"
 "${lab[@]}" sh -c 'cat /lab/kernel-*[0-9]' >"$WORK/stage/kernel"
 read -r release _ <"$WORK/stage/kernel"
 

@@ -29,7 +29,7 @@ delay() {
 }
 
 dkms_says_why_a_kernel_cannot_take_it() {
-	grep 'cannot be built for Linux 6\..*needs 7.3 or later' install.log
+	grep 'cannot be built for Linux 6\..*needs 7.2 or later' install.log
 	grep -A1 'its source is not installed' without-source.log | grep 'apt install linux-source-7.*='
 }
 
@@ -79,6 +79,37 @@ an_example_builds_and_runs() {
 	expect_eq "$(cat "$TMP"/[12] | xargs)" 'hello from rank 1 hello from rank 0'
 }
 
+# python_greets [DIR]: with the package in DIR, or else Debian's.
+python_greets() {
+	cp /usr/share/doc/python3-ibaccord/examples/hello.py "$TMP"
+	export PYTHONPATH=${1:-}
+	expect_eq "$(python3 -c 'import ibaccord; print(*ibaccord.__path__)')" \
+		"${1:-/usr/lib/python3/dist-packages}/ibaccord"
+	both python3 "$TMP/hello.py" 192.0.2.@:7002 'from rank #'
+	expect_eq "$(cat "$TMP"/[12] | xargs)" 'from rank 1 from rank 0'
+}
+
+# It has only the installed files and the kernel's stock headers to go by.
+the_sample_module_builds_and_echoes() {
+	cp -r /usr/share/doc/ib-accord-dkms/examples/accord_echo "$TMP"
+	make -C "$TMP/accord_echo" KDIR="/lib/modules/$(uname -r)/build"
+	ip netns exec node1 insmod "$TMP/accord_echo/accord_echo.ko" port=7100
+	defer rmmod accord_echo
+	timeout 120 ip netns exec node2 "${NOBODY[@]}" python3 -c 'if True:
+		import ibaccord
+		with ibaccord.Accord() as accord:
+			conn = accord.connect(accord.bind("*:0"), "192.0.2.1:7100")
+			for event in accord:
+				if event.type == "up":
+					accord.send(conn, b"is anyone there?")
+				elif event.type == "message":
+					print(event.data.decode())
+					break
+				elif event.error:
+					raise event.error' >"$TMP/echo"
+	expect_eq "$(<"$TMP/echo")" 'is anyone there?'
+}
+
 the_preload_is_found() {
 	ibaccord run grep -q /usr/lib/.*/libibaccord_preload.so /proc/self/maps
 	LD_PRELOAD=libibaccord_preload.so grep -q libibaccord_preload.so /proc/self/maps
@@ -122,6 +153,7 @@ ln -s /proc/self/fd /dev/fd 2>/dev/null
 	ktap_main dkms_says_why_a_kernel_cannot_take_it modprobe_loads_the_modules \
 		doctor_is_content_once_there_is_a_device 'users_cross ibaccord' \
 		'an_example_builds_and_runs /usr/share/doc/libibaccord-dev/examples' the_preload_is_found \
+		python_greets 'python_greets /opt/stage/pip/'{clone,git} the_sample_module_builds_and_echoes \
 		there_are_man_pages_and_completions purging_leaves_nothing a_clone_installs_and_works \
 		'users_cross /opt/stage/cargo/bin/ibaccord' the_kernel_has_not_complained
 ) >/dev/ttyS1 && echo 'all passed'

@@ -11,8 +11,8 @@ sed -n '/ trixie main/{s// trixie-backports main/p;q}' /etc/apt/sources.list \
 mkdir -p /etc/initramfs-tools/conf.d
 echo MODULES=list >/etc/initramfs-tools/conf.d/small
 apt-get update
-apt-get -y install initramfs-tools udev iproute2 iputils-ping gcc libc6-dev pkg-config man-db \
-	ibverbs-providers
+apt-get -y install initramfs-tools udev iproute2 iputils-ping gcc make libc6-dev pkg-config \
+	man-db ibverbs-providers
 printf '%s\n' virtio_pci virtio_blk ext4 >>/etc/initramfs-tools/modules
 apt-get -y -t trixie-backports install libdw-dev libelf-dev \
 	"linux-"{binary-unsigned,modules,headers}"-$release=$version"
