@@ -16,7 +16,7 @@ scripts/package/deb
 cp build/deb/*.deb "$HERE"/{root.sh,guest.sh} tools/testing/selftests/ktap.sh "$WORK/stage"
 "${lab[@]}" "$HERE/clone.sh" "/src/$WORK/stage"
 "${lab[@]}" "$HERE/pip.sh" "/src/$WORK/stage/pip"
-"${lab[@]}" sh -c 'cat /lab/kernel-*[0-9]' >"$WORK/stage/kernel"
+"${lab[@]}" cat "/lab/kernel-${ACCORD_LAB_LINUX:-7.3}" >"$WORK/stage/kernel"
 read -r release _ <"$WORK/stage/kernel"
 
 # shellcheck disable=SC2016 # mmdebstrap expands it

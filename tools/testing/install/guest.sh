@@ -118,6 +118,7 @@ the_preload_is_found() {
 there_are_man_pages_and_completions() {
 	expect_match "$(man ibaccord-connect)" local-port
 	expect_match "$(man 3 libibaccord)" ibaccord_mesh
+	expect_match "$(man 3 ibaccord_connect)" SYNOPSIS
 	# shellcheck source=/dev/null
 	. /usr/share/bash-completion/completions/ibaccord
 	COMP_WORDS=(ibaccord doc) COMP_CWORD=1
