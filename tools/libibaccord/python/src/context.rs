@@ -23,6 +23,8 @@ use std::sync::Arc;
 type Object<'py> = Bound<'py, PyAny>;
 /// The peer's rank, how many connections are up, and how many there will be.
 type Progress = (usize, usize, usize);
+/// The events of a mesh, with none for our own rank.
+type ByRank<'py> = Vec<Option<Object<'py>>>;
 
 enum Library {
     ReadyMade(Shared<Verbs>),
@@ -339,7 +341,7 @@ impl Context {
         &self,
         py: Python<'py>,
         meshing: &Meshing,
-    ) -> Result<(Vec<Progress>, Option<Vec<Option<Object<'py>>>>)> {
+    ) -> Result<(Vec<Progress>, Option<ByRank<'py>>)> {
         self.objects.check_interrupt()?;
         let mut news = Vec::new();
         let note = |now: ibaccord::Progress| news.push((now.rank, now.up, now.total));
