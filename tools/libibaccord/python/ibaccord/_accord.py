@@ -42,6 +42,15 @@ class Accord(Context):
 
     __init__.__doc__ = Context.__init__.__doc__
 
+    def __exit__(self, *exception: object) -> None:
+        """Closes it. Unless the block has raised, it first waits up to 2 s for its messages to be acknowledged."""
+        try:
+            with suppress(ClosedError):
+                for seconds in self._lingering() if exception[0] is None else ():
+                    self.wait(seconds)
+        finally:
+            self.close()
+
     def __iter__(self) -> Iterator[Event]:
         """Yields events until there is a `wake`, or the Accord is closed."""
         with suppress(ClosedError):

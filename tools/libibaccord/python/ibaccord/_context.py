@@ -6,12 +6,13 @@ from __future__ import annotations
 import threading
 import time
 import weakref
+from collections import Counter
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._errors import ConnectionEndedError
-from ._events import ConnectionEvent, Event, GroupEvent, RouteEvent
+from ._events import ConnectionEvent, Event, GroupEvent, MessageEvent, RouteEvent
 from ._handles import Connection, Endpoint, Group, Handle, Route
 from ._supplier import Supplier
 
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 # The longest that poll(2) can sleep.
 LONGEST_SLEEP = 2_000_000.0
+# How long the end of a `with` block waits for sends, and how often it looks whether another waiter has seen them done.
+LINGER, LINGER_STEP = 2.0, 0.02
 
 
 class Deadline:
@@ -70,6 +73,8 @@ class Context:
         # Every native call that may run a supplier is made under this, and nobody sleeps under it. A thread that
         # waited for the library's own lock instead would hold the GIL, which a supplier needs.
         self._lock = threading.RLock()
+        # The connections whose messages have yet to be acknowledged, and how many each has.
+        self._unsent: Counter[Connection] = Counter()
 
     def __enter__(self) -> Self:
         return self
@@ -93,6 +98,7 @@ class Context:
         """
         with self._lock:
             self._native.close()
+            self._unsent.clear()
 
     def fileno(self) -> int:
         """Returns a descriptor for your own event loop. Before you sleep on it, call `wait(0)` until it gives None."""
@@ -176,6 +182,7 @@ class Context:
                 # Its last event is on its way to the caller, and tells that this was lost.
                 return
             self._native.send(conn, data, lane)
+            self._unsent[conn] += 1
 
     def send_to(self, destination: _native.Destination, data: Buffer) -> None:
         """Copies a datagram, which must fit the MTU, to a datagram endpoint's ready-made QP. No event follows."""
@@ -241,7 +248,18 @@ class Context:
     def _next(self) -> Event | bool:
         """Returns an event, or else whether there was a wake."""
         with self._lock:
-            return self._native.next()
+            event = self._native.next()
+            if isinstance(event, ConnectionEvent | MessageEvent) and event.conn in self._unsent:
+                self._unsent[event.conn] -= event.type == "sent"
+                if event.last or not self._unsent[event.conn]:
+                    del self._unsent[event.conn]
+            return event
+
+    def _lingering(self) -> Iterator[float]:
+        """Yields times to wait for events, until all messages are acknowledged or it has taken too long."""
+        deadline = Deadline(LINGER)
+        while self._unsent and deadline.left():
+            yield min(deadline.left(), LINGER_STEP)
 
     def _connect(
         self,

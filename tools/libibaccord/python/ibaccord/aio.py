@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from ._context import Context, Deadline, deliver
@@ -65,7 +66,13 @@ class Accord(Context):
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        self.close()
+        """Closes it. Unless the block has raised, it first waits up to 2 s for its messages to be acknowledged."""
+        try:
+            with suppress(ClosedError):
+                for seconds in self._lingering() if exception[0] is None else ():
+                    await self.wait(seconds)
+        finally:
+            self.close()
 
     def __aiter__(self) -> Self:
         """Yields events until there is a `wake`, or the Accord is closed."""

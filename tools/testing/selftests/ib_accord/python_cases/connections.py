@@ -4,6 +4,7 @@
 import array
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import ibaccord
@@ -11,6 +12,7 @@ import ibaccord
 from .fixture import (
     DEVICE,
     PATIENCE,
+    await_sleep,
     cleanup,
     drive_until,
     driven,
@@ -36,10 +38,21 @@ def test_the_fixed_names():
         conn = accord.connect(endpoint, "192.0.2.2:7000")
         event = accord.wait(timeout=30)
         accord.send(conn, b"hello")
-        same(accord.wait(timeout=30).type, "sent")
     same(event.type, "up")
     same(seen.result(PATIENCE), [("up", b""), ("message", b"hello"), ("down", b"")])
     assert accord.closed and conn.closed and endpoint.closed
+
+
+def test_leaving_the_block_waits_for_sends():
+    # The second message finds no receive, and goes again only after the server has read the first.
+    client, server = driven(1), driven(2, depth=1)
+    with client:
+        conn = client.connect(client.bind("*:0"), listener(server, accept=True))
+        take(client, "up"), take(server, "up")
+        for data in b"one", b"two":
+            client.send(conn, data)
+        seen = in_thread(lambda: await_sleep(threading.main_thread()) or [server.wait(PATIENCE).data for _ in range(2)])
+    same(seen.result(PATIENCE), [b"one", b"two"])
 
 
 def test_the_example():

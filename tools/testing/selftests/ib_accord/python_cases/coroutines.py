@@ -52,6 +52,18 @@ async def test_connects_are_awaited(client, server):
 
 
 @with_two_accords
+async def test_leaving_the_block_waits_for_sends(client, _):
+    server = open_in(2, kind=ibaccord.aio.Accord, depth=1)
+    async with client:
+        connecting = client.connect(client.bind("*:0"), listener(server, accept=True))
+        conn, _ = await asyncio.gather(connecting, server.wait())
+        for data in b"one", b"two":
+            client.send(conn, data)
+        seen = asyncio.create_task(types(server, 3))
+    same(await seen, ["message", "message", "down"])
+
+
+@with_two_accords
 async def test_cancelling_loses_no_event(accord, _):
     routes, seen = [], []
     # Each wait is cancelled one step of the loop later than the last, so some are just as their event comes.
