@@ -19,6 +19,7 @@ pub struct PyverbsQp {
     object: Py<PyAny>,
     offset: usize,
     qpn: Qpn,
+    address: usize,
 }
 
 impl PyverbsQp {
@@ -36,10 +37,12 @@ impl PyverbsQp {
             object: object.clone().unbind(),
             offset: (class.getattr("__base__")?.getattr("__basicsize__")?).extract()?,
             qpn: Qpn(0),
+            address: 0,
         };
         let raw = qp.open(object.py())?;
         // SAFETY: By the invariant.
         qp.qpn = Qpn(unsafe { raw.as_ref().qp_num });
+        qp.address = raw.as_ptr() as usize;
         Ok(qp)
     }
 
@@ -49,6 +52,11 @@ impl PyverbsQp {
 
     pub fn qpn(&self) -> Qpn {
         self.qpn
+    }
+
+    /// What the library is to have in its place, once the caller has closed it.
+    pub fn destroyed(&self) -> QpRef<'_> {
+        QpRef::destroyed(self.qpn, self.address)
     }
 
     fn raw(&self, _: Python<'_>) -> Option<NonNull<ffi::ibv_qp>> {

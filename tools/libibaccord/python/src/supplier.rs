@@ -181,7 +181,7 @@ impl Supplier for Callbacks {
             let qpn = qp.inner.qpn();
             let owner = qp.owner.take();
             self.closed.borrow_mut().extend(owner.zip(Some(qpn)));
-            QpRef::number(qpn, false, None)
+            qp.inner.destroyed()
         })
     }
 

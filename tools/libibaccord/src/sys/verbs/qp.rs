@@ -34,6 +34,8 @@ pub struct QpRef<'a> {
     ece: Option<Ece>,
     /// Invariant: valid for `'a`.
     raw: Option<NonNull<ffi::ibv_qp>>,
+    /// That of the `ibv_qp`, even once it is gone; or 0.
+    address: usize,
     lent: PhantomData<&'a ffi::ibv_qp>,
 }
 
@@ -48,6 +50,7 @@ impl QpRef<'_> {
         let (qpn, srq) = unsafe { ((*qp.as_ptr()).qp_num, (*qp.as_ptr()).srq) };
         Self {
             raw: Some(qp),
+            address: qp.as_ptr() as usize,
             ..Self::number(Qpn(qpn), !srq.is_null(), None)
         }
     }
@@ -59,13 +62,21 @@ impl QpRef<'_> {
             srq,
             ece,
             raw: None,
+            address: 0,
             lent: PhantomData,
         }
     }
 
-    /// That of the `ibv_qp`, or 0.
+    /// A QP that was lent from `address`, and that its owner has destroyed too early.
+    pub fn destroyed(qpn: Qpn, address: usize) -> Self {
+        Self {
+            address,
+            ..Self::number(qpn, false, None)
+        }
+    }
+
     pub(crate) fn address(self) -> usize {
-        self.raw.map_or(0, |qp| qp.as_ptr() as usize)
+        self.address
     }
 
     /// Whether it is a UD QP, or else an RC QP. A number has either type.
