@@ -7,7 +7,9 @@ mod diagnosis;
 mod groups;
 
 pub use bench::BenchArgs;
-pub use diagnosis::{DoctorArgs, MonitorArgs, Part, ResolveArgs, ShowArgs};
+pub use diagnosis::{
+    DoctorArgs, FilterArgs, HistoryArgs, MonitorArgs, Part, ResolveArgs, ShowArgs,
+};
 pub use groups::{JoinArgs, SendArgs};
 
 use crate::ping::{MAX_SIZE, MIN_SIZE};
@@ -43,11 +45,15 @@ pub enum Command {
     Send(SendArgs),
     /// Show the way to an address, step by step
     Resolve(ResolveArgs),
-    /// List ports, GIDs, endpoints, connections, groups, routes and counters
+    /// List ports, GIDs, endpoints, connections, peers, groups, routes and counters
     Show(ShowArgs),
+    /// List the latest endings and failures
+    History(HistoryArgs),
+    /// Print counters, gauges and histograms in Prometheus' text format
+    Metrics,
     /// Follow the changes of endpoints, connections, groups and routes
     Monitor(MonitorArgs),
-    /// Check this host, and say what to fix
+    /// Check this host and the way to a peer, and say what to fix
     Doctor(DoctorArgs),
     /// Time the set-up of many connections
     Bench(BenchArgs),

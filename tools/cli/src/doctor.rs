@@ -1,20 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! `ibaccord doctor`: what would keep this user from connecting or joining on this host.
+//! `ibaccord doctor`: what would keep this user from connecting or joining, on this host or to a peer.
 
 mod arp;
 mod interfaces;
+mod peer;
 mod ports;
 mod probe;
 
 use crate::args::DoctorArgs;
-use crate::report::Report;
+use crate::{filter, report::Report};
 use ibaccord::{Error, ErrorKind, Link, Port, Result};
 use probe::Prober;
 use serde_json::json;
 use std::{fs, path::Path};
 
-const OLDEST_KERNEL: (u32, u32) = (7, 3);
+const OLDEST_KERNEL: (u32, u32) = (7, 2);
 /// Debian's default, which is enough for the command's own QPs.
 const LEAST_MEMLOCK: u64 = 8 << 20;
 
@@ -119,6 +120,7 @@ fn network(args: &DoctorArgs, all: &[Port]) -> Vec<(&'static str, Finding)> {
 }
 
 pub fn run(args: &DoctorArgs, report: Report) -> Result<bool> {
+    let peer = args.peer.as_deref().map(filter::lookup).transpose()?;
     let read = |path: &str| fs::read_to_string(path).unwrap_or_default();
     let release = read("/proc/sys/kernel/osrelease").trim().to_owned();
     let is_loaded = Path::new("/sys/module/ib_accord").exists();
@@ -129,6 +131,9 @@ pub fn run(args: &DoctorArgs, report: Report) -> Result<bool> {
             let loaded = Finding::Ok(format!("loaded, with ABI {}", status.version));
             findings.push(("module", loaded));
             findings.extend(network(args, &status.ports));
+            if let Some((hosts, port)) = peer {
+                findings.extend(peer::check(&hosts, args.port.or(port), args.deadline));
+            }
         }
         Err(error) if error.kind() == ErrorKind::NoModule && !is_loaded => {
             let fix = "run `modprobe ib_accord` as root; if that fails, see `dkms status`";
@@ -163,7 +168,7 @@ mod tests {
             _ => String::new(),
         };
         assert!(complaint("6.12.48+deb13-amd64", "CONFIG_RUST=y").ends_with("for the module"));
-        assert!(complaint("7.2-rc1", "").contains("too old"));
+        assert!(complaint("7.1-rc1", "").contains("too old"));
         assert!(complaint("7.3.8", "CONFIG_RUSTC_VERSION=1").ends_with("without Rust"));
         assert_eq!(complaint("7.10.0", "CONFIG_X=m\nCONFIG_RUST=y\n"), "");
         assert_eq!(complaint("8.0.1", ""), "");

@@ -8,10 +8,13 @@ mod args;
 mod bench;
 mod connect;
 mod doctor;
+mod filter;
+mod history;
 mod join;
 mod listen;
 mod manual;
 mod member;
+mod metrics;
 mod monitor;
 mod peer;
 mod ping;
@@ -48,6 +51,8 @@ fn main() -> ExitCode {
         Command::Send(args) => send::run(args, report),
         Command::Resolve(args) => resolve::run(args, report),
         Command::Show(args) => show::run(args, report),
+        Command::History(args) => history::run(args, report),
+        Command::Metrics => metrics::run(report),
         Command::Monitor(args) => monitor::run(args, report),
         Command::Doctor(args) => doctor::run(args, report),
         Command::Bench(args) => bench::run(args, report),

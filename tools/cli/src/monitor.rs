@@ -39,7 +39,7 @@ pub fn run(args: &MonitorArgs, report: Report) -> Result<bool> {
             port: port.as_ref(),
         };
         let time = change.time.as_secs_f64();
-        let (kind, title, state, owner) = (seen.kind(), seen.title(), seen.state(), seen.owner());
+        let (kind, title, state, owner) = (seen.kind(), seen.title(), seen.outcome(), seen.owner());
         let text = format!("[{time:10.3}] {kind} {title}: {state}; {owner}");
         let fields = json!({"monotonic": time, "missed": change.missed});
         report.event("state", merge(seen.fields(), fields), &text);

@@ -5,13 +5,14 @@
 pub mod group;
 pub mod object;
 pub mod route;
+pub mod table;
 
 use crate::peer::Peer;
 use ibaccord::{Addr, Answer, Cause, Error, Info, Port, Profile, Prompt, Qpn, Role, Step};
 use serde_json::{json, Value};
 use std::fmt::Debug;
 use std::io::{self, Write};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// The REJ reason of an application's refusal.
 const CONSUMER_REJECT: u16 = 28;
@@ -24,7 +25,7 @@ pub struct Report {
 }
 
 /// `PeerClosed` becomes `peer_closed`.
-fn name(variant: impl Debug) -> String {
+pub fn name(variant: impl Debug) -> String {
     let mut name = String::new();
     for c in format!("{variant:?}").chars() {
         if c.is_uppercase() && !name.is_empty() {
@@ -69,18 +70,36 @@ pub fn complain(text: &str) {
     let _ = writeln!(io::stderr(), "ibaccord: {text}");
 }
 
+/// Ends the program if the output fails.
+pub fn write(text: &str) {
+    if let Err(error) = io::stdout().write_all(text.as_bytes()) {
+        if error.kind() != io::ErrorKind::BrokenPipe {
+            complain(&format!("cannot write the output: {error}"));
+        }
+        std::process::exit(1);
+    }
+}
+
+/// A span of time to about three digits, or in its two largest units.
+pub fn span(span: Duration) -> String {
+    match span.as_secs() {
+        0 if span.subsec_micros() % 1000 != 0 => format!("{:.2}ms", span.as_secs_f64() * 1e3),
+        0 => format!("{}ms", span.as_millis()),
+        1..60 => format!("{:.1}s", span.as_secs_f64()),
+        seconds => {
+            let text = humantime::format_duration(Duration::from_secs(seconds)).to_string();
+            text.split(' ').take(2).collect()
+        }
+    }
+}
+
 impl Report {
     pub fn print(self, object: Value, text: &str) {
         let line = match self.json {
             true => format!("{object}\n"),
             false => format!("{text}\n"),
         };
-        if let Err(error) = io::stdout().write_all(line.as_bytes()) {
-            if error.kind() != io::ErrorKind::BrokenPipe {
-                complain(&format!("cannot write the output: {error}"));
-            }
-            std::process::exit(1);
-        }
+        write(&line);
     }
 
     pub fn event(self, event: &str, fields: Value, text: &str) {

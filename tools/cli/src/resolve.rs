@@ -5,7 +5,7 @@
 use crate::args::ResolveArgs;
 use crate::report::{route, Report};
 use crate::wait;
-use ibaccord::{Accord, Cause, Event, Host, NoQp, Path, Port, Resolve, Result, Route};
+use ibaccord::{Accord, Cause, Event, Host, NoQp, Path, Port, Resolve, Result, Route, Supplier};
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
@@ -106,6 +106,33 @@ impl Resolver {
         }
         self.settle()
     }
+}
+
+/// The way to the first of a name's addresses that has one, or else the failure of its first.
+pub fn first(
+    accord: &mut Accord<impl Supplier>,
+    hosts: &[Host],
+    deadline: Duration,
+) -> Result<Path> {
+    let options = Resolve {
+        deadline: Some(deadline),
+        ..Resolve::default()
+    };
+    let mut failure = None;
+    for &host in hosts {
+        let route = accord.resolve(host, &options)?;
+        loop {
+            match accord.wait()? {
+                Event::Resolved(path) if path.route == route => return Ok(path),
+                Event::Unresolved(path) if path.route == route => {
+                    failure.get_or_insert(path);
+                    break;
+                }
+                _ => (),
+            }
+        }
+    }
+    Ok(failure.ok_or(Cause::NoRoute)?)
 }
 
 pub fn run(args: &ResolveArgs, report: Report) -> Result<bool> {

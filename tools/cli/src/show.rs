@@ -2,34 +2,18 @@
 
 //! `ibaccord show`.
 
+mod peers;
+
 use crate::args::{Part, ShowArgs};
-use crate::report::{complain, object::Seen, route::gid_type, Report};
-use ibaccord::{Accord, Counters, Link, NoQp, Port, Result};
+use crate::filter::Filter;
+use crate::report::{complain, object::Seen, route::gid_type, span, Report};
+use ibaccord::{Accord, Counters, Link, NoQp, Object, Port, Result};
 use serde_json::{json, Value};
 use std::collections::BTreeMap;
 
-/// Prints each row's object, or else all their cells in columns. An empty table prints nothing.
+/// For short lists, whose rows are made in both forms. A null object is left out.
 fn table<const N: usize>(report: Report, heads: [&str; N], rows: Vec<(Value, [String; N])>) {
-    if report.json || rows.is_empty() {
-        let objects = rows.into_iter().map(|row| row.0).filter(Value::is_object);
-        return objects.for_each(|object| report.print(object, ""));
-    }
-    let heads = heads.map(String::from);
-    let lines = || [&heads].into_iter().chain(rows.iter().map(|row| &row.1));
-    let width = |column: usize| lines().map(move |cells| cells[column].chars().count());
-    let widths: Vec<_> = (0..N)
-        .map(|column| width(column).max().unwrap_or(0))
-        .collect();
-    let mut text = String::new();
-    for cells in lines() {
-        let padded = cells
-            .iter()
-            .zip(&widths)
-            .map(|(cell, width)| format!("{cell:<width$}"));
-        text += "\n";
-        text += padded.collect::<Vec<_>>().join("  ").trim_end();
-    }
-    report.print(Value::Null, &text);
+    report.table(heads, &rows, |row| row.0.clone(), |row| row.1.clone());
 }
 
 fn ports(report: Report, ports: &[Port]) {
@@ -82,19 +66,19 @@ fn gids(report: Report, ports: &[Port]) {
 }
 
 fn objects(report: Report, kind: &str, all: &[Seen<'_>]) {
-    let row = |seen: &Seen<'_>| {
-        let cells = [
+    let cells = |seen: &&Seen<'_>| {
+        [
             seen.title(),
             seen.state(),
             seen.place(),
             seen.owner(),
+            span(seen.object.age),
             seen.notes(),
-        ];
-        (seen.fields(), cells)
+        ]
     };
-    let rows = all.iter().filter(|seen| seen.kind() == kind).map(row);
-    let heads = [&kind.to_uppercase(), "STATE", "ON", "OWNER", "NOTES"];
-    table(report, heads, rows.collect());
+    let rows: Vec<_> = all.iter().filter(|seen| seen.kind() == kind).collect();
+    let heads = [&kind.to_uppercase(), "STATE", "ON", "OWNER", "AGE", "NOTES"];
+    report.table(heads, &rows, |seen| seen.fields(), cells);
 }
 
 /// Each group of each interface, with its members under it.
@@ -115,7 +99,8 @@ fn groups(report: Report, all: &[Seen<'_>]) {
         object["members"] = members.iter().map(|seen| seen.own_fields()).collect();
         rows.push((object, [group.title(), group.place(), group.group_notes()]));
         for seen in members {
-            let cells = [format!("  {}", seen.owner()), seen.state(), seen.notes()];
+            let notes = format!("{}, age {}", seen.notes(), span(seen.object.age));
+            let cells = [format!("  {}", seen.owner()), seen.state(), notes];
             rows.push((Value::Null, cells));
         }
     }
@@ -139,18 +124,20 @@ pub fn run(args: &ShowArgs, report: Report) -> Result<bool> {
     let kinds = [
         Part::Endpoints,
         Part::Connections,
+        Part::Peers,
         Part::Groups,
         Part::Routes,
     ];
     let all = kinds.into_iter().any(wants).then(|| accord.objects());
     let mut all = all.transpose()?.unwrap_or_default();
-    all.sort_by_key(|object| (object.file, object.handle));
-    let all = all.iter().map(|object| {
-        let is_its = |port: &&Port| object.port == Some((port.device, port.port_num));
-        let port = status.ports.iter().find(is_its);
-        Seen { object, port }
-    });
-    let all: Vec<_> = all.collect();
+    let filter = Filter::new(&args.filter, all.iter())?;
+    let has_state = |object: &Object| args.state.is_empty() || args.state.contains(&object.state);
+    all.retain(|object| has_state(object) && filter.matches(object, object.age));
+    let mut all: Vec<_> = all
+        .iter()
+        .map(|object| Seen::among(&status.ports, object))
+        .collect();
+    all.sort_unstable_by_key(|seen| (seen.object.file, seen.object.handle));
 
     if args.parts.is_empty() {
         let heading = format!("ib_accord, ABI {}", status.version);
@@ -163,6 +150,12 @@ pub fn run(args: &ShowArgs, report: Report) -> Result<bool> {
             Part::Gids => gids(report, &status.ports),
             Part::Endpoints => objects(report, "endpoint", &all),
             Part::Connections => objects(report, "connection", &all),
+            Part::Peers => {
+                let is_narrowed = filter.needs_objects() || !args.state.is_empty();
+                peers::show(report, &status.ports, &all, |peer, is_of_any| {
+                    filter.matches_gid(peer.dgid) && (is_of_any || !is_narrowed)
+                })?;
+            }
             Part::Groups => groups(report, &all),
             Part::Routes => objects(report, "route", &all),
             Part::Counters => counters(report, &status.counters),

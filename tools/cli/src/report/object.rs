@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR MIT
 
-//! The module's objects, as `show` and `monitor` give them.
+//! The module's objects, as `show`, `history` and `monitor` give them.
 
 use super::group::ipoib_fields;
 use super::{merge, name};
-use ibaccord::{interface_name, Addr, Detail, Host, Link, Object, Port, Profile};
+use ibaccord::{interface_name, Addr, Cause, Detail, Host, Link, Object, Port, Profile};
 use serde_json::{json, Value};
 
 fn wire(profile: Profile) -> String {
@@ -18,7 +18,25 @@ pub struct Seen<'a> {
     pub port: Option<&'a Port>,
 }
 
-impl Seen<'_> {
+/// The one of `ports` that has this device and number.
+pub fn find_port(ports: &[Port], id: Option<(u32, u8)>) -> Option<&Port> {
+    ports
+        .iter()
+        .find(|port| id == Some((port.device, port.port_num)))
+}
+
+impl<'a> Seen<'a> {
+    pub fn among(ports: &'a [Port], object: &'a Object) -> Self {
+        let port = find_port(ports, object.port);
+        Self { object, port }
+    }
+
+    fn netdev(self) -> Option<String> {
+        Some(self.object.ifindex)
+            .filter(|&index| index != 0)
+            .and_then(interface_name)
+    }
+
     pub fn kind(self) -> &'static str {
         match self.object.detail {
             Detail::Endpoint { .. } => "endpoint",
@@ -37,12 +55,24 @@ impl Seen<'_> {
         let Object {
             command, pid, uid, ..
         } = self.object;
-        format!("{}[{pid}] uid {uid}", command.escape_debug())
+        match (pid, command.starts_with('[')) {
+            (0, true) => format!("{} uid {uid}", command.escape_debug()),
+            _ => format!("{}[{pid}] uid {uid}", command.escape_debug()),
+        }
     }
 
     /// For instance, `rejoining (port down)`.
+    pub fn outcome(self) -> String {
+        self.state_with(self.object.cause)
+    }
+
+    /// The same, or with what is in the way: `refused (no listener)`.
     pub fn state(self) -> String {
-        let cause = self.object.cause.map(|cause| format!(" ({})", name(cause)));
+        self.state_with(self.object.cause.or(self.object.obstacle))
+    }
+
+    fn state_with(self, cause: Option<Cause>) -> String {
+        let cause = cause.map(|cause| format!(" ({})", name(cause)));
         (name(self.object.state) + &cause.unwrap_or_default()).replace('_', " ")
     }
 
@@ -51,7 +81,7 @@ impl Seen<'_> {
         let device = self
             .port
             .map(|port| format!("{}/{}", port.name, port.port_num));
-        match (interface_name(self.object.ifindex), device) {
+        match (self.netdev(), device) {
             (Some(netdev), Some(device)) => format!("{netdev} ({device})"),
             (netdev, device) => netdev.or(device).unwrap_or("-".into()),
         }
@@ -136,6 +166,7 @@ impl Seen<'_> {
         let owner = json!({
             "handle": object.handle, "file": object.file, "uid": object.uid, "pid": object.pid,
             "command": object.command, "state": name(object.state), "cause": object.cause.map(name),
+            "obstacle": object.obstacle.map(name), "age": object.age.as_secs_f64(),
         });
         let detail = match object.detail {
             Detail::Endpoint {
@@ -181,7 +212,7 @@ impl Seen<'_> {
         let place = json!({
             "type": self.kind(), "device": self.port.map(|port| &port.name),
             "port": self.port.map(|port| port.port_num),
-            "netdev": interface_name(self.object.ifindex),
+            "netdev": self.netdev(),
         });
         let ends = match self.object.detail {
             Detail::Endpoint { .. } => json!({"local": local.to_string()}),

@@ -60,7 +60,7 @@ fn fields(path: &Path, port: Option<&Port>, whole: bool) -> Value {
 }
 
 /// A line for each stage that found something.
-fn chain(path: &Path, port: Option<&Port>, whole: bool) -> Vec<(&'static str, String)> {
+pub fn chain(path: &Path, port: Option<&Port>, whole: bool) -> Vec<(&'static str, String)> {
     let (qp, mut steps) = (&path.qp, Vec::new());
     if let Some(netdev) = interface_name(path.ifindex) {
         let from = known(path.local).map_or(String::new(), |local| format!("from {local} "));

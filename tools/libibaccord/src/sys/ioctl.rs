@@ -29,7 +29,8 @@ mod endpoint;
 mod file;
 mod group;
 mod object;
-mod query;
+mod port;
+pub mod query;
 mod route;
 
 pub use conn::{Destination, Info, Role};
@@ -38,5 +39,6 @@ pub use endpoint::{Bind, Connect, Endpoint, Listen, Profile, Room};
 pub(crate) use file::{Call, File};
 pub use group::{Group, Ipoib, Join, Membership, Packet, Terms, UdQp, MULTICAST_QPN};
 pub use object::{Change, Detail, Object, State};
-pub use query::{query, Counters, Guid, Link, Port, Status};
+pub use port::{Guid, Link, Port};
+pub use query::{query, Counters, Status};
 pub use route::{Mac, Path, Resolve, Route};

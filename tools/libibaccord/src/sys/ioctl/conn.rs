@@ -3,7 +3,7 @@
 //! What the module's events tell of a connection.
 
 use super::endpoint::Endpoint;
-use super::query::Guid;
+use super::port::Guid;
 use crate::sys::verbs::{ah_attr, mtu_bytes, Ece, QpAttr};
 use crate::{addr::Addr, error::Error, ffi};
 use accord_abi::event::ConnEvent;

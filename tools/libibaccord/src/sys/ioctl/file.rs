@@ -10,13 +10,19 @@ use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::{fs, path::Path, slice, time::Duration};
-use zerocopy::IntoBytes;
+use zerocopy::{FromBytes, IntoBytes};
 
 const PATH: &str = "/dev/infiniband/accord";
 
 // A module that ignores the strides writes these sizes. Once one grows, its stride is mandatory.
 const _: () = assert!(size_of::<uapi::ib_accord_port>() == 96);
 const _: () = assert!(size_of::<uapi::ib_accord_info>() == 176);
+
+/// The elements of an output array.
+pub(super) fn array<'a, T: FromBytes + 'a>(bytes: &'a [u8]) -> impl Iterator<Item = T> + 'a {
+    let items = bytes.chunks_exact(size_of::<T>());
+    items.filter_map(|item| T::read_from_bytes(item).ok())
+}
 
 /// A call, with the memory that its attributes point to.
 pub(crate) struct Call {

@@ -3,7 +3,7 @@
 //! Multicast groups: what a join asks for, and what it gets.
 
 use super::file::Call;
-use super::query::Link;
+use super::port::Link;
 use super::route::Route;
 use crate::addr::{Addr, Gid, Host};
 use crate::sys::verbs::{ah_attr, mtu_bytes, QpAttr};

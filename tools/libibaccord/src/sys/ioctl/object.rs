@@ -4,9 +4,8 @@
 
 use super::conn::Role;
 use super::endpoint::Profile;
-use super::file::{Call, File};
+use super::file::{array, Call, File};
 use super::group::{Ipoib, Terms};
-use super::query::array;
 use crate::addr::{Addr, Gid};
 use crate::error::Result;
 use accord_abi::{uapi::*, Cause};
@@ -25,7 +24,10 @@ macro_rules! states {
         }
 
         impl State {
-            fn from_raw(raw: u16) -> Self {
+            /// All that this release knows.
+            pub const ALL: &'static [Self] = &[$(Self::$name),*];
+
+            pub(super) fn from_raw(raw: u16) -> Self {
                 match raw {
                     $($value => Self::$name,)*
                     _ => Self::Unknown,
@@ -129,7 +131,7 @@ pub struct Object {
     pub file: u32,
     /// The user who opened the file.
     pub uid: u32,
-    /// The process, or 0 if it is in a PID namespace that we cannot see.
+    /// The process, or 0 if it is the kernel or in a PID namespace that we cannot see.
     pub pid: u32,
     /// Its name. This is the owner's text: escape it.
     pub command: String,
@@ -137,6 +139,10 @@ pub struct Object {
     pub state: State,
     /// Why it ended, or what is wrong with it.
     pub cause: Option<Cause>,
+    /// Of a connect on its way: the cause, were it to fail now.
+    pub obstacle: Option<Cause>,
+    /// How long it has existed.
+    pub age: Duration,
     /// Our address.
     pub local: Addr,
     /// The peer, or the group.
@@ -155,7 +161,7 @@ pub struct Object {
 
 impl Object {
     /// Gives `None` for a type, profile or terms of a later release.
-    fn decode(raw: &ib_accord_info) -> Option<Self> {
+    pub(super) fn decode(raw: &ib_accord_info) -> Option<Self> {
         use Profile::*;
 
         let flag = |flag| raw.flags & flag != 0;
@@ -197,6 +203,8 @@ impl Object {
             command: command.to_string_lossy().into_owned(),
             state: State::from_raw(raw.state),
             cause: Cause::from_raw(raw.cause),
+            obstacle: Cause::from_raw(raw.obstacle.into()),
+            age: Duration::from_millis(raw.age_ms),
             local: Addr::from_raw(raw.local),
             peer: Addr::from_raw(raw.peer),
             dgid: Gid(raw.dgid),
