@@ -38,6 +38,9 @@ check:
 check-debug:
 	@scripts/check --kernel debug selftests guests lab-debug
 
+check-7.2:
+	@ACCORD_LAB_LINUX=7.2 scripts/check selftests
+
 check-lab:
 	@scripts/check lab lab-slow
 
@@ -58,6 +61,9 @@ check-programs:
 
 check-quirks:
 	@scripts/check quirks
+
+check-threads:
+	@scripts/check threads
 
 check-compat:
 	@scripts/check compat
@@ -80,6 +86,7 @@ help:
 	@echo '  demo             in a guest, two nodes connect at once, one dies, and multicast bypasses IPoIB'
 	@echo '  check            lint, host tests, and the selftests on the stock kernel'
 	@echo '  check-debug      the selftests on a kernel with KASAN, lockdep and kmemleak'
+	@echo '  check-7.2        the selftests on Linux 7.2'
 	@echo '  check-lab        the tests of the lab itself, the slow ones too'
 	@echo '  check-install    install the packages in a new root, boot it, use them and purge them'
 	@echo '  check-races      ten minutes of racing calls, on the debug kernel'
@@ -87,6 +94,7 @@ help:
 	@echo '  check-soak-debug five minutes of those faults under 6 ranks, on the debug kernel'
 	@echo '  check-programs   rping, perftest, fio and others under ibaccord run, and random calls beside stock'
 	@echo '  check-quirks     the connection and multicast tests, on verbs that behave as real HCAs do'
+	@echo '  check-threads    eight threads in one context of the C library, under helgrind'
 	@echo '  check-compat     the released programs, on this module and against these programs'
 	@echo '  fuzz             ten minutes of cargo-fuzz on each parser'
 	@echo '  bench            ours against librdmacm; results in build/bench'
@@ -103,5 +111,6 @@ help:
 	@echo '  clean            remove build output, but not the lab'
 
 .PHONY: modules modules_install tools install deb demo check check-debug check-lab check-install
-.PHONY: check-races check-soak check-soak-debug check-programs check-quirks check-compat
+.PHONY: check-7.2 check-races check-soak check-soak-debug check-programs check-quirks
+.PHONY: check-threads check-compat
 .PHONY: fuzz bench lint rust-analyzer clean help

@@ -2,6 +2,7 @@
 /*
  * A server that answers each message in upper case. One thread takes the events in an epoll loop,
  * and worker threads reply. Each connection carries a pointer to its client, so there is no table.
+ * Several of these processes may share the port, and then share the clients.
  *
  * usage: accord-c-server HOST:PORT    until SIGINT or SIGTERM; accord-c-client calls it
  */
@@ -135,6 +136,7 @@ static void watch(int epoll, int fd)
 
 int main(int argc, char **argv)
 {
+	struct ibaccord_bind_attr attr = { .flags = IB_ACCORD_BIND_REUSEPORT };
 	struct epoll_event ready = { .data.fd = -1 };
 	int epoll = epoll_create1(0), signals;
 	pthread_t workers[WORKERS];
@@ -146,7 +148,7 @@ int main(int argc, char **argv)
 		errx(2, "usage: accord-c-server HOST:PORT");
 	accord = ibaccord_open_verbs(NULL);
 	if (!accord || ibaccord_parse_addr(argv[1], &local) ||
-	    ibaccord_bind(accord, &local, NULL, &endpoint) < 0 ||
+	    ibaccord_bind(accord, &local, &attr, &endpoint) < 0 ||
 	    ibaccord_listen(accord, endpoint, NULL))
 		errx(1, "%s", ibaccord_error());
 

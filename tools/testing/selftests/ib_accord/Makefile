@@ -7,7 +7,7 @@ TEST_CARGO_PROGS := ib_accord_connections
 TEST_PROGS := cli-connect.sh cli-errors.sh cli-output.sh cli-stock.sh examples.sh library.sh
 TEST_PROGS += cli-options.sh doctor.sh
 TEST_PROGS += multicast.sh diagnosis.sh namespaces.sh lifecycle.sh cli-bench.sh limits.sh
-TEST_PROGS += races.sh tracing.sh idle.sh
+TEST_PROGS += races.sh tracing.sh idle.sh python.py kernel.sh operators.sh
 
 TEST_PROGS += advice.sh quirks.sh
 TEST_GEN_PROGS_EXTENDED += quirks

@@ -63,18 +63,25 @@ a_write_with_the_rkey_in_private_data() {
 	expect_eq "$(<"$TMP/one"), $(<"$TMP/two")" 'from two, from one'
 }
 
+a_server_has_printed() {
+	has_printed server "$1" || has_printed twin "$1"
+}
+
 an_epoll_server_with_workers() {
 	start server 2 accord-c-server '*:7000'
+	start twin 2 accord-c-server '*:7000'
 	wait_until 60 has_printed server listening
+	wait_until 60 has_printed twin listening
 	start one 1 accord-c-client node2:7000 a b c
 	start two 2 accord-c-client node2:7000 'x y' z
 	ends one 0
 	ends two 0
 	expect_eq "$(<"$TMP/one"), $(<"$TMP/two")" $'A\nB\nC, X Y\nZ'
-	wait_until 60 has_printed server 'has left after 3 answers'
-	wait_until 60 has_printed server 'has left after 2 answers'
-	kill -TERM "${pids[server]}"
+	wait_until 60 a_server_has_printed 'has left after 3 answers'
+	wait_until 60 a_server_has_printed 'has left after 2 answers'
+	kill -TERM "${pids[server]}" "${pids[twin]}"
 	ends server 0
+	ends twin 0
 }
 
 a_feed_on_a_qp_of_its_own() {

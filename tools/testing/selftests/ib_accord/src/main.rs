@@ -31,6 +31,7 @@ mod resolve;
 mod restart;
 mod rfc4755;
 mod server;
+mod shared_port;
 mod soak;
 mod stacked;
 
@@ -49,6 +50,7 @@ fn main() -> ExitCode {
         ending::cases(),
         server::cases(),
         binding::cases(),
+        shared_port::cases(),
         reject::cases(),
         options::cases(),
         lookup::cases(),
