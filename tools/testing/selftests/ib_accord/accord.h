@@ -212,6 +212,11 @@ static inline void take_snapshot(int fd, struct snapshot *it)
 	/* Ids are destroyed, and the SA is asked, in the background. */
 	it->counters[IB_ACCORD_COUNTER_CM_IDS] = 0;
 	it->counters[IB_ACCORD_COUNTER_PATH_QUERIES] = 0;
+	/* These follow the clock and the network. */
+	for (size_t i = 0; i < sizeof(it->objects) / sizeof(*it->objects); i++) {
+		it->objects[i].age_ms = 0;
+		it->objects[i].obstacle = 0;
+	}
 }
 
 static inline bool is_unchanged(int fd, const struct snapshot *before)
