@@ -106,6 +106,12 @@ pub trait Supplier {
     /// that after `ENOMEM`, `EAGAIN`, `ENOBUFS`, `EMFILE` or `ENFILE` the library tries for a while.
     fn supply(&mut self, need: &Need<'_>) -> Result<Self::Qp>;
 
+    /// Whether `supply` can succeed. If not, a call that lacks QPs which were handed over fails
+    /// before it has touched any.
+    fn has_qps(&self) -> bool {
+        true
+    }
+
     /// In place of `supply`, if there are [`Workers`](crate::Workers): says how one of them is to
     /// make an RC QP on `port`, for a connection that may not be known yet. After `None` or any
     /// error, `supply` is asked. A QP that is never needed goes straight to `take_back`.

@@ -178,6 +178,10 @@ fn with_need<R>(need: &Need<'_>, f: impl FnOnce(&sys::ibaccord_need) -> R) -> R 
 impl Supplier for Theirs {
     type Qp = Qp;
 
+    fn has_qps(&self) -> bool {
+        !matches!(self, Self::Numbers(numbers) if numbers.is_empty())
+    }
+
     fn supply(&mut self, need: &Need<'_>) -> Result<Qp> {
         let supplier = match self {
             Self::Callbacks(supplier, _) => *supplier,

@@ -50,6 +50,9 @@ class Supplier:
         """
         raise Error("a QP is needed, and none is left", advice="hand more over with qps=, or override supply")
 
+    def _has_qps(self) -> bool:
+        return getattr(self.supply, "__func__", None) is not Supplier.supply
+
     def post_receives(self, qp: Any) -> None:
         """The QP is in INIT, and the peer may send as soon as this returns."""
 

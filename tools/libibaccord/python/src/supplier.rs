@@ -169,6 +169,13 @@ impl Supplier for Callbacks {
         })
     }
 
+    fn has_qps(&self) -> bool {
+        Python::attach(|py| {
+            let has = self.objects.supplier.call_method0(py, "_has_qps");
+            has.and_then(|has| has.extract(py)).unwrap_or(true)
+        })
+    }
+
     fn assign(&mut self, qp: &mut Qp, need: &Need<'_>) -> Result<()> {
         qp.owner.set(Some(need.owner));
         Ok(())

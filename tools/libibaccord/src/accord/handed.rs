@@ -70,6 +70,16 @@ impl<Q> Handed<Q> {
         }
     }
 
+    /// Leaves those of a refused call that may go back to the supplier: each once, and none that
+    /// an earlier call has handed over.
+    pub(super) fn sift(&self, supplier: &impl Supplier<Qp = Q>, qps: &mut Vec<Q>) {
+        let mut seen = HashSet::new();
+        qps.retain(|qp| {
+            let key = key(supplier.lend(qp));
+            !self.held.contains(&key) && seen.insert(key)
+        });
+    }
+
     pub(super) fn put(&mut self, to: Handle, qps: Vec<Q>) {
         if !qps.is_empty() {
             self.spare.entry(to).or_default().extend(qps);
@@ -86,28 +96,38 @@ impl<Q> Handed<Q> {
         })
     }
 
-    /// Says why no QP that was handed over could stand in for the supplier's.
-    pub(super) fn explain(&self, need: &Need<'_>, error: Error) -> Error {
-        let of = |handle| self.spare.get(&handle);
-        let (own, endpoints) = (
-            of(need.handle),
-            need.info.and_then(|it| of(it.endpoint.into())),
-        );
-        let name = &need.port.name;
-        if own.into_iter().chain(endpoints).any(|it| !it.is_empty()) {
+    /// Says why those that were handed over will not do for `count` needs like this one.
+    ///
+    /// If none ever were, it is for the supplier to say so.
+    pub(super) fn check(
+        &self,
+        supplier: &impl Supplier<Qp = Q>,
+        need: &Need<'_>,
+        count: usize,
+    ) -> Result<()> {
+        let own = self.spare.get(&need.handle);
+        let endpoints = need.info.and_then(|it| self.spare.get(&it.endpoint.into()));
+        let (all, name) = (own.into_iter().chain(endpoints).flatten(), &need.port.name);
+        let fitting = all.clone().filter(|qp| supplier.lend(qp).is_on(name));
+        let found = fitting.take(count).count();
+        if found == count || own.or(endpoints).is_none() || supplier.has_qps() {
+            return Ok(());
+        }
+        Err(if all.count() > found {
             bad(format!("the QPs that were handed over are not on {name}"))
                 .with_cure("bind to an address of their device, or hand over QPs of this one")
         } else if endpoints.is_some() {
-            Error::os(libc::ENOBUFS, "the endpoint has no spare QP left")
+            Error::os(libc::ENOBUFS, "the endpoint has too few spare QPs left")
                 .with_cure("hand over another for each that is taken")
-        } else if own.is_some() {
+        } else if found > 0 {
+            bad(format!("{count} lanes need as many QPs, not {found}"))
+                .with_cure("hand over one for each lane, or two if the connects may cross")
+        } else {
             bad("the QPs that were handed over are used up".into()).with_cure(
                 "the loser of a crossing needs a second QP for each lane: \
                  hand over twice as many, or spare ones to the endpoint",
             )
-        } else {
-            error
-        }
+        })
     }
 
     /// Takes out those that an object has not used.

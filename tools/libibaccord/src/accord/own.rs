@@ -68,7 +68,8 @@ impl<S: Supplier> Accord<S> {
     /// then or until the context is dropped. One that was not needed comes back untouched when its
     /// connection is up, or its object ends. Receives that you have posted in INIT stay posted.
     ///
-    /// After an error, all of them have gone to the supplier's `take_back`, and have no event.
+    /// After an error they have gone to the supplier's `take_back`, and have no event. One that
+    /// an earlier call has handed over stays where it is.
     pub fn hand_over(&mut self, to: impl Into<Handle>, qps: Vec<S::Qp>) -> Result<()> {
         let to = to.into();
         let endpoint = self.endpoints.get(&to.id());

@@ -194,7 +194,11 @@ impl<S: Supplier> QpPool<S> {
             owed: Cell::default(),
             is_ahead: Cell::default(),
         };
+        let count = needs.len();
         let taken = needs.enumerate().try_for_each(|(lane, need)| {
+            if lane == 0 {
+                self.handed.check(&self.supplier, &need, count)?;
+            }
             self.add(&mut set, &need)?;
             self.supplier.post_receives(&mut set.qps[lane])?;
             finish(self.supplier.lend(&set.qps[lane]))
@@ -215,8 +219,7 @@ impl<S: Supplier> QpPool<S> {
         let handed = self.handed.take(&self.supplier, need).map(|qp| (qp, false));
         let Some((mut qp, is_init)) = handed.or_else(|| stock?.take(&mut self.supplier, place))
         else {
-            let qp = self.supplier.supply(need);
-            return Ok((qp.map_err(|error| self.handed.explain(need, error))?, false));
+            return Ok((self.supplier.supply(need)?, false));
         };
         if let Err(error) = self.supplier.assign(&mut qp, need) {
             self.take_back(qp, false);
@@ -274,12 +277,13 @@ impl<S: Supplier> QpPool<S> {
     /// Takes QPs of the caller's for an object with datagrams or without, unless that has failed.
     pub(super) fn admit(
         &mut self,
-        qps: Vec<S::Qp>,
+        mut qps: Vec<S::Qp>,
         is_datagram: Result<bool>,
     ) -> Result<Vec<S::Qp>> {
         match is_datagram.and_then(|it| self.handed.admit(&self.supplier, &qps, it)) {
             Ok(()) => Ok(qps),
             Err(error) => {
+                self.handed.sift(&self.supplier, &mut qps);
                 qps.into_iter().for_each(|qp| self.supplier.take_back(qp));
                 Err(error)
             }

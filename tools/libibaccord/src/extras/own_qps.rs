@@ -21,6 +21,10 @@ impl Supplier for OwnQps {
         )
     }
 
+    fn has_qps(&self) -> bool {
+        false
+    }
+
     fn lend<'a>(&'a self, qp: &'a OwnQp) -> QpRef<'a> {
         qp.lend()
     }

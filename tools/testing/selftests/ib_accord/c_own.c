@@ -279,6 +279,30 @@ static void a_server_takes_the_requests_qp_and_then_the_endpoints(void)
 	CHECK(attr_of(own).qp_state == IBV_QPS_ERR && attr_of(spares[0]).qp_state == IBV_QPS_RESET);
 }
 
+static void too_few_qps_for_the_lanes_are_left_untouched(void)
+{
+	struct ibaccord_connect_attr attr = { .lanes = 2 };
+	struct ibv_qp *qps[2];
+	uint64_t conn;
+
+	start(&one, ibaccord_open_verbs(NULL), NULL);
+	start(&two, ibaccord_open(NULL), NULL);
+	OK(ibaccord_listen(two.accord, two.endpoint, NULL));
+	OK(ibaccord_connect(one.accord, one.endpoint, &two.addr, &attr, NULL));
+	conn = NEXT(&two, REQUEST)->handle;
+	qps[0] = new_qp(&two, IBV_QPT_RC);
+	qps[1] = new_qp(&two, IBV_QPT_RC);
+	OK(ibaccord_hand_over(two.accord, conn, &qps[0], 1));
+	FAILS(ibaccord_accept(two.accord, conn, NULL), EINVAL);
+	CHECK(strstr(ibaccord_error(), "2 lanes need as many QPs, not 1"));
+	CHECK_EQ(attr_of(qps[0]).qp_state, IBV_QPS_RESET);
+
+	OK(ibaccord_hand_over(two.accord, conn, &qps[1], 1));
+	OK(ibaccord_accept(two.accord, conn, NULL));
+	NEXT(&two, UP);
+	CHECK(ibaccord_qp(two.accord, conn, 0) == qps[0] && ibaccord_qp(two.accord, conn, 1) == qps[1]);
+}
+
 static void a_hand_over_that_is_refused_changes_nothing(void)
 {
 	struct ibv_qp *qps[2];
@@ -319,6 +343,7 @@ int main(void)
 		TEST(the_loser_takes_a_second_qp_and_each_comes_back_once),
 		TEST(a_loser_without_a_second_qp_is_told_why),
 		TEST(a_server_takes_the_requests_qp_and_then_the_endpoints),
+		TEST(too_few_qps_for_the_lanes_are_left_untouched),
 		TEST(a_hand_over_that_is_refused_changes_nothing),
 	};
 

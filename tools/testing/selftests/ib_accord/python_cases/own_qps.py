@@ -122,6 +122,28 @@ def test_handing_over():
     same(here.steps[-1], ("take_back", weakref.ref(qps[1])))
 
 
+def test_a_refused_hand_over_leaves_the_qps_that_are_in_use():
+    here = Device(1)
+    client, held, fresh = driven(1, here), here.make(), here.make()
+    endpoint = client.bind("*:0")
+    client.hand_over(endpoint, [held])
+    with raises(ibaccord.Error, "handed over already"):
+        client.hand_over(endpoint, [fresh, fresh, held])
+    same(here.steps, [("take_back", weakref.ref(fresh))])
+
+
+def test_a_suppliers_error_is_told_although_qps_were_handed_over():
+    class Failing(Device):
+        def supply(self, need):
+            raise KeyError("bug")
+
+    device = Failing(1)
+    client = driven(1, device)
+    client.connect(client.bind("*:0"), listener(driven(2), accept=True), lanes=2, qps=[device.make()])
+    error = take(client, "failed").error
+    assert "KeyError: 'bug'" in str(error), error
+
+
 def test_the_caller_may_close_its_qps_at_any_time():
     here, there = Device(1), Device(2)
     client, server = driven(1, here), driven(2, there)
