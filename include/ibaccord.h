@@ -635,7 +635,8 @@ int ibaccord_observe(struct ibaccord *accord,
  *
  * The pointer comes back as @user_data in every event of the handle that is returned from now on,
  * the last one too, and in the supplier's callbacks. A listener's requests and the connections of
- * a mesh start with the pointer of their endpoint.
+ * a mesh start with the pointer of their endpoint, and keep it after ibaccord_unbind(). The
+ * supplier's @take_back gets it as well, which may be after the last event.
  *
  * The attributes of ibaccord_bind(), ibaccord_connect(), ibaccord_accept(), ibaccord_join() and
  * ibaccord_resolve() set it too. Use those if another thread takes events, since that thread may

@@ -88,13 +88,14 @@ class Context:
 
     @property
     def closed(self) -> bool:
-        """Whether `close` has been called."""
+        """Whether `close` has been called. In a child of `fork`, the parent's Accords are closed."""
         return self._native.closed
 
     def close(self) -> None:
         """Ends everything, with no further events. The QPs are in ERR when this returns.
 
-        Waits under way, and later calls, raise ClosedError. A second `close` does nothing.
+        The library drops its references to your QPs without a `take_back`. Waits under way, and later calls,
+        raise ClosedError. A second `close` does nothing.
         """
         with self._lock:
             self._native.close()
@@ -138,7 +139,7 @@ class Context:
     ) -> None:
         """Agrees to a "request". After an error, the request still waits. It is no error if the peer has withdrawn.
 
-        `qps` are as for `hand_over`.
+        `qps` are as for `hand_over`, and stay with the request after an error.
         """
         with self._lock:
             if user_data is None:

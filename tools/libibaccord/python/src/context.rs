@@ -35,7 +35,7 @@ enum Library {
 /// Evaluates `$body` with the GIL, for either kind of QP.
 macro_rules! either {
     ($context:expr, |$shared:ident| $body:expr) => {
-        match &$context.library {
+        match &*$context.library {
             Library::ReadyMade($shared) => $body,
             Library::Pyverbs($shared) => $body,
         }
@@ -73,7 +73,9 @@ impl Meshing {
 /// The part of an Accord that is written in Rust.
 #[pyclass(frozen, module = "ibaccord._native")]
 pub struct Context {
-    library: Library,
+    library: Arc<Library>,
+    /// The process that opened it.
+    pid: u32,
     objects: Arc<Objects>,
     is_closed: AtomicBool,
 }
@@ -86,9 +88,22 @@ fn share<S: Qps>(supplier: S, options: &Options<'_>) -> Result<Shared<S>> {
     Ok(Shared::new(accord)?)
 }
 
+/// A child of `fork` shares the QPs and the module's file with its parent, and must not end them.
+impl Drop for Context {
+    fn drop(&mut self) {
+        if self.is_inherited() {
+            std::mem::forget(self.library.clone());
+        }
+    }
+}
+
 impl Context {
+    fn is_inherited(&self) -> bool {
+        self.pid != std::process::id()
+    }
+
     fn open(&self) -> Result<&Library> {
-        match self.is_closed.load(Relaxed) {
+        match self.closed() {
             true => Err(Failure::Closed),
             false => Ok(&self.library),
         }
@@ -117,7 +132,10 @@ impl Context {
     fn draft(&self, py: Python<'_>, event: &Event, of: Option<Handle>) -> Result<Option<Draft>> {
         let handles = self.handles()?;
         let draft = either!(self, |shared| {
-            Writer::new(py, &mut *shared.lock()?, handles).draft(event, of)
+            let mut accord = shared.lock()?;
+            // A `wait` that blocks returns one event, while another thread may watch `fileno`.
+            accord.rearm();
+            Writer::new(py, &mut *accord, handles).draft(event, of)
         });
         Ok(draft?)
     }
@@ -142,7 +160,8 @@ impl Context {
             share(unsafe { Callbacks::new(objects.clone()) }, options).map(Library::Pyverbs)
         })?;
         Ok(Self {
-            library,
+            library: Arc::new(library),
+            pid: std::process::id(),
             objects,
             is_closed: AtomicBool::new(false),
         })
@@ -155,11 +174,12 @@ impl Context {
 
     #[getter]
     fn closed(&self) -> bool {
-        self.is_closed.load(Relaxed)
+        self.is_closed.load(Relaxed) || self.is_inherited()
     }
 
     /// Fails if it is closed, or if this thread is inside a call.
     fn check(&self, py: Python<'_>) -> Result<()> {
+        self.open()?;
         // Taking the lock and giving it up touches no QP.
         match py.detach(|| either!(self, |shared| shared.lock().map(drop))) {
             Err(error) if error.errno() == Some(libc::ECANCELED) => Err(Failure::Closed),
@@ -181,7 +201,9 @@ impl Context {
     }
 
     fn wake(&self) {
-        either!(self, |shared| shared.wake());
+        if !self.is_inherited() {
+            either!(self, |shared| shared.wake());
+        }
     }
 
     /// An event, or else whether there was a wake.

@@ -41,7 +41,7 @@ pub struct Shared<S: Supplier> {
     state: FairLock<State<S>>,
     epoll: Arc<Epoll>,
     waker: Waker,
-    /// Whether the caller has asked for the descriptor.
+    /// Whether the caller has asked for the descriptor, or has polled in vain and may be about to.
     is_watched: AtomicBool,
 }
 
@@ -53,6 +53,8 @@ struct State<S: Supplier> {
     /// Whether the caller may be waiting for the descriptor. Once it has polled and got an event, it
     /// polls until there is none.
     is_armed: bool,
+    /// Whether the last poll would have taken a wake.
+    polls_wakes: bool,
     is_shut_down: bool,
     has_panicked: bool,
 }
@@ -89,6 +91,7 @@ impl<S: Supplier> Shared<S> {
                 accord: Some(accord),
                 sleepers: 0,
                 is_armed: true,
+                polls_wakes: true,
                 is_shut_down: false,
                 has_panicked: false,
             }),
@@ -174,6 +177,9 @@ impl<S: Supplier> Shared<S> {
         let is_polling = timeout == Some(Duration::ZERO);
         let (mut start, mut is_over) = (None, false);
         let mut guard = self.lock_to_wait()?;
+        if is_polling {
+            guard.state.polls_wakes = takes_wakes;
+        }
         loop {
             let next = match takes_wakes && guard.take_wake() {
                 true => Next::Woken,
@@ -182,7 +188,8 @@ impl<S: Supplier> Shared<S> {
             let is_empty = matches!(next, Next::TimedOut);
             if is_over || !is_empty {
                 if is_polling {
-                    guard.state.is_armed = is_empty;
+                    guard.state.is_armed = !matches!(next, Next::Event(_));
+                    self.is_watched.fetch_or(guard.state.is_armed, SeqCst);
                 }
                 return Ok(next);
             }
@@ -227,6 +234,12 @@ impl Next {
 }
 
 impl<S: Supplier> Guard<'_, S> {
+    /// Has the descriptor tell of the events that are left. It is for a thread that has polled and
+    /// got an event, and may not poll again.
+    pub fn rearm(&mut self) {
+        self.state.is_armed = true;
+    }
+
     fn check(&self) -> Result<()> {
         match (&self.state.accord, self.state.has_panicked) {
             (None, _) => Err(Error::os(libc::ECANCELED, "the context has been closed")),
@@ -277,8 +290,9 @@ impl<S: Supplier> Drop for Guard<'_, S> {
         let is_awaited = state.sleepers > 0 || (state.is_armed && self.is_watched.load(SeqCst));
         let has_events = accord.has_events();
         if let Some(bell) = &mut accord.bell {
-            let has_wakes = bell.wakes > 0 && state.sleepers > 0;
-            if (has_events && is_awaited) || has_wakes || state.is_shut_down || state.has_panicked {
+            let has_wakes = bell.wakes > 0 && (state.sleepers > 0 || state.polls_wakes);
+            let has_news = is_awaited && (has_events || has_wakes);
+            if has_news || state.is_shut_down || state.has_panicked {
                 bell.ring();
             }
         }

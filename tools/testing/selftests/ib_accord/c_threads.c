@@ -172,6 +172,26 @@ static void events_that_a_call_queues_make_the_descriptor_readable(void)
 	}
 }
 
+static void the_descriptor_may_be_asked_for_after_the_poll(void)
+{
+	two.accord = ibaccord_open(NULL);
+	CHECK_EQ(error_of_a_poll(&two), EAGAIN);
+	queue_events(1);
+	CHECK(has_work(&two));
+}
+
+static void a_wake_leaves_the_descriptor_readable_for_the_rest(void)
+{
+	start(&two, ibaccord_open(NULL), NULL);
+	OK(ibaccord_wake(two.accord));
+	OK(ibaccord_wake(two.accord));
+	CHECK_EQ(error_of_a_poll(&two), EINTR);
+	CHECK(has_work(&two));
+	CHECK_EQ(error_of_a_poll(&two), EINTR);
+	queue_events(1);
+	CHECK(has_work(&two));
+}
+
 static void an_event_is_its_threads_own(void)
 {
 	const struct ibaccord_event *mine;
@@ -318,6 +338,8 @@ int main(void)
 		TEST(each_wake_ends_one_wait),
 		TEST(events_that_a_call_queues_wake_as_many_sleepers),
 		TEST(events_that_a_call_queues_make_the_descriptor_readable),
+		TEST(the_descriptor_may_be_asked_for_after_the_poll),
+		TEST(a_wake_leaves_the_descriptor_readable_for_the_rest),
 		TEST(an_event_is_its_threads_own),
 		TEST(a_mesh_keeps_no_thread_out),
 		TEST(shutdown_unbind_and_close_end_the_waits),

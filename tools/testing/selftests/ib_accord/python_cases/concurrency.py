@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Threads and signals."""
+"""Threads, signals and forks."""
 
+import os
 import queue
+import select
 import signal
 import threading
 import time
@@ -78,6 +80,36 @@ def test_a_thread_calls_while_another_is_in_the_supplier():
     client.connect(client.bind("*:0"), listener(driven(2), accept=True))
     take(client, "up")
     same([(caller.result(PATIENCE).port, was_done) for caller, was_done in callers], [(7009, False)])
+
+
+def test_a_wait_leaves_the_descriptor_readable_for_another_thread():
+    accord = open_in(1)
+    # What that thread does before it sleeps.
+    same(accord.wait(0), None)
+    routes = [accord.resolve("192.0.2.2") for _ in range(2)]
+    same([accord.wait(PATIENCE).type for _ in routes], ["resolved"] * 2)
+    for route in routes:
+        route.close()
+    same(accord.wait(PATIENCE).type, "stale")
+    same(select.select([accord], [], [], 0)[0], [accord])
+
+
+def test_a_child_that_closes_leaves_its_parents_connections():
+    client, server = driven(1), driven(2)
+    conn = client.connect(client.bind("*:0"), listener(server, accept=True))
+    take(client, "up")
+    child = os.fork()
+    if not child:
+        was_closed = False
+        try:
+            was_closed = client.closed
+            client.close()
+            del client._native
+        finally:
+            os._exit(int(not was_closed))
+    same(os.waitpid(child, 0)[1], 0)
+    client.send(conn, b"still here")
+    same(take(server, "message").data, b"still here")
 
 
 def test_eight_threads_connect_close_and_wait():
