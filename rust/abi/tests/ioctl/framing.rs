@@ -50,7 +50,7 @@ fn reserved_fields_and_flags() {
         }
     }
     for (method, known) in [
-        (BIND, 4),
+        (BIND, 5),
         (CONNECT, 1),
         (DESTROY, 1),
         (OFFER, 3),

@@ -147,7 +147,7 @@ fn data(path: &Path, port: u32, deadline: Duration) -> Result<Finding> {
         }
     };
     // `ibaccord listen` takes messages of up to 4,096 bytes.
-    let mtu = usize::from(up.mtu()).min(crate::ping::MAX_SIZE.into());
+    let mtu = up.mtu().min(crate::ping::MAX_SIZE.into());
     let (mut wanted, mut passed) = (Reach::Back, None);
     for size in SIZES.into_iter().filter(|&size| size <= mtu) {
         let reach = send(&mut accord, up.conn, size, wanted, deadline)?;

@@ -113,6 +113,8 @@ static void lists_keep_to_the_callers_item_size(void)
 	for (int i = 0; i < 2; i++) {
 		CHECK(longer[i].info.object == IB_ACCORD_OBJECT_ENDPOINT && !longer[i].later);
 		CHECK(!memcmp(shorter + i * size, &longer[i], size));
+		CHECK(first[i].age_ms >= longer[i].info.age_ms);
+		first[i].age_ms = longer[i].info.age_ms;
 		CHECK(!memcmp((char *)first + i * 176, &longer[i], 176));
 	}
 	CHECK(OK((ibaccord_ports)(two.accord, port, 1)) && port->port_num == 1);
