@@ -81,8 +81,10 @@ history_numbers_a_process_as_the_reader_does() {
 	inner=$(ip netns exec node1 unshare --pid --fork sh -c \
 		'ibaccord resolve 203.0.113.5 >&2; ibaccord history --json --peer 203.0.113.5' | jq .pid)
 	expect_eq "$inner" 2
-	expect_eq "$(on 1 '.pid > 2' history --peer 203.0.113.5)" '[true]'
-	expect_eq "$(ip netns exec node1 unshare --pid --fork ibaccord history --json --peer 203.0.113.5 | jq .pid)" 0
+	# Later records are the filter's own, which looks for the address's GID if some peer has only that.
+	expect_eq "$(ip netns exec node1 ibaccord history --json --peer 203.0.113.5 | jq -s 'first.pid > 2')" true
+	expect_eq "$(ip netns exec node1 unshare --pid --fork ibaccord history --json --peer 203.0.113.5 |
+		jq -s first.pid)" 0
 }
 
 # sample FILE NAME
