@@ -128,12 +128,14 @@ fn fail_over([first, second]: [&str; 2], has_moved: impl Fn() -> bool) {
         (&from_bond, &late_other, other),
         (&to_bond, &late_bond, bond),
     ];
+    // An Ethernet bond keeps its MAC, and the core takes its GIDs out and puts them back at a time
+    // of its own, maybe after `has_moved`. Only a repeat makes up for a message that is lost then.
+    let options = match is_ib() {
+        true => patient(),
+        false => Connect::default(),
+    };
     let conns = waiting.map(|(client, server, host)| {
-        // An Ethernet bond keeps its MAC, so only a repeat makes up for a REQ that its failover loses.
-        let mut options = match host == bond && !is_ib() {
-            true => Connect::default(),
-            false => patient(),
-        };
+        let mut options = options.clone();
         // It waits for all that follows, which takes a debug kernel about a minute.
         options.deadline = Some(std::time::Duration::from_secs(300));
         let conn = client.connect(Addr::new(host, server.endpoint.port()), &options);
@@ -148,7 +150,7 @@ fn fail_over([first, second]: [&str; 2], has_moved: impl Fn() -> bool) {
     Setup::ip(2, &format!("link set {first} down"));
     wait("the address to move", has_moved);
     for (client, server) in &pairs {
-        assert_reaches(client, server, bond, &patient());
+        assert_reaches(client, server, bond, &options);
     }
     for ((client, server, _), conn) in waiting.into_iter().zip(conns) {
         server.serve();
