@@ -15,6 +15,15 @@ struct net *accord_get_dev_net(const struct net_device *dev)
 	return maybe_get_net(dev_net_rcu(dev));
 }
 
+/*
+ * bindgen leaves out the unnamed struct ns_tree of struct ns_common. So in Rust, no field that
+ * follows the @ns of a namespace can be trusted to have its offset.
+ */
+u64 accord_net_cookie(const struct net *net)
+{
+	return net->net_cookie;
+}
+
 void accord_get_net(struct net *net)
 {
 	get_net(net);

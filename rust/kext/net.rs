@@ -113,8 +113,8 @@ impl Namespace {
 
     /// A number that no other namespace has had, or will have, since the kernel started.
     pub fn cookie(&self) -> u64 {
-        // SAFETY: The namespace is valid, and this does not change.
-        unsafe { (*self.as_raw()).net_cookie }
+        // SAFETY: The namespace is valid.
+        unsafe { bindings::accord_net_cookie(self.as_raw()) }
     }
 
     /// Whether the calling task could bind a socket to `port` here.
