@@ -124,8 +124,17 @@ pub fn a_move_to_another_namespace() {
         .iter()
         .all(|mgid| !fabric::listed(&link).contains(mgid)));
     let group = FAMILIES[0].new_group();
-    let joined = Member::new(&link).join(group, &attached(Terms::Share));
-    assert!(joined.ipoib.attached && joined.ifindex == link.index);
+    let mut member = Member::new(&link);
+    let joined = member.join(group, &attached(Terms::Share));
+    assert_eq!(joined.ifindex, link.index);
+    // The SA may answer us before IPoIB has its carrier.
+    wait(|| {
+        member.run();
+        match member.log(joined.group).events.last() {
+            Some((_, now)) if now.ipoib.attached => Ok(()),
+            last => Err(format!("{last:?}")),
+        }
+    });
 }
 
 /// The stack then forgets the interface's IPv6 groups, and does not bring them back.
