@@ -129,7 +129,10 @@ a_removed_devices_stock_of_qps_is_given_back() {
 	timeout 120 "$(PATH=$here:$PATH command -v c_workers)" "$UNPLUG && $PLUG"
 }
 
-ktap_main a_stock_program_hears_that_its_device_has_gone a_removed_devices_stock_of_qps_is_given_back \
-	a_device_goes_and_comes_back_under_objects_in_every_state \
+# The rxe of Linux 7.2 cannot be removed while a program keeps it open, as these do.
+held=(a_removed_devices_stock_of_qps_is_given_back a_device_goes_and_comes_back_under_objects_in_every_state)
+[[ $LAB_FABRIC != roce || $(uname -r) != 7.2.* ]] || held=()
+
+ktap_main a_stock_program_hears_that_its_device_has_gone "${held[@]}" \
 	the_module_stays_while_a_file_is_open the_module_unloads_straight_after_its_users_are_killed \
 	the_module_unloads_with_endings_owed
