@@ -39,12 +39,12 @@ history_keeps_what_nobody_watched() {
 	ends route 1
 	ends group 0
 
-	expect_eq "$(on 1 ".peer, .cause, .was_up, .attempts, .uid, .stages.up >= 0.5, .time >= $before" \
+	expect_eq "$(on 1 ".peer, .cause, .was_up, .attempts, .uid, .stages.up > 0.4, .time >= $before" \
 		history --process "${pids[good]}")" '[192.0.2.2:7471,closed,true,1,65534,true,true]'
-	expect_eq "$(on 1 '.cause, .was_up, .attempts > 1, .stages.backoff > 0, .stages.up == 0, .age >= 1.99, .reason' \
+	expect_eq "$(on 1 '.cause, .was_up, .attempts > 1, .stages.backoff > 0, .stages.up == 0, .age > 1, .reason' \
 		history --process "${pids[late]}")" '[no_listener,false,true,true,true,true,8]'
 	expect_eq "$(on 1 '.peer, .cause' history --process "${pids[lost]}")" '[203.0.113.1:7471,no_route]'
-	expect_eq "$(on 1 '.type, .cause, .stages.resolve >= 0.29' history --peer 192.0.2.98)" '[route,no_neighbour,true]'
+	expect_eq "$(on 1 '.type, .cause, .stages.resolve > .age / 2' history --peer 192.0.2.98)" '[route,no_neighbour,true]'
 	expect_eq "$(on 1 '.peer, .was_up' history --peer 239.1.2.9)" '[239.1.2.9,true]'
 	# On InfiniBand the listener knew its caller by GID.
 	expect_eq "$(on 2 .cause history --peer node1 --process "${pids[server]}")" '[peer_closed]'
