@@ -7,6 +7,8 @@ use crate::bindings::{self, *};
 
 /// Which id an event is of.
 #[derive(Clone, Copy, Eq, PartialEq)]
+// Owners keep one for each connection, so it has no padding.
+#[repr(C, packed(4))]
 pub struct IdTag {
     /// The number that its owner gave it.
     pub context: usize,

@@ -161,6 +161,9 @@ pub(crate) struct Member {
     place: Entry<Place, u32>,
 }
 
+// With its tree node's links and key, it fills a slab object of 128 bytes. The next has 192.
+static_assert!(size_of::<Member>() <= 96);
+
 impl Member {
     pub(crate) fn ids(&self) -> CommIds {
         CommIds {
