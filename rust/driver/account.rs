@@ -2,7 +2,7 @@
 
 //! How many objects each user has, over all files.
 
-use crate::api::Cause;
+use crate::{api::Cause, util::index};
 use kernel::{
     new_mutex,
     prelude::*,
@@ -92,12 +92,8 @@ impl Accounts {
             *files -= 1;
         }
         // Endings outlive their file, and their account goes at some later close.
-        let mut next = by_id.cursor_front_mut();
-        while let Some(at) = next {
-            next = match at.current() {
-                (_, (account, 0)) if account.objects.load(Relaxed) == 0 => at.remove_current().0,
-                _ => at.move_next(),
-            };
-        }
+        index::retain(by_id.cursor_front_mut(), |_, (account, files)| {
+            Some(*files > 0 || account.objects.load(Relaxed) > 0)
+        });
     }
 }

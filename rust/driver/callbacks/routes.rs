@@ -2,7 +2,7 @@
 
 //! Follows the routing tables of the namespaces in which a caller holds a resolved route.
 
-use crate::{api::Kind, context::Contexts, wake::Wake};
+use crate::{api::Kind, context::Contexts, util::index, wake::Wake};
 use kernel::{
     new_mutex,
     prelude::*,
@@ -99,23 +99,19 @@ impl Job for RouteWatch {
             });
         }
 
-        let mut cursor = watched.cursor_front_mut();
-        while let Some(mut at) = cursor {
-            let (has_next, it) = (at.peek_next().is_some(), at.current_mut().1);
+        index::retain(watched.cursor_front_mut(), |_, it| {
             let Some(wake) = wake
                 .as_ref()
                 .filter(|_| core::mem::take(&mut it.has_routes))
             else {
-                // Removing the last moves the cursor back.
-                cursor = at.remove_current().0.filter(|_| has_next);
-                continue;
+                return Some(false);
             };
             if it.notifiers.is_none() {
                 it.notifiers = FibNotifiers::new(&it.namespace, Alarm(wake.clone())).ok();
                 looks_again = true;
             }
-            cursor = at.move_next();
-        }
+            Some(true)
+        });
         if looks_again {
             self.set_if_idle(LATER_MS);
         } else if !watched.is_empty() {

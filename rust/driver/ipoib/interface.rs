@@ -5,7 +5,7 @@
 use crate::{
     api::{Cause, IpoibFlag, IpoibFlags},
     proto::{leaves::Owed, mgid, Instant, Tally, Terms},
-    util::{alloc::no_memory, hash::Hash},
+    util::{alloc::no_memory, hash::Hash, index},
     wake::Wake,
 };
 use core::net::IpAddr;
@@ -229,18 +229,11 @@ impl Interface {
             mgid: only.map_or(0, |only| only.mgid),
             group: None,
         };
-        let mut cursor = self.entries.cursor_lower_bound_mut(&first);
-        while let Some(mut at) = cursor.filter(|at| at.current().0.is_within(only)) {
-            let (key, entry) = at.current_mut();
-            if f(key, entry) {
-                cursor = at.move_next();
-            } else {
-                // Removing the last moves the cursor back.
-                let has_next = at.peek_next().is_some();
-                cursor = at.remove_current().0.filter(|_| has_next);
-                self.len -= 1;
-            }
-        }
+        index::retain(self.entries.cursor_lower_bound_mut(&first), |key, entry| {
+            let stays = key.is_within(only).then(|| f(key, entry))?;
+            self.len -= usize::from(!stays);
+            Some(stays)
+        });
     }
 
     fn each(&mut self, only: Option<Key>, mut f: impl FnMut(&Key, &mut Entry)) {

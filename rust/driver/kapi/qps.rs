@@ -5,6 +5,7 @@
 use crate::{
     api::{event::ConnDetails, request::Qps},
     proto::{Instant, Millis, Qpn, MAX_LANES},
+    util::index,
 };
 use kernel::{
     prelude::*,
@@ -146,13 +147,9 @@ impl Resting {
 
     /// Gives back those of one device, or of all, at once.
     pub(super) fn clear(&mut self, device: Option<u32>) {
-        let mut next = self.by_due.cursor_front_mut();
-        while let Some(at) = next {
-            next = match device.is_none_or(|device| at.current().1 .0 == device) {
-                true => at.remove_current().0,
-                false => at.move_next(),
-            };
+        index::retain(self.by_due.cursor_front_mut(), |_, (theirs, _)| {
             kext::cond_resched();
-        }
+            Some(device.is_some_and(|device| device != *theirs))
+        });
     }
 }

@@ -109,3 +109,23 @@ pub(crate) fn first_from<K: Copy + Ord, V: Clone>(tree: &RBTree<K, V>, from: K) 
     let (key, value) = cursor.current();
     Some((*key, value.clone()))
 }
+
+/// Goes through a tree from `cursor` on, and removes the entries for which `keeps` says `false`.
+/// It stops at the first for which that says `None`.
+pub(crate) fn retain<K, V>(
+    mut cursor: Option<rbtree::CursorMut<'_, K, V>>,
+    mut keeps: impl FnMut(&K, &mut V) -> Option<bool>,
+) {
+    while let Some(mut at) = cursor {
+        let (key, value) = at.current_mut();
+        cursor = match keeps(key, value) {
+            Some(true) => at.move_next(),
+            Some(false) => {
+                // Removing the last moves the cursor back.
+                let has_next = at.peek_next().is_some();
+                at.remove_current().0.filter(|_| has_next)
+            }
+            None => None,
+        };
+    }
+}
