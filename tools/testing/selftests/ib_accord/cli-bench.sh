@@ -14,7 +14,7 @@ established() {
 
 # bench PAIRS EXCHANGES OPTION...
 bench() {
-	local before
+	local before ends
 
 	before=$(established)
 	start server 2 ibaccord bench --json --listen --port 7000 --connections "$1" "${@:3}"
@@ -23,8 +23,10 @@ bench() {
 	ends server 0
 	shows server bench .connections "$1"
 	shows client bench '.exchanges, .us_per_connection > 0' "$2,true"
-	# Both ends count, and so do the first and the last connection.
-	expect_eq $(($(established) - before)) $((2 * ($2 + 2)))
+	# Both ends count, and so do the first and the last connection. The server leaves at the first
+	# DREQ, which may overtake the last connection's RTU, so that end need not have come up.
+	ends=$((2 * ($2 + 2)))
+	expect_match $(($(established) - before)) "^($((ends - 1))|$ends)\$"
 }
 
 bench_says_what_is_amiss() {
