@@ -5,6 +5,7 @@
 mod devices;
 mod ending;
 mod groups;
+mod handed;
 mod mesh;
 mod own;
 mod pair;
@@ -309,6 +310,7 @@ fn main() {
     match args.join(" ").as_str() {
         "own_qps_rest_and_are_reused" => own_qps_rest_and_are_reused(),
         "own_qps_come_up_without_an_rtu" => own_qps_come_up_without_an_rtu(),
+        "handed_qps_carry_data_and_come_back" => handed::handed_qps_carry_data_and_come_back(),
         "messages_come_between_up_and_down" => messages_come_between_up_and_down(),
         "both_sides_decide_with_the_data_in_hand" => both_sides_decide_with_the_data_in_hand(),
         "a_late_accept_is_no_error" => a_late_accept_is_no_error(),

@@ -30,6 +30,27 @@ impl Own {
         }
     }
 
+    /// A QP in RESET, on the device with this name.
+    pub fn create_qp(
+        &mut self,
+        device: &str,
+        kind: ffi::ibv_qp_type::Type,
+    ) -> NonNull<ffi::ibv_qp> {
+        if self.pd.is_null() {
+            self.open(device);
+        }
+        // SAFETY: All zeros is a valid start, and the PD and CQ are valid.
+        let qp = unsafe {
+            let mut init: ffi::ibv_qp_init_attr = mem::zeroed();
+            (init.send_cq, init.recv_cq, init.qp_type) = (self.cq, self.cq, kind);
+            (init.cap.max_send_wr, init.cap.max_send_sge) = (1, 1);
+            (init.cap.max_recv_wr, init.cap.max_recv_sge) = (1, 1);
+            NonNull::new(ffi::ibv_create_qp(self.pd, &mut init)).unwrap()
+        };
+        self.made.push(qp);
+        qp
+    }
+
     fn open(&mut self, name: &str) {
         let mut count = 0;
         let buffer = Vec::leak(vec![0u8; 64]).as_mut_ptr();
@@ -66,6 +87,17 @@ impl Own {
         }
     }
 
+    /// Posts a SEND of no bytes.
+    pub fn send_nothing(qp: NonNull<ffi::ibv_qp>) {
+        // SAFETY: QPs are never destroyed, and the request outlives the call.
+        let result = unsafe {
+            let mut wr: ffi::ibv_send_wr = mem::zeroed();
+            wr.opcode = ffi::ibv_wr_opcode::IBV_WR_SEND;
+            ffi::ibv_post_send(qp.as_ptr(), &mut wr, &mut ptr::null_mut())
+        };
+        assert_eq!(result, 0);
+    }
+
     pub fn state(qp: NonNull<ffi::ibv_qp>) -> ffi::ibv_qp_state::Type {
         // SAFETY: QPs are never destroyed.
         unsafe { qp.as_ref() }.state
@@ -76,24 +108,12 @@ impl Supplier for Own {
     type Qp = NonNull<ffi::ibv_qp>;
 
     fn supply(&mut self, need: &Need<'_>) -> Result<Self::Qp> {
-        if self.pd.is_null() {
-            self.open(&need.port.name);
-        }
-        // SAFETY: All zeros is a valid start, and the PD and CQ are valid.
-        let qp = self.spare.pop().unwrap_or_else(|| unsafe {
-            let mut init: ffi::ibv_qp_init_attr = mem::zeroed();
-            (init.send_cq, init.recv_cq) = (self.cq, self.cq);
-            init.qp_type = match need.qkey {
-                Some(_) => ffi::ibv_qp_type::IBV_QPT_UD,
-                None => ffi::ibv_qp_type::IBV_QPT_RC,
-            };
-            (init.cap.max_send_wr, init.cap.max_send_sge) = (1, 1);
-            (init.cap.max_recv_wr, init.cap.max_recv_sge) = (1, 1);
-            NonNull::new(ffi::ibv_create_qp(self.pd, &mut init)).unwrap()
-        });
-        if !self.made.contains(&qp) {
-            self.made.push(qp);
-        }
+        let kind = match need.qkey {
+            Some(_) => ffi::ibv_qp_type::IBV_QPT_UD,
+            None => ffi::ibv_qp_type::IBV_QPT_RC,
+        };
+        let spare = self.spare.pop();
+        let qp = spare.unwrap_or_else(|| self.create_qp(&need.port.name, kind));
         self.calls.push(("supply", Self::state(qp)));
         Ok(qp)
     }

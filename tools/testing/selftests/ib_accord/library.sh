@@ -25,4 +25,4 @@ ktap_main "library "{own_qps_rest_and_are_reused,own_qps_come_up_without_an_rtu}
 	"library "{a_connect_takes_over_only_what_was_not_shown,a_mesh_leaves_a_shown_request_to_the_caller} \
 	"library "{a_shortage_ends_a_connection_only_if_it_lasts,an_endpoints_failed_qp_is_replaced} \
 	"library "{a_wake_is_told_from_a_timeout,a_mesh_runs_in_slices_and_can_be_cancelled} \
-	"library a_route_serves_a_connect_and_a_join"
+	"library "{a_route_serves_a_connect_and_a_join,handed_qps_carry_data_and_come_back}

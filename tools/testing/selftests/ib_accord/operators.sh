@@ -74,6 +74,28 @@ history_keeps_users_and_namespaces_apart() {
 	expect_eq "$(on 1 .peer history)" '[203.0.113.7]'
 }
 
+# Sixteen users' records are all that it holds. The module is loaded afresh, so that no others count.
+history_takes_from_the_fullest_when_it_is_full() {
+	local nowhere uid
+
+	reload_module
+	defer reload_module
+	expect_fail ip netns exec node1 "${STRANGER[@]}" ibaccord resolve 203.0.113.{6,7}
+	mapfile -t nowhere < <(yes 203.0.113.8 | head -n 4096)
+	for uid in {5001..5016}; do
+		expect_fail ip netns exec node1 setpriv --reuid="$uid" --regid="$uid" --clear-groups \
+			ibaccord resolve "${nowhere[@]}" &>/dev/null
+	done
+	# How many users have how many records.
+	expect_eq "$(ip netns exec node1 ibaccord history | grep -o 'uid [0-9]*' | uniq -c |
+		awk '{ print $1 }' | sort -n | uniq -c | xargs)" '1 2 2 4095 14 4096'
+}
+
+reload_module() {
+	wait_until 60 rmmod ib_accord
+	modprobe ib_accord
+}
+
 history_numbers_a_process_as_the_reader_does() {
 	local inner
 
@@ -189,8 +211,12 @@ doctor_finds_a_link_that_drops_long_packets() {
 	has_printed doctor "packets of 1024 bytes do not ${*:2} 192.0.2.2:7471, though those of 512 do"
 }
 
+# That takes 65,536 calls, which is too many for the checkers.
+full=(history_takes_from_the_fullest_when_it_is_full)
+[[ $LAB_KERNEL == stock ]] || full=()
+
 ktap_main history_keeps_what_nobody_watched history_keeps_users_and_namespaces_apart \
-	history_numbers_a_process_as_the_reader_does metrics_count_by_port_cause_and_state \
+	"${full[@]}" history_numbers_a_process_as_the_reader_does metrics_count_by_port_cause_and_state \
 	show_gives_peers_ages_and_obstacles \
 	doctor_follows_the_way_to_a_peer doctor_finds_a_silent_cm \
 	"doctor_finds_a_link_that_drops_long_packets "{"2 reach","1 come back from"}

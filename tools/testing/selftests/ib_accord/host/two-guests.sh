@@ -56,6 +56,7 @@ survivor() {
 	local probes=$(($(probes) + 20))
 
 	wait_until "$PATIENCE" has_probed "$probes"
+	ibaccord doctor --json 192.0.2.2 >examined
 	cp stock stock-before
 	wait $! || :
 }
@@ -162,6 +163,8 @@ two_kernels_cross_before_and_after_a_reboot() {
 	expect_eq "$(fields hasty changed .cause) $(fields hasty down .cause)" 'peer_silent peer_lost'
 	expect_eq "$(fields patient down .cause)" peer_restarted
 	expect_eq "$(fields stock-before down .cause)" ''
+	expect_eq "$(fields examined check 'select(.check == "cm" or .check == "accord") | .status')" \
+		'ok warning' "doctor's view of a host without the module"
 	expect_eq "$(fields stock changed .cause) $(fields stock down .cause)" 'peer_silent peer_lost'
 }
 
