@@ -35,6 +35,9 @@ demo:
 check:
 	@scripts/check
 
+check-selftests:
+	@scripts/check selftests
+
 check-debug:
 	@scripts/check --kernel debug selftests guests lab-debug
 
@@ -84,7 +87,8 @@ clean:
 help:
 	@echo 'In the lab, which sets itself up (see Documentation/lab.md):'
 	@echo '  demo             in a guest, two nodes connect at once, one dies, and multicast bypasses IPoIB'
-	@echo '  check            lint, host tests, and the selftests on the stock kernel'
+	@echo '  check            lint, host tests, and most of the selftests on the stock kernel'
+	@echo '  check-selftests  all of the selftests on the stock kernel'
 	@echo '  check-debug      the selftests on a kernel with KASAN, lockdep and kmemleak'
 	@echo '  check-7.2        the selftests on Linux 7.2'
 	@echo '  check-lab        the tests of the lab itself, the slow ones too'
@@ -112,5 +116,5 @@ help:
 
 .PHONY: modules modules_install tools install deb demo check check-debug check-lab check-install
 .PHONY: check-7.2 check-races check-soak check-soak-debug check-programs check-quirks
-.PHONY: check-threads check-compat
+.PHONY: check-selftests check-threads check-compat
 .PHONY: fuzz bench lint rust-analyzer clean help

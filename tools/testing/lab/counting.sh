@@ -10,14 +10,14 @@ tally() {
 	awk -f scripts/tally.awk -v format="$1" -v status="$2" -v title=t | cut -d' ' -f1 | xargs
 }
 
-# verdicts PROGRAM: runs that bash text as a suite's one program, through the real runner.
+# verdicts PROGRAM [OPTION]: runs that bash text as a suite's one program, through the real runner.
 verdicts() {
 	mkdir -p "$TMP/suite"
 	cp tools/testing/selftests/{run,lib.mk,ktap.sh} "$TMP"
 	printf 'TEST_PROGS := program\ninclude ../lib.mk\n' >"$TMP/suite/Makefile"
 	printf '#!/bin/bash\n. ../ktap.sh\n%s\n' "$1" >"$TMP/suite/program"
 	chmod +x "$TMP/suite/program"
-	KTAP_ONLY='' capture "$TMP/run" suite >&2
+	KTAP_ONLY='' capture "$TMP/run" "${@:2}" suite >&2
 	tally suites "$STATUS" <<<"$OUT"
 }
 
@@ -26,6 +26,16 @@ selftests_are_counted() {
 	expect_eq "$(verdicts 'early() { false; true; }; ktap_main early true')" 'fail pass'
 	expect_eq "$(verdicts 'ktap_main true "skip why"')" 'pass fail'
 	expect_eq "$(verdicts 'noisy() { echo ok 9; false; }; ktap_main noisy')" fail
+}
+
+a_quick_run_leaves_out_only_what_is_listed() {
+	local program='ktap_main true "false one" "false two"'
+
+	mkdir "$TMP/suite"
+	printf '%s\n' 'any program one$' 'ib program false t' 'roce another' >"$TMP/suite/not-quick"
+	expect_eq "$(verdicts "$program")" 'pass fail fail'
+	expect_eq "$(LAB_FABRIC=roce verdicts "$program" --quick)" 'pass fail'
+	expect_eq "$(LAB_FABRIC=ib verdicts "$program" --quick)" pass
 }
 
 broken_programs_fail() {
@@ -52,4 +62,4 @@ cargo_tests_are_counted() {
 }
 
 ktap_main selftests_are_counted broken_programs_fail kernel_fault_fails_a_good_suite \
-	cargo_tests_are_counted
+	cargo_tests_are_counted a_quick_run_leaves_out_only_what_is_listed

@@ -7,7 +7,8 @@
 #	nodes_can_ping() { ip netns exec node1 ping -c1 192.0.2.2; }
 #	ktap_main nodes_can_ping
 #
-# Its output is shown if it fails, or with KTAP_VERBOSE=1. KTAP_ONLY=REGEX picks tests by name.
+# Its output is shown if it fails, or with KTAP_VERBOSE=1. KTAP_ONLY=REGEX picks tests by name,
+# and KTAP_EXCEPT=REGEX leaves some out.
 # $TMP is an empty directory of its own. Its background jobs are killed when it ends.
 
 KSFT_SKIP=4
@@ -107,7 +108,7 @@ ktap_main() {
 
 	set +e
 	for test; do
-		[[ ! $test =~ ${KTAP_ONLY:-.} ]] || tests+=("$test")
+		[[ ! $test =~ ${KTAP_ONLY:-.} || $test =~ ${KTAP_EXCEPT:-^$} ]] || tests+=("$test")
 	done
 	exec {ktap_out}>&1 {ktap_silence}<> <(:)
 	printf 'KTAP version 1\n1..%d\n' "${#tests[@]}"

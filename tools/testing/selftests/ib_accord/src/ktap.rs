@@ -52,7 +52,7 @@ fn matches(pattern: &str, name: &str) -> bool {
     unsafe {
         let mut regex = mem::zeroed();
         let compiled = libc::regcomp(&mut regex, pattern.as_ptr(), libc::REG_EXTENDED);
-        assert_eq!(compiled, 0, "KTAP_ONLY is not a regular expression");
+        assert_eq!(compiled, 0, "{pattern:?} is not a regular expression");
         let found = libc::regexec(&regex, name.as_ptr(), 0, ptr::null_mut(), 0);
         libc::regfree(&mut regex);
         found == 0
@@ -62,8 +62,12 @@ fn matches(pattern: &str, name: &str) -> bool {
 pub fn run(cases: impl Iterator<Item = Case>) -> ExitCode {
     panic::set_hook(Box::new(|panic| note(panic)));
     let only = env::var("KTAP_ONLY").unwrap_or_default();
+    let except = env::var("KTAP_EXCEPT").unwrap_or_default();
     let verbose = env::var_os("KTAP_VERBOSE").is_some_and(|value| !value.is_empty());
-    let cases: Vec<_> = cases.filter(|case| matches(&only, &case.name)).collect();
+    let cases: Vec<_> = cases
+        .filter(|case| matches(&only, &case.name))
+        .filter(|case| except.is_empty() || !matches(&except, &case.name))
+        .collect();
 
     println!("KTAP version 1");
     if let Some(lack) = fixture::lack() {

@@ -3,7 +3,8 @@
 //! Selftests of connections, on RoCE and on InfiniBand. They need root, and an idle module.
 //!
 //! `LAB_FABRIC` names the lab's fabric. Without it, the tests make rxe devices of their own.
-//! `KTAP_ONLY` picks cases by a regular expression, and `KTAP_VERBOSE` shows their events.
+//! `KTAP_ONLY` picks cases by a regular expression, and `KTAP_EXCEPT` leaves some out.
+//! `KTAP_VERBOSE` shows their events.
 //! `FULL_SIZE` gives the cases about dying peers the numbers of the manual, which takes minutes.
 
 mod fixture;
