@@ -300,19 +300,31 @@ static void a_callback_may_wake_and_cannot_deadlock(void)
 	CHECK_EQ(wakes, 2);
 }
 
-static long writes(void)
+/* Returns a pipe that gets all that is written to the process's eventfds from now on. */
+static int tap_eventfds(void)
 {
-	return atol(strstr(task_file(gettid(), "io"), "syscw:") + strlen("syscw:"));
+	int tap[2];
+
+	CHECK_EQ(pipe2(tap, O_NONBLOCK), 0);
+	for (int fd = 0; fd < 256; fd++) {
+		char path[32], target[32] = "";
+
+		sprintf(path, "/proc/self/fd/%d", fd);
+		if (readlink(path, target, sizeof(target) - 1) > 0 && strstr(target, "[eventfd]"))
+			CHECK_EQ(dup2(tap[1], fd), fd);
+	}
+	return tap[0];
 }
 
-/* The library's only write is the one that wakes other threads. */
+/* The library wakes other threads through an eventfd. */
 static void one_thread_pays_nothing(void)
 {
 	struct ibaccord_connect_attr attr = {};
-	long before;
+	uint64_t count;
+	int tap;
 
 	start_without_qps();
-	before = writes();
+	tap = tap_eventfds();
 	OK(ibaccord_listen(two.accord, two.endpoint, NULL));
 	for (attr.key = 0; attr.key < 16; attr.key++)
 		OK(ibaccord_connect(one.accord, one.endpoint, &two.addr, &attr, NULL));
@@ -328,7 +340,9 @@ static void one_thread_pays_nothing(void)
 		}
 		CHECK(ups == 32 || epoll_wait(poller, &ready, 1, PATIENCE_MS) > 0);
 	}
-	CHECK_EQ(writes(), before);
+	CHECK_EQ(read(tap, &count, sizeof(count)), -1);
+	ibaccord_wake(one.accord);
+	CHECK_EQ(read(tap, &count, sizeof(count)), sizeof(count));
 }
 
 int main(void)
