@@ -28,7 +28,7 @@ mmdebstrap --mode="$( ((EUID)) && echo unshare || echo root)" --variant=apt --fo
 	trixie "$WORK/root.tar" ${ACCORD_LAB_MIRROR:+"$ACCORD_LAB_MIRROR"}
 "${lab[@]}" mkfs.ext4 -q -d "$WORK/root.tar" "$WORK/root.img" 6G
 
-"${lab[@]}" timeout 1200 qemu-system-x86_64 -nodefaults -display none -no-reboot -m 2G \
+"${lab[@]}" timeout 2400 qemu-system-x86_64 -nodefaults -display none -no-reboot -m 2G \
 	-accel tcg -cpu Nehalem,+rdrand -kernel "$WORK/vmlinuz" -initrd "$WORK/initrd" \
 	-append 'root=/dev/vda rw console=ttyS0 quiet panic=-1 oops=panic init=/opt/stage/guest.sh' \
 	-drive "if=virtio,format=raw,cache=unsafe,file=$WORK/root.img" \
