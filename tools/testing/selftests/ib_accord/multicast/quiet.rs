@@ -6,7 +6,7 @@
 
 use crate::member::{attached, Member};
 use crate::net::{Family, Link, Socket};
-use crate::router::{join_the_routers, reporter, Record, Router, IS_EXCLUDE, IS_INCLUDE};
+use crate::router::*;
 use crate::{ensure, wait};
 use ibaccord::{Join, Terms};
 use std::net::IpAddr;
@@ -18,6 +18,19 @@ pub enum Protocol {
     IgmpV3,
     MldV1,
     MldV2,
+}
+
+/// Waits until what a node sends to `group` reaches node 2.
+///
+/// IPoIB joins in the background at both ends, and a host reports a change only twice.
+fn wait_for_the_way(node: u8, group: IpAddr) {
+    let [from, to] = [node, 2].map(|node| Socket::udp(&Link::main(node), Family::of(group)));
+    wait(|| {
+        from.inner.send_to(b"there?", (group, to.port())).unwrap();
+        ensure(to.take().is_some(), || {
+            format!("node {node} does not reach {group}")
+        })
+    });
 }
 
 /// Has node 3 join and leave. Under the older protocols, only a host that has reported says so.
@@ -72,6 +85,14 @@ pub fn only_a_leave_is_answered(protocol: Protocol) {
     (options[1].no_announce, options[2].sources) = (true, sources.clone());
     for (group, options) in [plain, excluded, specific, idle].iter().zip(&options) {
         member.join(*group, options);
+    }
+    let reported_to = match protocol {
+        Protocol::IgmpV2 | Protocol::MldV1 => vec![plain, excluded, specific, idle, foreign],
+        Protocol::IgmpV3 | Protocol::MldV2 => vec![all_routers(family)],
+    };
+    for group in reported_to {
+        wait_for_the_way(1, group);
+        wait_for_the_way(3, group);
     }
     router.wait_for_silence(us);
     router.heard.clear();

@@ -44,17 +44,26 @@ pub fn reporter(link: &Link, family: Family) -> IpAddr {
     }
 }
 
+/// Where IGMPv3 and MLDv2 send their reports.
+pub fn all_routers(family: Family) -> IpAddr {
+    let group = match family {
+        Family::V4 => "224.0.0.22",
+        Family::V6 => "ff02::16",
+    };
+    group.parse().unwrap()
+}
+
 /// Makes a host's port a member of the routers' groups, so that its reports and leaves arrive.
 ///
 /// Between cases these groups have no router. A port that is both a full and a send-only member,
 /// and is the last full one to leave, loses both at OpenSM. IPoIB is not told, and the module has
 /// no part in these groups, so nobody restores the port's record. A full join does.
 pub fn join_the_routers(link: &Link, family: Family) -> [Socket; 2] {
-    let groups = match family {
-        Family::V4 => ["224.0.0.2", "224.0.0.22"],
-        Family::V6 => ["ff02::2", "ff02::16"],
+    let older = match family {
+        Family::V4 => "224.0.0.2",
+        Family::V6 => "ff02::2",
     };
-    groups.map(|group| Socket::member(link, group.parse().unwrap()))
+    [older.parse().unwrap(), all_routers(family)].map(|group| Socket::member(link, group))
 }
 
 fn address(bytes: &[u8]) -> IpAddr {
@@ -72,20 +81,16 @@ impl Router {
     pub fn new(link: &Link, family: Family) -> Self {
         let socket = Socket::raw(link, family);
         // Queries carry the Router Alert option.
-        let routers = match family {
-            Family::V4 => {
-                socket.set(libc::SOL_IP, libc::IP_OPTIONS, &[148, 4, 0, 0]);
-                "224.0.0.22"
-            }
+        match family {
+            Family::V4 => socket.set(libc::SOL_IP, libc::IP_OPTIONS, &[148, 4, 0, 0]),
             Family::V6 => {
                 let options = [0, 0, 5, 2, 0, 0, 1, 0];
                 socket.set(libc::SOL_IPV6, libc::IPV6_HOPOPTS, &options);
                 // Hosts ignore a query from any other address.
                 socket.bind_link_local();
-                "ff02::16"
             }
-        };
-        socket.set_member(routers.parse().unwrap(), true);
+        }
+        socket.set_member(all_routers(family), true);
         let heard = Vec::new();
         Self {
             socket,
