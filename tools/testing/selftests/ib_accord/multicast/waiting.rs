@@ -102,7 +102,7 @@ pub fn for_its_turn() {
         ..send_only()
     };
     let start = |_| member.start(FAMILIES[0].new_group(), &options).unwrap();
-    let handles = Vec::from_iter((0..140).map(start));
+    let mut handles = Vec::from_iter((0..140).map(start));
     let trace = fs::read_to_string(format!("{TRACE}/trace")).unwrap();
     fs::remove_dir(TRACE).unwrap();
     // On a slow kernel some have timed out by now.
@@ -113,9 +113,15 @@ pub fn for_its_turn() {
     }
     assert_eq!(most, 128);
     fabric::switch(1, "faults", "clear");
-    // Those that were lost go to the end of the queue, which a slow SA takes a minute to serve.
-    let (lost, rest) = handles.split_at(16);
-    for &handle in rest.iter().chain(lost) {
-        member.expect(handle, Told::Joined);
+    // However many were lost go to the end of the queue, which a slow SA takes minutes to serve.
+    // So this waits for whichever comes next.
+    while !handles.is_empty() {
+        let next = wait(|| {
+            member.run();
+            let is_answered = |&handle: &_| member.log(handle).state().is_some();
+            let next = handles.iter().position(is_answered);
+            next.ok_or_else(|| format!("{} joins have no answer", handles.len()))
+        });
+        member.expect(handles.remove(next), Told::Joined);
     }
 }
