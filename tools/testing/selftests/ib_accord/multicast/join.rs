@@ -9,6 +9,7 @@ use crate::{ensure, wait};
 use ibaccord::udp::{frame, unframe, Udp};
 use ibaccord::{Gid, Host, Ipoib, Join, Terms};
 use std::net::{IpAddr, Ipv6Addr};
+use std::path::Path;
 use std::time::Instant;
 
 /// The Q_Keys of OpenSM's broadcast group, and of rdma_cm.
@@ -222,7 +223,10 @@ pub fn the_last_leave_reaches_the_sa() {
 
 pub fn a_thousand_groups() {
     let (mut member, mut sender) = pair();
-    let groups: Vec<_> = (0..1000).map(|i| FAMILIES[i % 2].new_group()).collect();
+    // On the debug kernel the SA would take minutes over so many leaves, and answer no query.
+    let is_debug = Path::new("/proc/lockdep").exists();
+    let count = if is_debug { 100 } else { 1000 };
+    let groups: Vec<_> = (0..count).map(|i| FAMILIES[i % 2].new_group()).collect();
     let mgids: Vec<_> = groups
         .iter()
         .map(|&it| fabric::mgid(&member.link, it))
@@ -244,7 +248,7 @@ pub fn a_thousand_groups() {
         began.elapsed().as_millis()
     );
 
-    assert_eq!(at_the_sa(), 1000);
+    assert_eq!(at_the_sa(), count);
     wait(|| {
         let attached = fabric::attached(1);
         mgids.iter().zip(&mlids).try_for_each(|(mgid, &mlid)| {
@@ -254,7 +258,7 @@ pub fn a_thousand_groups() {
             })
         })
     });
-    for i in [0, 501, 999] {
+    for i in [0, count / 2 + 1, count - 1] {
         let theirs = sender.join(groups[i], &send_only()).group;
         sender.reach(theirs, &mut member, handles[i], b"one of many");
     }
