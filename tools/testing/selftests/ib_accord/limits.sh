@@ -97,6 +97,10 @@ a_deaf_listener_pays_for_its_backlog_and_stalls_nobody() {
 	expect_fail is_charged $((before + 64 * 8192))
 }
 
-ktap_main a_file_is_limited_and_no_outcome_is_dropped a_user_is_limited_over_all_files \
+# That takes 262,144 objects, which is too many for the checkers.
+full=(a_file_is_limited_and_no_outcome_is_dropped)
+[[ $LAB_KERNEL == stock ]] || full=()
+
+ktap_main "${full[@]}" a_user_is_limited_over_all_files \
 	a_users_limit_is_logged_ten_times_in_five_seconds_at_most \
 	a_deaf_listener_pays_for_its_backlog_and_stalls_nobody
