@@ -4,6 +4,9 @@
 //!
 //! ib_sa serves joins and path queries from one queue, in order. This keeps that queue short, so
 //! that thousands of joins hold up nobody else's question.
+//!
+//! ib_sa also repeats a join ten times before it gives up. An SA that has fallen behind would never
+//! catch up with such a load, so each timeout halves the limit, and each answer adds one to it.
 
 use crate::{api::Cause, util::alloc::no_memory};
 use kernel::{
@@ -14,12 +17,19 @@ use kernel::{
 };
 use rdma::SaCallback;
 
+const MIN_JOINS: u32 = 4;
 const MAX_JOINS: u32 = 128;
+
+struct State {
+    by_user: RBTree<u32, u32>,
+    /// How many each user may have out at present.
+    window: u32,
+}
 
 #[pin_data]
 pub(crate) struct JoinQuota {
     #[pin]
-    by_user: Mutex<RBTree<u32, u32>>,
+    state: Mutex<State>,
     callback: Arc<dyn SaCallback>,
 }
 
@@ -31,22 +41,28 @@ pub(crate) struct Permit {
 
 impl JoinQuota {
     pub(crate) fn new(callback: Arc<dyn SaCallback>) -> Result<Arc<Self>> {
+        let state = State {
+            by_user: RBTree::new(),
+            window: MAX_JOINS,
+        };
         let quota = pin_init!(Self {
-            by_user <- new_mutex!(RBTree::new(), "JoinQuota::by_user"),
+            state <- new_mutex!(state, "JoinQuota::state"),
             callback,
         });
         Arc::pin_init(quota, GFP_KERNEL)
     }
 
     pub(crate) fn is_used_up(&self, user: u32) -> bool {
-        self.by_user.lock().get(&user) == Some(&MAX_JOINS)
+        let state = self.state.lock();
+        state.by_user.get(&user) >= Some(&state.window)
     }
 
     /// After `None`, a poll follows when there is room.
     pub(crate) fn take(self: &Arc<Self>, user: u32) -> Result<Option<Permit>, Cause> {
-        let mut by_user = self.by_user.lock();
+        let mut state = self.state.lock();
+        let State { by_user, window } = &mut *state;
         match by_user.get_mut(&user) {
-            Some(&mut MAX_JOINS) => return Ok(None),
+            Some(count) if *count >= *window => return Ok(None),
             Some(count) => *count += 1,
             None => drop(
                 by_user
@@ -59,17 +75,31 @@ impl JoinQuota {
     }
 }
 
+impl Permit {
+    /// Gives it back, once the join has an outcome.
+    pub(crate) fn settle(self, has_timed_out: bool) {
+        let mut state = self.quota.state.lock();
+        if has_timed_out {
+            state.window = (state.window / 2).max(MIN_JOINS);
+        } else if state.window < MAX_JOINS {
+            state.window += 1;
+            self.quota.callback.answered();
+        }
+    }
+}
+
 impl Drop for Permit {
     fn drop(&mut self) {
-        let mut by_user = self.quota.by_user.lock();
-        match by_user.get_mut(&self.user) {
+        let mut state = self.quota.state.lock();
+        let window = state.window;
+        match state.by_user.get_mut(&self.user) {
             Some(count @ 2..) => {
-                if *count == MAX_JOINS {
+                if *count == window {
                     self.quota.callback.answered();
                 }
                 *count -= 1;
             }
-            _ => drop(by_user.remove(&self.user)),
+            _ => drop(state.by_user.remove(&self.user)),
         }
     }
 }

@@ -201,7 +201,9 @@ impl<'a> Sa<'a> {
         let Some(status) = self.body.membership.as_ref().and_then(Membership::status) else {
             return;
         };
-        self.body.permit = None;
+        if let Some(permit) = self.body.permit.take() {
+            permit.settle(matches!(status, Err(error) if error == ETIMEDOUT));
+        }
         let outcome = match (status, group.state()) {
             (Ok(_), State::Member) => return,
             (Err(_), State::Member) => {

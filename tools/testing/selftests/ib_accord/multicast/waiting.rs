@@ -103,18 +103,28 @@ pub fn for_its_turn() {
     };
     let start = |_| member.start(FAMILIES[0].new_group(), &options).unwrap();
     let mut handles = Vec::from_iter((0..140).map(start));
-    let trace = fs::read_to_string(format!("{TRACE}/trace")).unwrap();
+    // How many were out after each of the trace's events.
+    let history = || {
+        let trace = fs::read_to_string(format!("{TRACE}/trace")).unwrap();
+        let events = trace.lines().filter(|line| line.contains("sa_join"));
+        Vec::from_iter(events.scan(0, |out, line| {
+            *out += if line.contains("sa_join:") { 1 } else { -1 };
+            Some(*out)
+        }))
+    };
+    // On a slow kernel some have timed out by now, and the limit has fallen.
+    let early = history();
+    let most = *early.iter().max().unwrap();
+    assert!(most == 128 || most < 128 && !early.is_sorted(), "{early:?}");
+    // An SA that does not answer is left with four at a time.
+    wait(|| {
+        let all = history();
+        let top = all.iter().rev().take(8).max();
+        ensure(top == Some(&4), || format!("{top:?} are out"))
+    });
     fs::remove_dir(TRACE).unwrap();
-    // On a slow kernel some have timed out by now.
-    let (mut out, mut most) = (0, 0);
-    for line in trace.lines() {
-        out += i32::from(line.contains("sa_join:")) - i32::from(line.contains("sa_join_done:"));
-        most = out.max(most);
-    }
-    assert_eq!(most, 128);
     fabric::switch(1, "faults", "clear");
-    // However many were lost go to the end of the queue, which a slow SA takes minutes to serve.
-    // So this waits for whichever comes next.
+    // They are served in no fixed order, and a slow SA takes minutes for all of them.
     while !handles.is_empty() {
         let next = wait(|| {
             member.run();
