@@ -162,7 +162,10 @@ multicast() {
 	*IgmpV2*) quick_reports ipv4 igmpv2 force_igmp_version 2 ;;
 	*MldV1*) quick_reports ipv6 mldv1 force_mld_version 1 ;;
 	# The module remembers that the SA was slow.
-	*its_turn) wait_until 60 rmmod ib_accord && modprobe ib_accord ;;&
+	*its_turn)
+		wait_until 60 rmmod ib_accord
+		modprobe ib_accord
+		;;&
 	recovery::* | waiting::* | *unplugging* | *ipoib_bond* | *waited*) defer repair ;;&
 	qos::*) [[ $NETDEV == ib ]] || roce_defaults rxe1 ;;&
 	*down_and_up) setting 1 "ipv6.conf.${NETDEV}1.keep_addr_on_down" 1 ;;
