@@ -237,7 +237,11 @@ impl Conn {
 
     /// What has been in the way of a connect that is still calling, if anything has yet.
     pub fn obstacle(&self) -> Option<Why> {
-        let is_unasked = self.state == State::AwaitingQp && self.pauses == 0;
+        let is_early = matches!(
+            self.state,
+            State::Resolving { looks: 0 } | State::AwaitingQp
+        );
+        let is_unasked = is_early && self.pauses == 0;
         (self.is_calling() && !is_unasked).then_some(self.obstacle)
     }
 
@@ -282,6 +286,14 @@ impl Conn {
             let why = match self.state {
                 State::AwaitingQp | State::Replied | State::Requested => Why::Unanswered,
                 State::Accepted => Why::NoAnswer,
+                // Only a look can tell which stage of the way is missing, if any is.
+                State::Resolving { looks: 0 } if self.obstacle == Why::Unresolved => {
+                    match cm.resolve() {
+                        Resolution::Ready => Why::NoAnswer,
+                        Resolution::Taken => return self.end(End::Merged, cm),
+                        Resolution::Pending | Resolution::Failed => Why::Unresolved,
+                    }
+                }
                 _ => self.obstacle,
             };
             return self.end(End::Failed(why), cm);

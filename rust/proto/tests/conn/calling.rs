@@ -58,6 +58,26 @@ fn no_pause_outlasts_the_deadline() {
 }
 
 #[test]
+fn a_deadline_that_comes_before_the_look_names_what_is_really_in_the_way() {
+    for (resolution, end) in [
+        (Resolution::Ready, End::Failed(Why::NoAnswer)),
+        (Resolution::Taken, End::Merged),
+        (Resolution::Pending, End::Failed(Why::Unresolved)),
+        (Resolution::Failed, End::Failed(Why::Unresolved)),
+    ] {
+        let fresh = Rig::called(Rules::Paired, WAIT);
+        assert_eq!(fresh.conn.obstacle(), None);
+        let mut rerouted = requesting();
+        rerouted.conn.reroute(rerouted.now, &mut rerouted.cm);
+        for mut rig in [fresh, rerouted] {
+            rig.cm.resolution = resolution;
+            rig.pass_deadline();
+            rig.ends(end);
+        }
+    }
+}
+
+#[test]
 fn an_address_is_looked_for_ever_less_often() {
     for resolution in [Resolution::Pending, Resolution::Failed] {
         let mut rig = Rig::called(Rules::Paired, WAIT);
