@@ -79,10 +79,12 @@ each_wait_ends_as_it_should() {
 	connect silenced 1 192.0.2.2 --ping 100000000 --deadline 8
 	awaits server up
 	kill -STOP "${pids[server]}"
+	# The others must not keep it from making its QP.
+	start patient 1 ibaccord connect 192.0.2.2 --json --verbose --port 7002 --deadline $((5 * SLOWDOWN))
+	wait_until 60 has_printed patient '"step":"offer"'
 	start host 2 ibaccord listen --port 7000 --count 1
 	start guest 1 ibaccord connect 192.0.2.2 --json --port 7000 --hold 2.5
 	start hasty 1 ibaccord connect 192.0.2.2 --json --port 7001 --no-wait
-	start patient 1 ibaccord connect 192.0.2.2 --json --port 7002 --deadline 5
 	start closer 2 ibaccord listen --json --verbose --port 7003 --wire rdma-cm --count 1
 	awaits closer listening
 	start silent 1 ucmatose -s 192.0.2.2 -p 7003 -C 0

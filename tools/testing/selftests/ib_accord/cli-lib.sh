@@ -5,6 +5,11 @@
 NOBODY=(setpriv --reuid=65534 --regid=65534 --clear-groups)
 declare -A pids
 
+# A connect's deadline runs while its process opens the device and makes a QP, and if it passes
+# meanwhile, the cause is `unanswered`. Multiply by this, since the checkers make that slower.
+# shellcheck disable=SC2034 # for the scripts that source this one
+SLOWDOWN=$([[ ${LAB_KERNEL:-} == debug ]] && echo 4 || echo 1)
+
 # start NAME NODE COMMAND...: its output goes to $TMP/NAME and $TMP/NAME.err.
 start() {
 	: >"$TMP/$1"

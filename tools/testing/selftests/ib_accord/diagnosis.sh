@@ -92,7 +92,7 @@ counters_follow_retries_rejects_and_timeouts() {
 	connect rejected 1 192.0.2.2
 	ends rejected 1
 	ends server 0
-	connect late 1 192.0.2.2 --deadline 3
+	connect late 1 192.0.2.2 --deadline $((3 * SLOWDOWN))
 	ends late 1
 	read -ra after < <(counters)
 	((after[0] > before[0])) || fail "no retry was counted"

@@ -98,7 +98,7 @@ a_stopped_qp1_is_found() {
 	wait_until 60 resolves D 192.0.2.1
 	# rxe stops a QP whose packet cannot leave.
 	on D nft 'table ip stop { chain out { type filter hook output priority 0; udp dport 4791 drop; }; }'
-	expect_fail on D ibaccord connect 192.0.2.1 --port 7471 --deadline 1
+	expect_fail on D ibaccord connect 192.0.2.1 --port 7471 --deadline $((2 * SLOWDOWN))
 	wait_until 60 prints 'GSI state ERR' on D rdma resource show qp link devD/1
 	on D nft destroy table ip stop
 	examine D 1 --deadline 1

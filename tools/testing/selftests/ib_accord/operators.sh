@@ -30,7 +30,9 @@ history_keeps_what_nobody_watched() {
 	connect good 1 192.0.2.2 --ping 1 --hold 0.5
 	ends good 0
 	ends server 0
-	connect late 1 192.0.2.2 --deadline 2
+	# The others must not keep it from making its QP.
+	connect late 1 192.0.2.2 --verbose --deadline $((2 * SLOWDOWN))
+	wait_until 60 has_printed late '"step":"offer"'
 	connect lost 1 203.0.113.1 --local-port 0
 	start route 1 ibaccord resolve 192.0.2.98 --deadline 0.3
 	start group 1 ibaccord join 239.1.2.9 --dev "${NETDEV}1" --hold 0.1
@@ -207,7 +209,7 @@ doctor_finds_a_link_that_drops_long_packets() {
 			chain input { type filter hook input priority 0; udp dport 4791 udp length > 600 drop; }; }'
 	fi
 	listen server 2
-	examine 1 'route:ok cm:ok accord:ok mtu:fault' 192.0.2.2:7471 --deadline 4
+	examine 1 'route:ok cm:ok accord:ok mtu:fault' 192.0.2.2:7471 --deadline $((4 * SLOWDOWN))
 	has_printed doctor "packets of 1024 bytes do not ${*:2} 192.0.2.2:7471, though those of 512 do"
 }
 
