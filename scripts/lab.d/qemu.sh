@@ -30,6 +30,8 @@ qemu_command() {
 	# The kernel patches its own code as it boots. With a second CPU running, QEMU can keep a
 	# translation of the half-patched code, which ends in "Oops: int3". guest/start adds the CPU.
 	args+=(maxcpus=1)
+	# A hung task's stack is below the console's log level, unless the kernel is about to panic.
+	args+=(sysctl.kernel.hung_task_panic=1 sysctl.kernel.hung_task_sys_info=tasks)
 	# Tracking timers and work items doubles the cost of everything. --append debug_objects asks for it.
 	[[ $FLAVOUR != debug ]] || args+=(no_debug_objects)
 	# An interface waits for its rxe device to go, which under the checkers takes more than 10 s.

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Commits the fault that it is loaded with, for the lab to notice. For guests only. */
 
+#include <linux/completion.h>
 #include <linux/module.h>
 #include <linux/mutex.h>
 #include <linux/slab.h>
@@ -33,6 +34,13 @@ static int halt_cpu(void *unused)
 static void freeze(void)
 {
 	stop_machine(halt_cpu, NULL, cpu_online_mask);
+}
+
+static void hung_task(void)
+{
+	DECLARE_COMPLETION_ONSTACK(never);
+
+	wait_for_completion(&never);
 }
 
 /* Several, since a stale pointer may hide any one of them from kmemleak. */
@@ -83,6 +91,7 @@ static const struct {
 	{ "warning", warning },
 	{ "oops", oops },
 	{ "freeze", freeze },
+	{ "hung_task", hung_task },
 	{ "leak", leak },
 	{ "use_after_free", use_after_free },
 	{ "lock_inversion", lock_inversion },

@@ -16,6 +16,11 @@ hang() {
 	ended 125 'the guest hung: no sign of life for 20 s'
 }
 
+hung_task() {
+	with_faults stock 'echo 2 >/proc/sys/kernel/hung_task_timeout_secs; fault hung_task'
+	ended 125 'blocked for more than' 'hung_task\+[^ ]* \[lab_faults]' 'task:kthreadd'
+}
+
 power_off() {
 	capture scripts/lab run --nodes 0 -- busybox poweroff -f
 	ended 125 "the guest stopped before the run's end"
@@ -27,4 +32,4 @@ output_is_closed() {
 	ended 141
 }
 
-ktap_main hang panic power_off output_is_closed
+ktap_main hang hung_task panic power_off output_is_closed
