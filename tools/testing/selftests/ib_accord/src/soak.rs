@@ -194,7 +194,7 @@ impl Job {
             pass(ms(self.random.u64(..longest)));
         }
         wire::heal();
-        unplugged.into_iter().for_each(|node| set_link(node, "up"));
+        plug_in(&unplugged);
         stopped
             .into_iter()
             .for_each(|rank| self.ranks[rank as usize].process.signal(libc::SIGCONT));
@@ -211,8 +211,17 @@ fn set_link(node: u8, state: &str) {
         return;
     }
     nodes::shell(0, &format!("ip link set port{node} {state}"));
+}
+
+/// Every link comes back before any device goes. A removal waits for ib_cm's worker, which all
+/// nodes share, and which spends a second on each queued request whose sender ARP cannot reach.
+fn plug_in(unplugged: &[u8]) {
+    unplugged.iter().for_each(|&node| set_link(node, "up"));
+    if is_ib() {
+        return;
+    }
     // rxe stops QP 1 for good if it has sent without a carrier.
-    if state == "up" {
+    for &node in unplugged {
         let (device, interface) = (nodes::device(node), nodes::interface(node));
         nodes::shell(
             node,
