@@ -18,7 +18,7 @@ use crate::{
     api::Counter,
     counters::Counted,
     proto::{
-        peer::{Audit, Liveness},
+        peer::{Audit, Liveness, Window},
         Instant, Millis,
     },
     util::index::{self, Entry, Index},
@@ -70,6 +70,7 @@ pub(crate) struct Peer {
     pub(crate) key: PeerKey,
     pub(crate) addresses: Addresses,
     pub(crate) liveness: Liveness,
+    pub(crate) window: Window,
     pub(crate) audit: Audit,
     /// Of the last probe that was answered before it was repeated, or 0.
     pub(crate) rtt_us: u32,
@@ -239,6 +240,7 @@ impl Table {
             key,
             addresses: Addresses::default(),
             liveness: Liveness::default(),
+            window: Window::default(),
             audit: Audit::default(),
             rtt_us: 0,
             digest: 0,

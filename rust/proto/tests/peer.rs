@@ -3,7 +3,7 @@
 //! Probes on the wire, and what is concluded from them.
 
 use accord_proto::{
-    peer::{Audit, CommIds, Liveness, Responder, TRIES},
+    peer::{Audit, CommIds, Liveness, Responder, Window, TRIES},
     wire::probe::{Probe, Report, Word, MAX_ENTRIES},
     Instant, Millis,
 };
@@ -154,4 +154,45 @@ fn a_slow_peer_is_asked_slowly() {
         it.answer(Instant(70_000), Responder::Module);
         assert_eq!(it.ask(Instant(70_000), patience).timeout.0, timeout);
     }
+}
+
+#[test]
+fn prompt_answers_widen_a_full_window() {
+    let mut it = Window::default();
+    assert_eq!(it.size(Instant(0)), 1);
+    let mut steps = Vec::new();
+    for sent in [0, 10, 20, 30, 40] {
+        let now = Instant(sent + 10);
+        steps.push((it.report(now, Instant(sent), true), it.size(now)));
+    }
+    let expected = [(true, 8), (true, 16), (true, 32), (false, 64), (false, 64)];
+    assert_eq!(steps, expected);
+
+    // After a pause it starts again, and a request's answer is worth one more.
+    let (sent, now) = (Instant(2000), Instant(2249));
+    for size in 8..100 {
+        it.answer(now, sent, true);
+        assert_eq!(it.size(now), size.min(64));
+    }
+}
+
+#[test]
+fn other_answers_only_keep_a_window_open() {
+    for (delay, is_full, size) in [(249, false, 8), (250, true, 8), (1000, true, 1)] {
+        let mut it = Window::default();
+        for sent in (0..5000).step_by(100) {
+            let now = Instant(sent + delay);
+            assert!(!it.report(now, Instant(sent), is_full));
+            it.answer(now, Instant(sent), is_full);
+            assert_eq!(it.size(now), size);
+        }
+    }
+}
+
+#[test]
+fn a_slow_programs_answer_does_not_shut_a_window() {
+    let mut it = Window::default();
+    it.report(Instant(5010), Instant(5000), true);
+    it.answer(Instant(5020), Instant(0), true);
+    assert_eq!([5999, 6000].map(|now| it.size(Instant(now))), [8, 1]);
 }

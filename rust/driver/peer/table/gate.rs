@@ -107,12 +107,11 @@ impl Gate {
 
     fn claim(&self, now: Instant, flow: Flow, peer: &Peer) -> Option<Claim> {
         if peer.is_responsive(now) {
-            let has_any = self.slots.iter().any(|slot| slot.flow == flow);
-            return Some(if has_any {
-                Claim::Further
-            } else {
-                Claim::First
-            });
+            return match self.count(|it| *it == flow) {
+                0 => Some(Claim::First),
+                held if flow.kind == Kind::Req && held >= peer.window.size(now) => None,
+                _ => Some(Claim::Further),
+            };
         }
         let is_held_back = (flow.kind == Kind::Dreq && peer.has_dreq_failed)
             || self.count(|it| (it.peer, it.kind) == (flow.peer, flow.kind)) > 0;
@@ -215,6 +214,15 @@ impl Table {
             .ok()?;
         self.set_stage(member, Stage::Sent(flow.kind));
         self.wake(Task::Gate(port), self.now.after(OVERDUE));
+        Some(())
+    }
+
+    /// Notes that the peer has answered what a member has out.
+    pub(crate) fn time_answer(&mut self, number: u32, local: u32) -> Option<()> {
+        let peer = self.peers.get_mut(&number)?;
+        let slots = &self.gates.get(&peer.key.port)?.slots;
+        let slot = slots.iter().find(|slot| slot.member == local)?;
+        peer.window.answer(self.now, slot.since, peer.has_queue);
         Some(())
     }
 

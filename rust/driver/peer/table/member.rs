@@ -351,6 +351,9 @@ impl Table {
         let member = self.members.get(&local)?;
         let (stage, number) = (member.stage, member.peer);
         if !matches!(event, cm::Event::Timeout) {
+            if let Stage::Sent(_) = stage {
+                self.time_answer(number, local);
+            }
             self.hear(number, None);
         }
         let is_last = matches!(

@@ -271,6 +271,7 @@ impl Table {
             .sent
             .until(self.now)
             .min(Millis(2 * flight.timeout.0));
+        self.time_probe(number, flight.sent);
         let peer = self.land(number)?;
         peer.liveness.time(delay);
         if delay < flight.timeout {
@@ -290,6 +291,14 @@ impl Table {
                 self.hear(number, is_cm.then_some(Responder::Cm))
             }
         }
+    }
+
+    /// Lets more requests go if the answer was prompt, and has another probe follow them.
+    fn time_probe(&mut self, number: u32, sent: Instant) -> Option<()> {
+        let peer = self.peers.get_mut(&number)?;
+        let may_widen = peer.window.report(self.now, sent, peer.has_queue);
+        self.refile(number);
+        may_widen.then(|| self.ask(number, self.now))?
     }
 
     fn land(&mut self, number: u32) -> Option<&mut Peer> {

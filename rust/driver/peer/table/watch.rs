@@ -95,7 +95,7 @@ impl Table {
             keepalive.map(|it| after_last(jittered(liveness.interval(it)))),
             peer.audit.is_running().then_some(now),
             peer.has_queue
-                .then(|| liveness.heard().map_or(now, |it| it.after(QUIET))),
+                .then(|| peer.window.answered().map_or(now, |it| it.after(QUIET))),
         ];
         let probe_at = reasons
             .into_iter()

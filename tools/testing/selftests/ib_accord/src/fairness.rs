@@ -18,6 +18,8 @@ pub fn cases() -> Vec<Case> {
         a_silent_host(OtherUser),
         a_host_that_dies_with_requests_out(),
         a_program_that_does_not_answer(),
+        a_host_that_has_fallen_behind(400, 8),
+        a_host_that_has_fallen_behind(1200, 1),
         many_silent_hosts(SameUser),
         many_silent_hosts(OtherUser),
         an_address_that_nobody_has(),
@@ -130,6 +132,27 @@ fn a_program_that_does_not_answer() {
     let server = Peer::new(2, Qps::numbers(), port());
     server.listen(&Listen::default());
     assert_unhindered(flood(SameUser, std::iter::repeat_n(server.addr(), many())));
+}
+
+/// It is heard all the time, but late. Each request that the CM repeats would add to its backlog.
+fn a_host_that_has_fallen_behind(lag_ms: u64, window: usize) {
+    let (client, server) = Peer::pair(Qps::numbers);
+    server.serve();
+    // What an earlier case has shown of the host counts for a second.
+    pass(ms(1100));
+    wire::fault(2, &format!("delay ms={lag_ms} class=cm"));
+    client.connect_keys(server.addr(), &lasting(), 0..100);
+    let requests = wire::expect(Kind::Req, 3 * window);
+    let rounds = requests.windows(window + 1);
+    let gaps = Vec::from_iter(rounds.map(|it| it[window].time - it[0].time));
+    assert!(gaps.iter().all(|&gap| gap > ms(lag_ms / 2)), "{gaps:?}");
+
+    // Once the host has caught up, it gets more, even though its program answers none.
+    server.pause();
+    wire::heal();
+    wire::expect(Kind::Req, 64);
+    server.resume();
+    wait("all to be up", || client.ups().len() == 100);
 }
 
 /// On RoCE they are behind a router that drops all, and on InfiniBand the SA knows none of them.
