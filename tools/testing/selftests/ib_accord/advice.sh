@@ -33,7 +33,8 @@ too_many_files_on_the_host() {
 	defer sh -c "echo $max >/proc/sys/fs/file-max"
 	listen server 2
 	# Root may go past this limit, and the listener has opened all that it needs but the device.
-	echo 1 >/proc/sys/fs/file-max
+	# Only 0 always holds: the kernel first compares an estimate, which can be 0 with files open.
+	echo 0 >/proc/sys/fs/file-max
 	expect_fail ip netns exec node1 ibaccord connect 192.0.2.2 --port 7471
 	awaits server failed
 	complains server 'Too many open files in system.*fs.file-max'
