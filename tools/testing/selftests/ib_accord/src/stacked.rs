@@ -128,8 +128,7 @@ fn fail_over([first, second]: [&str; 2], has_moved: impl Fn() -> bool) {
         (&from_bond, &late_other, other),
         (&to_bond, &late_bond, bond),
     ];
-    // An Ethernet bond keeps its MAC, and the core takes its GIDs out and puts them back at a time
-    // of its own, maybe after `has_moved`. Only a repeat makes up for a message that is lost then.
+    // An Ethernet bond keeps its MAC, so a message may be lost until the bridge has seen it move.
     let options = match is_ib() {
         true => patient(),
         false => Connect::default(),
@@ -138,8 +137,15 @@ fn fail_over([first, second]: [&str; 2], has_moved: impl Fn() -> bool) {
         let mut options = options.clone();
         // It waits for all that follows, which takes a debug kernel about a minute.
         options.deadline = Some(std::time::Duration::from_secs(300));
+        // rxe stops QP 1 for good if it sends while the bond's GIDs are out of the table. So there
+        // the connects wait for their QPs, and on InfiniBand for a listener.
+        if !is_ib() {
+            client.pause();
+        }
         let conn = client.connect(Addr::new(host, server.endpoint.port()), &options);
-        client.offered(conn);
+        if is_ib() {
+            client.offered(conn);
+        }
         conn
     });
 
@@ -149,6 +155,7 @@ fn fail_over([first, second]: [&str; 2], has_moved: impl Fn() -> bool) {
     );
     Setup::ip(2, &format!("link set {first} down"));
     wait("the address to move", has_moved);
+    [&from_bond, &to_bond].map(Peer::resume);
     for (client, server) in &pairs {
         assert_reaches(client, server, bond, &options);
     }
@@ -260,7 +267,14 @@ fn a_bond_that_gets_its_carrier_late() {
 fn an_ethernet_bond_fails_over() {
     let mut setup = Setup::default();
     let device = ethernet_bond(&mut setup);
-    fail_over(["x2", "y2"], || gid_index(&device, BOND).is_some());
+    fail_over(["x2", "y2"], || {
+        // The core changes GIDs in order, so it has done the failover when it has a later address.
+        Setup::ip(2, "address replace 10.77.9.2/24 dev bond2");
+        let has_moved = gid_index(&device, "10.77.9.2").is_some();
+        let qp1 = nodes::shell(2, &format!("rdma resource show qp link {device}/1 lqpn 1"));
+        assert!(qp1.contains("RTS sq-psn 0 "), "it has sent: {qp1}");
+        has_moved
+    });
 }
 
 /// The core takes the bond's GIDs from the table before it adds them again.
