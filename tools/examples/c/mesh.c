@@ -6,12 +6,19 @@
  */
 
 #include <err.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include <ibaccord.h>
 
+struct peer {
+	uint64_t handle;
+	bool heard, acknowledged, down;
+};
+
+static struct ibaccord *accord;
 static struct ibv_pd *pd;
 static struct ibv_cq *cq;
 static int size;
@@ -52,19 +59,56 @@ static int post_receives(void *arg, struct ibv_qp *qp)
 	return ibv_post_recv(qp, &wr, &bad);
 }
 
+/* Takes a completion, or if there is none, an event. Returns whether it took a completion. */
+static bool advance(struct peer *peers)
+{
+	const struct ibaccord_event *event;
+	struct ibv_wc wc;
+
+	if (ibv_poll_cq(cq, 1, &wc) < 1) {
+		event = ibaccord_get_event(accord, 1);
+		for (int i = 0; event && event->type == IBACCORD_EVENT_DOWN && i < size; i++)
+			peers[i].down |= peers[i].handle == event->handle;
+		return false;
+	}
+	if (wc.status == IBV_WC_WR_FLUSH_ERR)
+		return true;
+	if (wc.status)
+		errx(1, "%s", ibv_wc_status_str(wc.status));
+	if (wc.opcode != IBV_WC_RECV) {
+		peers[wc.wr_id].acknowledged = true;
+	} else if (wc.imm_data < (uint32_t)size) {
+		printf("hello from rank %u\n", wc.imm_data);
+		peers[wc.imm_data].heard = true;
+	}
+	return true;
+}
+
+/* A rank that has heard everybody closes, perhaps before its acknowledgement has left. */
+static void await(struct peer *peers, int rank)
+{
+	const struct peer *peer = &peers[rank];
+
+	while (!peer->heard || !(peer->acknowledged || peer->down)) {
+		bool was_down = peer->down;
+
+		if (!advance(peers) && was_down)
+			errx(1, "rank %d left before it said hello", rank);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	struct ibaccord_supplier supplier = { .supply = supply, .post_receives = post_receives };
 	struct ib_accord_addr *ranks = calloc(argc, sizeof(*ranks)), local = { 0 };
-	const struct ibaccord_conn *const *peers;
-	struct ibaccord *accord;
+	struct peer *peers = calloc(argc, sizeof(*peers));
+	const struct ibaccord_conn *const *conns;
 	uint64_t endpoint;
-	struct ibv_wc wc;
 	int rank;
 
 	size = argc - 2;
 	rank = size > 0 ? atoi(argv[1]) : 0;
-	if (!ranks || rank < 0 || rank >= size)
+	if (!ranks || !peers || rank < 0 || rank >= size)
 		errx(2, "usage: accord-c-mesh RANK HOST:PORT...");
 	for (int i = 0; i < size; i++)
 		if (ibaccord_parse_addr(argv[i + 2], &ranks[i]))
@@ -74,23 +118,22 @@ int main(int argc, char **argv)
 	accord = ibaccord_open(&supplier);
 	if (!accord || ibaccord_bind(accord, &local, NULL, &endpoint) < 0)
 		errx(1, "%s", ibaccord_error());
-	peers = ibaccord_mesh(accord, endpoint, rank, ranks, size, NULL);
-	if (!peers)
+	conns = ibaccord_mesh(accord, endpoint, rank, ranks, size, NULL);
+	if (!conns)
 		errx(1, "%s", ibaccord_error());
 
 	for (int i = 0; i < size; i++) {
-		struct ibv_send_wr wr = { .opcode = IBV_WR_SEND_WITH_IMM, .imm_data = rank }, *bad;
+		struct ibv_send_wr wr = { .wr_id = i, .opcode = IBV_WR_SEND_WITH_IMM,
+					  .imm_data = rank }, *bad;
 
-		if (i != rank && ibv_post_send(ibaccord_qp(accord, peers[i]->handle, 0), &wr, &bad))
+		if (i == rank)
+			continue;
+		peers[i].handle = conns[i]->handle;
+		if (ibv_post_send(ibaccord_qp(accord, peers[i].handle, 0), &wr, &bad))
 			errx(1, "cannot send to rank %d", i);
 	}
-	for (int left = 2 * (size - 1); left; left--) {
-		while (!ibv_poll_cq(cq, 1, &wc))
-			;
-		if (wc.status)
-			errx(1, "%s", ibv_wc_status_str(wc.status));
-		if (wc.opcode == IBV_WC_RECV)
-			printf("hello from rank %u\n", wc.imm_data);
-	}
+	for (int i = 0; i < size; i++)
+		if (i != rank)
+			await(peers, i);
 	return ibaccord_close(accord);
 }

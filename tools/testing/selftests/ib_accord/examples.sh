@@ -21,6 +21,30 @@ mesh() {
 	done
 }
 
+# Rank 1 is a server that disconnects at once.
+a_mesh_names_a_rank_that_leaves() {
+	start server 2 accord-c-retry serve '*:7000' ''
+	start rank0 1 accord-c-mesh 0 192.0.2.{1,2}:7000
+	ends rank0 1
+	complains rank0 'rank 1 left before it said hello'
+}
+
+# rxe sends no ACK if its QP goes to ERR right after a receive. Here node 1 never gets one.
+a_mesh_ends_without_its_last_ack() {
+	local rank
+
+	ip netns exec node1 nft 'table inet lose { chain input { type filter hook input priority 0;
+		udp dport 4791 @th,64,8 0x11 drop; }; }'
+	defer ip netns exec node1 nft destroy table inet lose
+	for rank in 0 1; do
+		start "rank$rank" $((rank + 1)) "$1-mesh" "$rank" 192.0.2.{1,2}:7000
+	done
+	for rank in 0 1; do
+		ends "rank$rank" 0
+		expect_eq "$(<"$TMP/rank$rank")" "hello from rank $((1 - rank))"
+	done
+}
+
 publish() {
 	ip netns exec node2 "${NOBODY[@]}" "$@" 239.1.2.3:7000 "${NETDEV}2" <<<'IBM 99.5'
 }
@@ -108,5 +132,8 @@ a_program_builds_with_pkg_config() {
 	expect_match "$(<"$TMP/err")" $'^node2: it\n.*node2 ended with status 3$'
 }
 
+on_roce=()
+[[ $LAB_FABRIC == ib ]] || on_roce=('a_mesh_ends_without_its_last_ack '{accord,accord-c})
 ktap_main {mesh,retry}' '{accord,accord-c} feed in_a_reactor a_write_with_the_rkey_in_private_data \
-	an_epoll_server_with_workers a_feed_on_a_qp_of_its_own a_program_builds_with_pkg_config
+	an_epoll_server_with_workers a_feed_on_a_qp_of_its_own a_program_builds_with_pkg_config \
+	a_mesh_names_a_rank_that_leaves "${on_roce[@]}"
