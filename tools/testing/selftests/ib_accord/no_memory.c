@@ -243,19 +243,35 @@ static void watched_route(int fd, int monitor)
 	EXPECT(fd, DOWN);
 }
 
+static bool has_word(const char *path, const char *wanted)
+{
+	FILE *file = fopen(path, "r");
+	bool found = false;
+	char word[32];
+
+	CHECK(file);
+	while (!found && fscanf(file, "%31s", word) == 1)
+		found = !strcmp(word, wanted);
+	fclose(file);
+	return found;
+}
+
 /* Whether the IP stack has 239.1.2.4, which the file shows as a number in network order. */
 static bool is_announced(void)
 {
-	FILE *groups = fopen("/proc/net/igmp", "r");
-	char word[32], ours[16];
-	bool found = false;
+	char ours[16];
 
-	CHECK(groups);
 	snprintf(ours, sizeof(ours), "%08X", inet_addr("239.1.2.4"));
-	while (!found && fscanf(groups, "%31s", word) == 1)
-		found = !strcmp(word, ours);
-	fclose(groups);
-	return found;
+	return has_word("/proc/net/igmp", ours);
+}
+
+/* The module's poll opens an IGMP socket to hear leaves, and tries again if it has no memory. */
+static void await_the_poll(void)
+{
+	for (int ms = 0; !has_word("/proc/net/raw", "00000000:0002"); ms += 5) {
+		CHECK(ms < PATIENCE_MS);
+		usleep(5000);
+	}
 }
 
 static void groups(int one, int two)
@@ -269,6 +285,9 @@ static void groups(int one, int two)
 	TRY(two, GROUP, JOIN, 0, ADDR(GROUP, "ff35::99", 0), NUMBER(IFINDEX, interface_of(1)),
 	    BUFFER(SOURCES, ip_in(&source, "2001:db8::2", 0)->addr, 16));
 	EXPECT(two, JOINED);
+	/* Only the poll allocates outside the calls, and a quick job would end before it came. */
+	if (fail_nth < 0 && on_infiniband())
+		await_the_poll();
 	TRY(one, GROUP, LEAVE, group);
 	EXPECT(one, DOWN);
 }
