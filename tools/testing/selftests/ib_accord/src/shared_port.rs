@@ -6,7 +6,7 @@ use crate::fixture::nodes::{self, ipv4};
 use crate::fixture::*;
 use crate::ktap::{cases, Case};
 use ibaccord::{Accord, Addr, Bind, Cause, Info, NoQp, Profile};
-use std::ops::Range;
+use std::{collections::HashSet, ops::Range};
 
 pub fn cases() -> Vec<Case> {
     cases![
@@ -64,9 +64,10 @@ fn workers_split_the_peers(profile: Profile) {
             &client.up(client.connect(deaf.addr(), &patient().no_wait())),
         )
     };
-    // The chance that 32 fair choices all fall on one is 2⁻³¹.
-    let first = call(&workers);
-    assert!((1..32).any(|_| call(&workers) != first));
+    // The chance that 32 fair choices all fall on one is 2⁻³¹. If the deaf worker could be chosen,
+    // the chance that all would miss it is 2 in a million.
+    let chosen: HashSet<_> = (0..32).map(|_| call(&workers)).collect();
+    assert_eq!(chosen.len(), workers.len());
     assert_eq!(deaf.handles(), 0);
 
     // The port outlasts the worker that took it, also against rdma_cm.
