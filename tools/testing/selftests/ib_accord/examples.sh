@@ -7,17 +7,20 @@ here=$(dirname "$0")
 . "$here/../ktap.sh"
 # shellcheck source=cli-lib.sh
 . "$here/cli-lib.sh"
+# shellcheck source=lose.sh
+. "$here/lose.sh"
 
-# mesh PREFIX: accord for the program in Rust, and accord-c for that in C. Likewise for retry.
+# mesh PREFIX [RANKS]: accord for the program in Rust, and accord-c for that in C. Likewise for retry.
 mesh() {
-	local rank peers=(192.0.2.1:7000 192.0.2.2:7000 192.0.2.1:7001 192.0.2.2:7001)
+	local rank size=${2:-4} peers=(192.0.2.1:7000 192.0.2.2:7000 192.0.2.1:7001 192.0.2.2:7001)
 
-	for rank in 0 1 2 3; do
-		start "rank$rank" $((rank % 2 + 1)) "$1-mesh" "$rank" "${peers[@]}"
+	for ((rank = 0; rank < size; rank++)); do
+		start "rank$rank" $((rank % 2 + 1)) "$1-mesh" "$rank" "${peers[@]:0:size}"
 	done
-	for rank in 0 1 2 3; do
+	for ((rank = 0; rank < size; rank++)); do
 		ends "rank$rank" 0
-		expect_eq "$(sort "$TMP/rank$rank")" "$(seq -f 'hello from rank %g' 0 3 | grep -v "$rank")"
+		expect_eq "$(sort "$TMP/rank$rank")" \
+			"$(seq -f 'hello from rank %g' 0 $((size - 1)) | grep -v "$rank")"
 	done
 }
 
@@ -31,18 +34,8 @@ a_mesh_names_a_rank_that_leaves() {
 
 # rxe sends no ACK if its QP goes to ERR right after a receive. Here node 1 never gets one.
 a_mesh_ends_without_its_last_ack() {
-	local rank
-
-	ip netns exec node1 nft 'table inet lose { chain input { type filter hook input priority 0;
-		udp dport 4791 @th,64,8 0x11 drop; }; }'
-	defer ip netns exec node1 nft destroy table inet lose
-	for rank in 0 1; do
-		start "rank$rank" $((rank + 1)) "$1-mesh" "$rank" 192.0.2.{1,2}:7000
-	done
-	for rank in 0 1; do
-		ends "rank$rank" 0
-		expect_eq "$(<"$TMP/rank$rank")" "hello from rank $((1 - rank))"
-	done
+	lose_acks
+	mesh "$1" 2
 }
 
 publish() {

@@ -1,6 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
 
+# drop_roce NODE MATCH: drops the RoCE packets for that node which match, in nft's terms.
+drop_roce() {
+	ip netns exec "node$1" nft "table inet lose {
+		chain input { type filter hook input priority 0; udp dport 4791 $2 drop; }; }"
+}
+
 # lose rep|drep|rtu: until the test ends, drops every REP or DREP of node2's, or every RTU of node1's.
 lose() {
 	local node=1 attr=0x14
@@ -12,9 +18,7 @@ lose() {
 		echo "drop class=cm attr=$1" >"/sys/kernel/config/ibdevsim/sim$node/faults"
 	else
 		# To QP 1, with this attribute id behind the UDP header, BTH and DETH.
-		ip netns exec "node$((3 - node))" nft "table inet lose {
-			chain input { type filter hook input priority 0;
-			udp dport 4791 @th,104,24 1 @th,352,16 $attr drop; }; }"
+		drop_roce $((3 - node)) "@th,104,24 1 @th,352,16 $attr"
 	fi
 }
 
@@ -27,10 +31,15 @@ lose_everything() {
 		if [[ $LAB_FABRIC == ib ]]; then
 			echo "drop class=cm" >"/sys/kernel/config/ibdevsim/sim$node/faults"
 		else
-			ip netns exec "node$node" nft "table inet lose {
-				chain input { type filter hook input priority 0; udp dport 4791 @th,104,24 1 drop; }; }"
+			drop_roce "$node" '@th,104,24 1'
 		fi
 	done
+}
+
+# On RoCE, until the test ends, drops every RC acknowledgement for node 1, by the BTH's opcode.
+lose_acks() {
+	defer lose_nothing
+	drop_roce 1 '@th,64,8 0x11'
 }
 
 lose_nothing() {
