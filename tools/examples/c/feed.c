@@ -107,11 +107,14 @@ static int take_datagrams(uint32_t port, int left)
 	struct ibaccord_udp udp;
 	struct ibv_wc wc;
 	void *context;
+	int polled;
 
 	if (ibv_get_cq_event(channel, &cq, &context) || ibv_req_notify_cq(cq, 0))
 		errx(1, "cannot wait for the CQ");
 	ibv_ack_cq_events(cq, 1);
-	while (left && ibv_poll_cq(cq, 1, &wc) > 0) {
+	while (left && (polled = ibv_poll_cq(cq, 1, &wc))) {
+		if (polled < 0)
+			errx(1, "cannot poll the CQ");
 		if (wc.status)
 			errx(1, "%s", ibv_wc_status_str(wc.status));
 		wc.byte_len -= sizeof(struct ibv_grh);

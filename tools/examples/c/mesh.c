@@ -6,6 +6,7 @@
  */
 
 #include <err.h>
+#include <errno.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -64,9 +65,14 @@ static bool advance(struct peer *peers)
 {
 	const struct ibaccord_event *event;
 	struct ibv_wc wc;
+	int polled = ibv_poll_cq(cq, 1, &wc);
 
-	if (ibv_poll_cq(cq, 1, &wc) < 1) {
+	if (polled < 0)
+		errx(1, "cannot poll the CQ");
+	if (!polled) {
 		event = ibaccord_get_event(accord, 1);
+		if (!event && errno != EAGAIN)
+			errx(1, "%s", ibaccord_error());
 		for (int i = 0; event && event->type == IBACCORD_EVENT_DOWN && i < size; i++)
 			peers[i].down |= peers[i].handle == event->handle;
 		return false;

@@ -8,6 +8,7 @@
 
 #include <endian.h>
 #include <err.h>
+#include <errno.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
@@ -101,10 +102,16 @@ static void complete(uint32_t qpn)
 	struct ibv_wc wc;
 
 	while (!received || !(written || down)) {
-		if (ibv_poll_cq(cq, 1, &wc) < 1) {
+		int polled = ibv_poll_cq(cq, 1, &wc);
+
+		if (polled < 0)
+			errx(1, "cannot poll the CQ");
+		if (!polled) {
 			if (down)
 				errx(1, "the peer left before it wrote");
 			event = ibaccord_get_event(accord, 1);
+			if (!event && errno != EAGAIN)
+				errx(1, "%s", ibaccord_error());
 			down = event && event->type == IBACCORD_EVENT_DOWN;
 		} else if (wc.qp_num == qpn && !wc.status) {
 			received |= wc.opcode == IBV_WC_RECV_RDMA_WITH_IMM;
