@@ -103,9 +103,24 @@ def firmware() -> Samples:
             yield series, float(output("accord-bench-echo", name, 30, next(programs.ports)))
 
 
+def shown(lines: int, *arguments: str) -> float:
+    """The milliseconds that `ibaccord show` takes in node 1. It must print at least that many lines."""
+    start = time.monotonic()
+    text = output("nsenter", "--net=/run/netns/node1", "ibaccord", "show", *arguments)
+    milliseconds = 1000 * (time.monotonic() - start)
+    assert text.count("\n") >= lines, f"show {arguments} left objects out"
+    return milliseconds
+
+
 def scale() -> Samples:
     for count in (1000, 1000, 100_000, 1000):
-        yield f"ours-{count}", timed(ours(count, "--no-qp"))
+        settle()
+        with ours(count, "--no-qp") as microseconds:
+            yield f"ours-{count}", microseconds
+            for _ in range(3):
+                yield f"show-{count}", shown(count, "connections")
+                yield f"show-json-{count}", shown(count, "connections", "--json")
+                yield f"show-peers-{count}", shown(1, "peers")
 
 
 def calls() -> Samples:
